@@ -38,6 +38,7 @@ class TierSettings(_Section, frozen=True):
     l0_bytes: Size = 1024
     l1_bytes: Size = 10240
     read_bytes: Size = 102400
+    lossless: bool = False
 
 
 class BudgetSettings(_Section, frozen=True):
@@ -46,6 +47,13 @@ class BudgetSettings(_Section, frozen=True):
     max_retries: Size = 1
     default_window: Tokens | None = None
     overflow_patterns: tuple[str, ...] = ()
+
+
+class HistorySettings(_Section, frozen=True):
+    enabled: bool = True
+    at: Share = 0.9
+    to: Share = 0.6
+    max_tokens: Tokens | None = None
 
 
 class DelegateSettings(_Section, frozen=True):
@@ -62,6 +70,7 @@ class TierRule(_Section, frozen=True):
     l0_bytes: Size | None = None
     l1_bytes: Size | None = None
     read_bytes: Size | None = None
+    lossless: bool | None = None
 
 
 class ModelRule(_Section, frozen=True):
@@ -75,10 +84,12 @@ class Config(_Section, frozen=True):
     store: StoreSettings = StoreSettings()
     tiers: TierSettings = TierSettings()
     budget: BudgetSettings = BudgetSettings()
+    history: HistorySettings = HistorySettings()
     delegate: DelegateSettings = DelegateSettings()
     tools: dict[str, TierRule] = {}
     commands: dict[str, TierRule] = {}
     models: dict[str, ModelRule] = {}
+    projects: dict[str, TierRule] = {}
 
 
 def matching_rules(rules: Mapping[str, _Rule], names: Iterable[str]) -> list[_Rule]:

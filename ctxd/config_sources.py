@@ -14,7 +14,12 @@ from ctxd.config import Config, ModelRule, TierRule
 from ctxd.errors import ConfigError
 
 MAX_FILE_BYTES = 2**20
-_RULE_TABLES: dict[str, type[msgspec.Struct]] = {"tools": TierRule, "commands": TierRule, "models": ModelRule}
+_RULE_TABLES: dict[str, type[msgspec.Struct]] = {
+    "tools": TierRule,
+    "commands": TierRule,
+    "projects": TierRule,
+    "models": ModelRule,
+}
 _REMOTE_SCHEMES = ("s3://", "gs://", "az://", "file://")
 _VARIABLES: dict[str, tuple[str, str, Callable[[str], object]]] = {
     "CTXD_SOCKET": ("daemon", "socket", paths.absolute),
@@ -78,7 +83,7 @@ class Sources:
             _set(tables, override.key, override.value)
             _convert(tables, override.source)
         if any(override.source == "CONTEXT_MODE_DISABLED" for override in self._overrides):
-            for rule in (*tables.get("tools", {}).values(), *tables.get("commands", {}).values()):
+            for rule in (rule for name in _RULE_TABLES for rule in tables.get(name, {}).values()):
                 rule.pop("enabled", None)
         folder = os.path.dirname(self.file)
         for (table, key), default in (
@@ -183,6 +188,8 @@ def _contradictions(config: Config) -> Iterator[str]:
     budget, delegate = config.budget, config.delegate
     if budget.warn >= budget.handoff:
         yield f"budget.warn ({budget.warn}) must be below budget.handoff ({budget.handoff})"
+    if config.history.to >= config.history.at:
+        yield f"history.to ({config.history.to}) must be below history.at ({config.history.at})"
     for glob, rule in config.models.items():
         if (rule.warn or budget.warn) >= (rule.handoff or budget.handoff):
             yield f'models."{glob}": warn ({rule.warn or budget.warn}) must be below handoff'

@@ -1,16 +1,20 @@
 """What happens in an agent's session, whichever dialect or hook told of it, and what ctxd says back."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 JsonPath = tuple[str | int, ...]
+# Why an edge cannot use a replacement. Such a result still reaches the brief, and is never counted as a saving.
+Keep = Literal["bound for a program", "not replaceable", "disabled"]
 
 
 class Event(Struct, frozen=True, kw_only=True):
     session: str | None = None
     agent: str | None = None  # a sub-agent; None is the main one
     model: str | None = None
+    cwd: str | None = None  # the agent's folder
+    link_tool: str | None = None  # the tool that follows links, where the model has no shell to run `ctxd get` in
 
 
 class ModelSeen(Event, frozen=True, kw_only=True):
@@ -23,6 +27,13 @@ class Prompt(Event, frozen=True, kw_only=True):
     """The user's request, or a sub-agent's task."""
 
     text: str
+    earlier: tuple[str, ...] = ()  # the user's messages before it, where a whole history is seen
+
+
+class Sent(Event, frozen=True, kw_only=True):
+    """A whole request goes to the model. Its results follow as events, and then the call's usage."""
+
+    spoken_chars: int  # of the user's and the model's messages
 
 
 class Said(Event, frozen=True, kw_only=True):
@@ -38,6 +49,8 @@ class ToolCall(Event, frozen=True, kw_only=True):
     tool: str | None = None
     command: str | None = None
     path: str | None = None
+    input: dict[str, Any] | None = None  # the arguments
+    keep: Keep | None = None  # for its result
 
 
 class Copy(Struct, frozen=True):
@@ -47,20 +60,25 @@ class Copy(Struct, frozen=True):
     before: str = ""
     after: str = ""
     escaped: bool = False  # the string is itself JSON: put `json.dumps(replacement)[1:-1]` between the two
+    is_value: bool = False  # with `escaped`: the place holds any JSON value, and the three parts are its new JSON
 
 
 class ToolResult(Event, frozen=True, kw_only=True):
-    """One text of a tool's result. A result with several text blocks is several of these, with one id."""
+    """One text of a tool's result. A result with a few text blocks is several of these, with one id."""
 
     text: str
     id: str | None = None
     tool: str | None = None
     command: str | None = None
     path: str | None = None
+    input: dict[str, Any] | None = None  # the call's arguments
     exit_code: int | None = None
     failed: bool = False  # the agent's error flag
     copies: tuple[Copy, ...] = ()  # every place in this frame that holds the text
     shown_bytes: int | None = None  # what the agent would have sent, where `text` is the whole that it had cut
+    original: bytes | None = None  # the bytes to store, where they are not UTF-8
+    keep: Keep | None = None
+    must_fit: bool = False  # no cut can follow soon, so what the window has no room for becomes an excerpt
 
 
 class Usage(Event, frozen=True, kw_only=True):
@@ -71,6 +89,7 @@ class Usage(Event, frozen=True, kw_only=True):
     # "running": the call has not ended, or ends in an error; "length": cut by the output cap or by the window.
     ending: Literal["done", "running", "length"] = "done"
     may_repeat: bool = True  # streams and transcripts tell of one call many times
+    may_warn: bool = True  # False where no signal could reach the model: a threshold then waits for the next event
 
 
 class Failure(Event, frozen=True, kw_only=True):
@@ -84,10 +103,12 @@ class Failure(Event, frozen=True, kw_only=True):
 class Compacted(Event, frozen=True, kw_only=True):
     """The agent has cut its history."""
 
+    id: str | None = None  # where several hooks may each find the same compaction in a transcript
+
 
 class Signal(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ctxd.signal", tag_field="type"):
-    signal: Literal["warn", "handoff", "stop"]
-    reason: Literal["threshold", "overflow"]
+    signal: Literal["warn", "handoff", "stop", "cut"]
+    reason: Literal["threshold", "overflow", "request"]
     session: str
     agent: str | None
     model: str | None
@@ -99,6 +120,15 @@ class Signal(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ctxd.si
     retry: bool | None = None
     brief: str | None = None
     anchor: str | None = None
+    before: int | None = None  # a cut's sizes, in tokens
+    after: int | None = None
+
+
+class Notice(Struct, frozen=True):
+    """Why an event passes without what was asked for it."""
+
+    code: str
+    message: str
 
 
 class Outcome(Struct, frozen=True):
@@ -106,3 +136,14 @@ class Outcome(Struct, frozen=True):
 
     replacement: str | None = None  # for a ToolResult; None leaves it unchanged
     signal: Signal | None = None
+    # For a History; None leaves it unchanged. Each item is the index of a message that stays, or a message's new JSON.
+    messages: tuple[int | bytes, ...] | None = None
+    notice: Notice | None = None
+    repeat: bool = False  # this result or compaction was told of before
+
+
+class Brief(Struct, frozen=True):
+    """Notes from which a fresh context can carry on."""
+
+    text: str
+    anchor: str | None  # its ref; None while the store is failing

@@ -21,3 +21,11 @@ def to_text(data: bytes) -> str:
         return data.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:
         return data.decode("utf-8", "replace")
+
+
+def to_text_in_place(data: bytes) -> str:
+    """As `to_text`, but each stray byte becomes "?", so that sizes and byte ranges remain the original's."""
+    try:
+        return data.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:
+        return data.decode("utf-8", "surrogateescape").encode("utf-8", "replace").decode()

@@ -13,7 +13,7 @@ from ctxd.cli.dispatch import COMMANDS, parser_for
 from ctxd.config_sources import Sources
 from tests.harness import CTXD, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
@@ -29,7 +29,8 @@ def test_a_console_example_prints_what_it_shows(daemon, home, block):
     if missing := [tool for tool in ("jq", "socat") if f"| {tool} " in block and not shutil.which(tool)]:
         pytest.skip(f"{missing[0]} is not installed")
     (home / "docs").symlink_to(ROOT / "docs")
-    env = os.environ | {"PATH": f"{Path(CTXD).parent}:{os.environ['PATH']}"}
+    # A replay's sizes count its links, which hold the path of its scratch store.
+    env = os.environ | {"PATH": f"{Path(CTXD).parent}:{os.environ['PATH']}", "TMPDIR": "/tmp"}
     for step in re.split(r"(?m)^\$ ", block)[1:]:
         command, _, shown = step.partition("\n")
         ran = subprocess.run(["bash", "-c", f"exec 2>&1; {command}"], cwd=home, env=env, capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """What programs rely on. A release may add to tests/fixtures/public-surface.txt, and may never change a line of it."""
 
+import ast
 import dataclasses
 import inspect
 import json
@@ -8,17 +9,21 @@ import re
 import msgspec
 
 import ctxd
+from ctxd.adapters.tools import ctxd_get, ctxd_search
 from ctxd.agents import AGENTS
 from ctxd.cli.dispatch import COMMANDS, parser_for
 from ctxd.config import Config, ModelRule, TierRule
 from ctxd.config_sources import flatten
-from ctxd.daemon.mcp.tools import TOOLS
+from ctxd.mcp.tools import TOOLS
 from tests import harness
-from tests.harness import FIXTURES, jsonl
+from tests.harness import FIXTURES, ROOT, jsonl
 from tests.samples import frames_of, link_in, log_of
 
 
 def python_names():
+    for tool in (ctxd_get, ctxd_search):
+        yield f"python {tool.__name__}"
+        yield from arguments(tool.__name__, inspect.signature(tool).parameters.values())
     for name in ctxd.__all__:
         public = getattr(ctxd, name)
         yield f"python {name}"
@@ -33,10 +38,38 @@ def python_names():
                 continue
             yield f"python {name}.{member}" + (" async" if inspect.iscoroutinefunction(value) else "")
             parameters = list(inspect.signature(value).parameters.values())[1:] if callable(value) else []
-            for place, parameter in enumerate(parameters):
-                where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
-                need = "required" if parameter.default is parameter.empty else "optional"
-                yield f"python {name}.{member}({parameter.name}) {where} {need}"
+            yield from arguments(f"{name}.{member}", parameters)
+
+
+def arguments(function, parameters):
+    for place, parameter in enumerate(parameters):
+        where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
+        need = "required" if parameter.default is parameter.empty else "optional"
+        yield f"python {function}({parameter.name}) {where} {need}"
+
+
+def adapters():
+    """From their source, since importing the frameworks takes many seconds."""
+    for file in (ROOT / "ctxd" / "adapters").glob("*.py"):
+        module = ast.parse(file.read_text()).body
+        listed = [node.value for node in module if ast.unparse(node).startswith("__all__ =")]
+        for node in module:
+            if listed and getattr(node, "name", None) in ast.literal_eval(listed[0]):
+                yield f"adapter {file.stem}.{node.name}"
+                yield from (f"adapter {file.stem}.{node.name}({each})" for each in declared_arguments(node))
+
+
+def declared_arguments(node):
+    """Of a function, a constructor, or the fields of a dataclass."""
+    if isinstance(node, ast.FunctionDef):
+        yield from (each.arg for each in node.args.args if each.arg != "self")
+        yield from (f"{each.arg}=" for each in node.args.kwonlyargs)
+        return
+    for member in node.body:
+        if isinstance(member, ast.AnnAssign):
+            yield f"{member.target.id}="
+        elif getattr(member, "name", None) == "__init__":
+            yield from declared_arguments(member)
 
 
 def commands():
@@ -94,8 +127,12 @@ def frames(daemon):
         {"type": "ctxd.handoff"},
         {"type": "ctxd.other"},
     ]
+    turns = [{"role": role, "content": "word " * 500} for role in ("user", "assistant") * 4]
+    history = {"type": "ctxd.hello", "session": "h", "window": 4000, "history": True}
+    unpaired = {"messages": [{"role": "tool", "tool_call_id": "1", "content": "x"}]}
+    replies += frames_of(daemon.exchange(jsonl(history, {"messages": turns[:-1]}, unpaired)))
     for reply in replies + frames_of(daemon.exchange(jsonl(*requests))):
-        if reply["type"].startswith("ctxd."):
+        if reply.get("type", "").startswith("ctxd."):
             kind = " ".join(reply[key] for key in ("type", "signal", "reason", "code") if key in reply)
             yield from fields(reply, f"frame {kind} ")
     metrics = harness.ctxd("status", "--prometheus").stdout.decode()
@@ -103,7 +140,7 @@ def frames(daemon):
 
 
 def test_nothing_public_has_gone_and_nothing_is_public_by_accident(daemon):
-    surface = {*python_names(), *commands(), *config_keys(), *frames(daemon)}
+    surface = {*python_names(), *adapters(), *commands(), *config_keys(), *frames(daemon)}
     pinned = set((FIXTURES / "public-surface.txt").read_text().splitlines())
     assert pinned - surface == set(), "programs rely on these"
     assert surface - pinned == set(), "pin these, or make them private"

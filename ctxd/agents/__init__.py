@@ -6,19 +6,29 @@
 """
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
-from ctxd.agents.host import Host
+from ctxd.agents.host import Disabled, Host
+from ctxd.dialects.fields import Json, WrongShape
 from ctxd.errors import CtxdError
 
 AGENTS = ("claude", "opencode", "pi", "codex", "gemini")
 
 
-async def answer_hook(agent: str, payload: dict[str, Any], host: Host) -> dict[str, Any] | None:
+async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:
     """What the agent's hook or plugin should do about the payload; None for nothing."""
-    reply: dict[str, Any] | None = await part_of(agent, "hooks").answer(payload, host)
+    try:
+        reply: Json | None = await part_of(agent, "hooks").answer(payload, Disabled(host) if disabled else host)
+    except WrongShape as error:
+        raise CtxdError(f"the hook's payload or the transcript is malformed: {error}") from None
     return reply
+
+
+def switched_off(agent: str, read: Callable[[str], str]) -> str | None:
+    """The setting that stops the agent's hooks, if it has one. `read` gives a file's text."""
+    find = getattr(part_of(agent, "setup"), "switched_off", None)
+    return find(read) if find else None
 
 
 def part_of(agent: str, module: str) -> ModuleType:

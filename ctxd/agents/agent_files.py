@@ -9,6 +9,7 @@ from typing import TypeVar
 from anyio import to_thread
 
 from ctxd.dialects.fields import Json, string
+from ctxd.history import History, Shape
 from ctxd.refs import to_text
 
 MAX_SAVED_BYTES = 64 * 2**20
@@ -25,7 +26,13 @@ async def saved_output(path: str) -> str | None:
 
 async def search_transcript(path: object, search: Callable[[Iterator[Json]], _Found]) -> _Found:
     """Runs `search` over the last rows of a JSONL file, newest first. A file that cannot be read has none."""
-    return await to_thread.run_sync(lambda: search(_rows_backwards(string(path))))
+    return await to_thread.run_sync(lambda: search(_rows_backwards(string(path), MAX_TAIL_BYTES)))
+
+
+def history_in(path: object, shape: Shape, messages: Callable[[Iterator[Json]], Iterator[Json]]) -> History:
+    """What `messages` makes of a JSONL file's rows, oldest first. Of a file over the limit, only the end is read."""
+    rows = reversed(list(_rows_backwards(string(path), MAX_SAVED_BYTES)))
+    return History(shape=shape, messages=[json.dumps(message).encode() for message in messages(rows)])
 
 
 def _open(path: str, flags: int = 0) -> int | None:
@@ -47,8 +54,8 @@ def _read_whole(path: str) -> str | None:
         return to_text(file.read(status.st_size))
 
 
-def _rows_backwards(path: str) -> Iterator[Json]:
-    for line in _lines_backwards(path):
+def _rows_backwards(path: str, max_bytes: int) -> Iterator[Json]:
+    for line in _lines_backwards(path, max_bytes):
         try:
             row = json.loads(line)
         except (ValueError, RecursionError):  # the last row may be half written
@@ -57,12 +64,12 @@ def _rows_backwards(path: str) -> Iterator[Json]:
             yield row
 
 
-def _lines_backwards(path: str) -> Iterator[bytes]:
+def _lines_backwards(path: str, max_bytes: int) -> Iterator[bytes]:
     if (fd := _open(path)) is None:
         return
     try:
         end = os.fstat(fd).st_size
-        floor, rest = max(0, end - MAX_TAIL_BYTES), b""
+        floor, rest = max(0, end - max_bytes), b""
         while end > floor:
             start = max(floor, end - _CHUNK_BYTES)
             rest, *lines = (os.pread(fd, end - start, start) + rest).split(b"\n")

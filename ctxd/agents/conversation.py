@@ -1,92 +1,117 @@
 """One hook call's dealings with the daemon, for one agent of one session."""
 
-import copy
+from collections.abc import Callable
 from typing import Any
 
+from anyio import to_thread
 from msgspec.structs import replace
 
 from ctxd.agents.host import Host
-from ctxd.dialects.content import texts
+from ctxd.dialects.content import with_outputs_replaced
 from ctxd.dialects.fields import Json, name, positive, string
 from ctxd.errors import CtxdError
-from ctxd.events import Compacted, Event, ModelSeen, Prompt, Said, ToolCall, ToolResult
+from ctxd.events import Compacted, Event, Keep, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult
+from ctxd.history import History
 from ctxd.refs import to_bytes
-
-_QUOTE_CHARS = 500  # too few to be worth a replacement
+from ctxd.session import handoff
 
 
 class Conversation:
-    """Submits events under one session, and keeps what the model should be told in `notice`."""
+    """Submits events under one session, and keeps what the model and the user should be told."""
 
-    def __init__(self, host: Host, session: object, *, agent: object = None, model: object = None) -> None:
+    def __init__(
+        self, host: Host, session: object, *, agent: object = None, model: object = None, cwd: object = None
+    ) -> None:
         if not (session_id := name(session)):
             raise CtxdError("the hook's payload names no session")
-        self._host, self.session, self.agent, self.model = host, session_id, name(agent), name(model)
+        self._host, self.session = host, session_id
+        self.agent, self.model, self.cwd = name(agent), name(model), name(cwd)
         self.cut_bytes: int | None = None  # where the agent cuts a result after its hook has run
-        self.notice: str | None = None  # the brief, or the latest signal's message
+        self.notice: str | None = None  # for the model: the brief, or the latest signal's message
+        self.line: str | None = None  # for the user
+        self.is_kept = False  # cuts will make room, so nobody is told to hurry or to hand off
+        self.must_fit = False  # no cut can be made just now
 
-    async def submit(self, event: Event) -> str | None:
-        """The replacement, where the event is a result that has one."""
+    @classmethod
+    def of_command_hook(cls, host: Host, payload: Json) -> "Conversation":
+        """From the fields that the hooks of Claude Code, Codex and Gemini CLI share."""
+        agent, model, cwd = payload.get("agent_id"), payload.get("model"), payload.get("cwd")
+        return cls(host, payload.get("session_id"), agent=agent, model=model, cwd=cwd)
+
+    @property
+    def may_cut(self) -> bool:
+        return self._host.config.history.enabled
+
+    async def submit(self, event: Event) -> Outcome:
         outcome = await self._host.submit(
-            replace(event, session=self.session, agent=self.agent, model=self.model or event.model)
+            replace(event, session=self.session, agent=self.agent, model=self.model or event.model, cwd=self.cwd)
         )
-        if outcome.signal:
-            self.notice = outcome.signal.message
-        return outcome.replacement
+        if (signal := outcome.signal) and signal.signal == "cut":
+            self.line = signal.message
+        elif signal and not self.is_kept:
+            self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
+        return outcome
 
     async def window(self, tokens: object) -> None:
         if window := positive(tokens):
             await self.submit(ModelSeen(window=window))
 
+    async def cut_at(self) -> int | None:
+        return await self._host.cut_at(self.session, self.agent)
+
     async def prompt(self, text: object) -> None:
-        if string(text).strip():
-            await self.submit(Prompt(text=string(text)))
+        """A new session that opens with "continue" gets the brief of its folder's latest one as the notice."""
+        if not (asked := string(text)).strip():
+            return
+        wants_brief = self.cwd and not self.agent and handoff.asks_to_carry_on(asked)
+        if wants_brief and (brief := await self._host.carry_on(self.session, string(self.cwd))):
+            self.notice, self.line = brief.text, handoff.CARRIED_ON
+        await self.submit(Prompt(text=asked))
 
     async def said(self, text: object) -> None:
         if string(text).strip():
             await self.submit(Said(text=string(text)))
 
-    async def compacted(self) -> None:
-        await self.submit(Compacted())
-        self.notice = await self._host.brief(self.session, self.agent)
+    async def compacted(self, id: str | None = None, history: Callable[[], History] | None = None) -> None:
+        """The brief becomes the notice, once for each `id`. It links to the `history`, which is read in a thread."""
+        if (await self.submit(Compacted(id=id))).repeat:
+            return
+        removed = await to_thread.run_sync(history) if history else None
+        brief = await self._host.brief(self.session, self.agent, removed)
+        self.notice = brief.text if brief else None
 
     async def tier(self, result: ToolResult, text: str, whole: str | None = None) -> str | None:
         """The replacement for `text`. `whole` is the full output, where the agent has cut it to `text`."""
         shown_bytes = None if whole is None else len(to_bytes(text))
         if self.cut_bytes and len(text) > self.cut_bytes:
             shown_bytes = self.cut_bytes
-        return await self.submit(replace(result, text=whole or text, shown_bytes=shown_bytes))
+        outcome = await self.submit(
+            replace(result, text=whole or text, shown_bytes=shown_bytes, must_fit=self.must_fit)
+        )
+        return outcome.replacement
 
     async def tier_content(self, result: ToolResult, content: object) -> Any:
         """A string or a list of blocks with its texts replaced; None when none is."""
-        holder, changed = [copy.deepcopy(content)], False
-        for (*parents, key), text in texts(content, (0,)):
-            if (replacement := await self.tier(result, text)) is not None:
-                place: Any = holder
-                for parent in parents:
-                    place = place[parent]
-                place[key], changed = replacement, True
-        return holder[0] if changed else None
+        return await with_outputs_replaced(content, lambda text: self.tier(result, text))
 
-    async def note(self, result: ToolResult, text: str) -> None:
-        """Tell the brief of a result that no hook can replace, without claiming a saving."""
-        await self.submit(replace(result, text=text[-_QUOTE_CHARS:]))
+    async def note(self, result: ToolResult, text: str, keep: Keep = "not replaceable") -> None:
+        """Tell of a result that stays as it is."""
+        await self.submit(replace(result, text=text, keep=keep))
+
+    def hook_reply(self, event: str, **fields: object) -> Json | None:
+        """A reply in the command-hook format that Claude Code, Codex and Gemini CLI share."""
+        output = reply_of(**fields)
+        return reply_of(hookSpecificOutput=output and {"hookEventName": event, **output}, systemMessage=self.line)
 
 
 def result_of(call: ToolCall, *, exit_code: int | None = None, failed: bool = False) -> ToolResult:
     """A result that lacks only its text."""
     return ToolResult(
         text="", id=call.id or None, tool=call.tool, command=call.command, path=call.path,
-        exit_code=exit_code, failed=failed,
+        input=call.input, exit_code=exit_code, failed=failed,
     )  # fmt: skip
 
 
 def reply_of(**fields: object) -> Json | None:
     """The fields that are set; None, which asks nothing of the agent, when none is."""
     return {key: value for key, value in fields.items() if value is not None} or None
-
-
-def hook_reply(event: str, **fields: object) -> Json | None:
-    """A reply in the command-hook format that Claude Code, Codex and Gemini CLI share."""
-    output = reply_of(**fields)
-    return output and {"hookSpecificOutput": {"hookEventName": event, **output}}

@@ -2,12 +2,42 @@
 
 from typing import Protocol
 
-from ctxd.events import Event, Outcome
+from msgspec.structs import replace
+
+from ctxd.config import Config
+from ctxd.events import Brief, Event, Outcome, ToolResult
+from ctxd.history import History
 
 
 class Host(Protocol):
+    @property
+    def config(self) -> Config: ...
+
     async def submit(self, event: Event) -> Outcome:
         """Track the event, and tier it if it is a result. A signal is given once: deliver it or it is gone."""
 
-    async def brief(self, session: str, agent: str | None = None) -> str | None:
-        """The brief as of now; None when nothing is known of the session."""
+    async def brief(self, session: str, agent: str | None = None, history: History | None = None) -> Brief | None:
+        """The brief as of now, with a link to the transcript of any `history`; None for an unknown session."""
+
+    async def carry_on(self, session: str, folder: str) -> Brief | None:
+        """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
+
+    async def cut_at(self, session: str, agent: str | None = None) -> int | None:
+        """The size in tokens at which a cut is due; None where none will be made."""
+
+
+class Disabled:
+    """The host of a hook that runs under CONTEXT_MODE_DISABLED. The session is tracked, and no text changes."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.config = replace(host.config, history=replace(host.config.history, enabled=False))
+        self.brief, self.carry_on = host.brief, host.carry_on
+
+    async def cut_at(self, session: str, agent: str | None = None) -> int | None:
+        return None
+
+    async def submit(self, event: Event) -> Outcome:
+        if isinstance(event, History):
+            return Outcome()
+        return await self._host.submit(replace(event, keep="disabled") if isinstance(event, ToolResult) else event)

@@ -11,18 +11,20 @@ const MAX_ADDRESS_BYTES = 107
 let restUntil = 0
 let complained = false
 
-async function ask(payload, complain) {
+// `show(line, level)` is for the user.
+async function ask(payload, show) {
+  const tellUser = (line, level) => (async () => show(line, level))().catch(() => {})
   if (process.env.CTXD_IN_DELEGATE || Date.now() < restUntil) return {}
   try {
     const path = (!CTXD.pinned && process.env.CTXD_SOCKET) || CTXD.socket
     const reply = await (isOwnSocket(path) ? overSocket(path, payload) : overCommand(payload))
     complained = false
+    if (typeof reply?.line === "string") tellUser(reply.line, "info")
     return reply ?? {}
   } catch (error) {
     if (!complained) {
       complained = true
-      const message = `ctxd: ${error.message}; outputs pass unchanged. See \`ctxd doctor\`.`
-      Promise.resolve(message).then(complain).catch(() => {})
+      tellUser(`ctxd: ${error.message}; outputs pass unchanged. See \`ctxd doctor\`.`, "warning")
     }
     return {}
   }
@@ -34,7 +36,8 @@ function isOwnSocket(path) {
 }
 
 function overSocket(path, payload) {
-  const request = JSON.stringify({ type: "ctxd.hook", agent: CTXD.agent, payload })
+  const disabled = Boolean(process.env.CONTEXT_MODE_DISABLED)
+  const request = JSON.stringify({ type: "ctxd.hook", agent: CTXD.agent, payload, disabled })
   const socket = createConnection(path)
   const deadline = Date.now() + CTXD.maxWaitMs
   let silence

@@ -6,6 +6,7 @@
 """
 
 import math
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -39,6 +40,7 @@ class Gauge(Struct, omit_defaults=True):
     fired: Threshold | None = None  # the highest threshold that is spent
     fired_for: tuple[str | None, int] | None = None  # the model and window that it was spent on
     overflows: int = 0  # since the last successful call
+    outdated: int = 0  # what was reported just before the latest cut, which a hook may report again
     other_models: dict[str, tuple[int | None, int | None]] = {}  # their stated and learnt windows, for a switch back
 
     @property
@@ -59,7 +61,7 @@ class Gauge(Struct, omit_defaults=True):
     def see_usage(self, usage: Usage) -> None:
         total = usage.input_tokens + usage.output_tokens
         if total != self.reported or not usage.may_repeat:  # a repeat says nothing of the output sent since
-            self.reported, self.unreported_bytes = total, 0
+            self.reported, self.unreported_bytes, self.outdated = total, 0, 0
         if self.learnt_window and usage.input_tokens > self.learnt_window:
             self.learnt_window = None
 
@@ -69,6 +71,10 @@ class Gauge(Struct, omit_defaults=True):
 
     def see_compaction(self) -> None:
         self.reported, self.unreported_bytes, self.fired = 0, 0, None
+
+    def see_cut(self, tokens: int) -> None:
+        self.outdated = self.reported
+        self.reported, self.unreported_bytes, self.fired = tokens, 0, None
 
     def see_overflow(self, overflow: Overflow) -> None:
         self.overflows += 1
@@ -109,7 +115,10 @@ def window_of(gauge: Gauge, main: Gauge, config: Config, learnt_by_model: dict[s
         model, stated, learnt = main.model, stated or main.stated_window, learnt or main.learnt_window
     rules = matching_rules(config.models, [model or "", name])
     source: Source
-    if tokens := next((rule.window for rule in rules if rule.window), None):
+    tokens, warn, handoff = None, config.budget.warn, config.budget.handoff
+    for rule in reversed(rules):  # the most specific has the last word
+        tokens, warn, handoff = rule.window or tokens, rule.warn or warn, rule.handoff or handoff
+    if tokens:
         source = "config"
     elif (tokens := stated) and not (learnt and learnt < tokens):
         source = "stream"
@@ -121,8 +130,6 @@ def window_of(gauge: Gauge, main: Gauge, config: Config, learnt_by_model: dict[s
         source = "default"
     else:
         return None
-    warn = next((rule.warn for rule in rules if rule.warn), config.budget.warn)
-    handoff = next((rule.handoff for rule in rules if rule.handoff), config.budget.handoff)
     return Window(tokens, source, _share_of(tokens, warn), _share_of(tokens, handoff))
 
 
@@ -141,5 +148,6 @@ def setting_to_add(model: str | None) -> str:
     return f'[models."{model}"] window = TOKENS' if model else "[budget] default_window = TOKENS"
 
 
+@lru_cache(maxsize=64)
 def _share_of(tokens: int, share: float) -> int:
     return math.ceil(round(tokens * share, 6))  # rounded first, or float error moves a threshold by a token

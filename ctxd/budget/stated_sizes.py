@@ -29,7 +29,7 @@ _PROMPTS = (
     r"# (?:tokens )?(?:(?:in|from) (?:the|your) (?:messages|prompt|input)|of text input|inputs? tokens)",
     r"# (?:tokens )?(?:is|was|were) (?:passed|given|provided)",
     r"# \+ \d+ >",
-    r"(?:resulted in|contains|prompt (?:has|is)|given|provided|received|too long|requested tokens|request)~#",
+    r"(?:resulted in|contains|prompt (?:has|is)|request(?: has)?|given|provided|received|too long|requested tokens)~#",
     r"(?:prompt|input|current) (?:length|tokens?|token count|ids size)~#",
     r"(?:(?:input|prompt) \(|\((?:length|input) |keep the first |n keep: )#",
     r"# (?:tokens? )?>=? ?\d",

@@ -43,6 +43,10 @@ _ROUTING = re.compile(r":(?:nitro|floor|online|exacto|thinking|beta)$|@[\w-]+$")
 _DATE = re.compile(r"(?:-v\d)?-20\d\d-?\d\d-?\d\d(?:-v\d(?::\d)?)?$")
 _DECIMAL_POINT = re.compile(r"(?<=\d)p(?=\d)")  # Fireworks writes 3.1 as 3p1
 _SNAPSHOT = re.compile(r"-(?:latest|\d{4}|00\d|\d\d-20\d\d)$|(?<=\d)-0$|(?<=preview)-\d\d-\d\d$")
+_RELEASE = re.compile(
+    r"(?P<major>(?:claude-[a-z]+|gpt|gemini|grok)-\d)(?:[.-](?P<minor>\d))?(?P<line>-[a-z]+)?"
+    r"(?!-image|-tts|-audio|-live)(?P<variant>-[a-z]+)?"  # those have far smaller windows
+)
 
 
 class ModelId(NamedTuple):
@@ -70,14 +74,28 @@ def canonical(model: str) -> str:
     return _resolve(model[:_MAX_ID_CHARS])[1]
 
 
+@lru_cache(maxsize=256)
 def table_window(model: str) -> int | None:
     """None for an unknown model, and for a local one, whose window is its server's setting."""
     (host, name), family = _resolve(model[:_MAX_ID_CHARS])
     if host == _LOCAL:
         return None
-    keys = (f"{host}/{name}", name, f"{host}/{family}", family)
+    keys = (key for each in (name, family, *_forerunners(family)) for key in (f"{host}/{each}", each))
     window = next(filter(None, map(_table().get, keys)), None)
     return max(window or 0, 1_000_000) if model.rstrip().lower().endswith("[1m]") else window
+
+
+def _forerunners(name: str) -> list[str]:
+    """A model that is newer than the table has the window of its line's last release, or of the model it varies.
+
+    For `gpt-6.2-sol-law` these are `gpt-6.1-sol-law` and `gpt-6-sol-law`, then `gpt-6.2-sol` and those before it.
+    """
+    if not (release := _RELEASE.fullmatch(name)):
+        return []
+    major, minor, line, variant = release.groups("")
+    point = "-" if major.startswith("claude-") else "."
+    versions = [*(f"{major}{point}{number}" for number in range(int(minor or 0), 0, -1)), major]
+    return [version + ending for ending in (line + variant, line) for version in versions]
 
 
 @lru_cache(maxsize=256)

@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ctxd.cli.terminal import printable, size
-from ctxd.daemon.snapshot import AgentState, Snapshot
+from ctxd.cli.terminal import counted, printable, size
+from ctxd.engine.snapshot import AgentState, SignalState, Snapshot
 
-_COLOURS = {"ok": "green", "warn": "yellow", "handoff": "red", "stop": "bold red"}
+_COLOURS = {"ok": "green", "warn": "yellow", "handoff": "red", "stop": "bold red", "cut": "cyan"}
 _SOURCES = {"config": "config", "stream": "stream", "learnt": "learnt", "table": "built-in", "default": "default"}
 _GAUGE_CELLS = 20
 _MAX_SIGNALS = 5
@@ -34,7 +34,7 @@ def _summary(state: Snapshot, now: float) -> Iterator[Text]:
     daemon, store, savings = state.daemon, state.store, state.savings
     if daemon:
         up = f"{daemon.version}, up {_duration(now - daemon.started_at)}, pid {daemon.pid}"
-        yield _row("daemon", f"{up}, {_counted(daemon.connections, 'connection')}")
+        yield _row("daemon", f"{up}, {counted(daemon.connections, 'connection')}")
         if daemon.config_problem:
             yield _row("config", f"refused: {daemon.config_problem}", "red")
     else:
@@ -42,26 +42,29 @@ def _summary(state: Snapshot, now: float) -> Iterator[Text]:
     if store.problem:
         yield _row("store", store.problem, "red")
     else:
-        held = f"{_counted(store.originals, 'original')}, {size(store.bytes)} of {size(store.max_bytes)}"
+        held = f"{counted(store.originals, 'original')}, {size(store.bytes)} of {size(store.max_bytes)}"
         yield _row("store", f"{held}, in {store.dir}")
     if store.remote:
         yield _row("remote", f"{store.remote}, backlog {store.remote_backlog:,}")
     yield _row("saved", f"{size(savings.net_bytes)} net, an estimated {savings.estimated_net_tokens:,} tokens")
-    cut = f"{_counted(savings.outputs, 'output')} cut from {size(savings.original_bytes)}"
-    yield _row("", f"{cut} to {size(savings.replacement_bytes)}, {size(savings.fetched_bytes)} fetched back", "dim")
+    shortened = f"{counted(savings.outputs, 'output')} shortened from {size(savings.original_bytes)}"
+    fetched = f"{size(savings.fetched_bytes)} fetched back"
+    yield _row("", f"{shortened} to {size(savings.replacement_bytes)}, {fetched}", "dim")
+    if cuts := state.signal_counts.get("cut"):
+        yield _row("history", f"{counted(cuts, 'cut')} made room; `ctxd report` says more")
     if state.fallbacks:
-        yield _row("faults", f"{_counted(state.fallbacks, 'output')} passed whole; the log says why", "yellow")
+        yield _row("faults", f"{counted(state.fallbacks, 'output')} passed whole; the log says why", "yellow")
 
 
 def _sessions(agents: list[AgentState], now: float, width: int, gauges: bool) -> Table:
-    headings = ["SESSION", "MODEL", "GAUGE", "FULL", "USED", "WINDOW", "FROM", "STATE", "SAVED", "IDLE"]
+    headings = ["SESSION", "MODEL", "GAUGE", "FULL", "USED", "WINDOW", "FROM", "STATE", "CUTS", "SAVED", "IDLE"]
     left_out = set() if gauges else {"GAUGE"}
     if width < (120 if gauges else 100):
         left_out |= {"USED", "FROM", "IDLE", "STATE"} if gauges else {"IDLE"}
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         if heading in ("SESSION", "MODEL"):
-            table.add_column(heading, no_wrap=True, max_width=max(10, (width - (80 if width >= 120 else 54)) // 2))
+            table.add_column(heading, no_wrap=True, max_width=max(10, (width - (86 if width >= 120 else 60)) // 2))
         elif heading not in left_out:
             justify = "left" if heading in ("GAUGE", "FROM", "STATE") else "right"
             table.add_column("" if heading == "GAUGE" else heading, no_wrap=True, justify=justify)  # type: ignore[arg-type]
@@ -81,7 +84,8 @@ def _cells(agent: AgentState, now: float, *, under_its_session: bool) -> list[Te
         Text(f"{about}{agent.used:,}"),
         Text(f"{agent.window:,}" if agent.window else "unknown"),
         Text(_SOURCES.get(agent.window_source or "", "-"), "dim"),
-        Text(agent.state, colour),
+        Text("no usage", "dim") if agent.state == "ok" and not agent.used else Text(agent.state, colour),
+        Text(f"{agent.cuts:,}" if agent.cuts else "-"),
         Text(size(agent.savings.net_bytes)),
         Text(_duration(now - agent.active_at), "dim"),
     ]
@@ -111,10 +115,16 @@ def _signals(state: Snapshot, now: float) -> Table:
         table.add_row(
             Text(f"{_duration(now - signal.at)} ago", "dim"),
             Text(signal.signal, _COLOURS[signal.signal]),
-            Text(f"at {signal.percent}%" if signal.reason == "threshold" else "overflow"),
+            Text(_why(signal)),
             Text(printable(_name(signal.session, signal.agent)), no_wrap=True),
         )
     return table
+
+
+def _why(signal: SignalState) -> str:
+    if signal.reason != "threshold":
+        return signal.reason
+    return f"{'to' if signal.signal == 'cut' else 'at'} {signal.percent}%"
 
 
 def _row(label: str, text: str, style: str = "") -> Text:
@@ -123,10 +133,6 @@ def _row(label: str, text: str, style: str = "") -> Text:
 
 def _name(session: str, agent: str | None) -> str:
     return f"{session} / {agent}" if agent else session
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -13,6 +13,7 @@ from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError
 
 COMMANDS = {
+    "replay": "show what ctxd would have done to an agent's saved sessions",
     "run": "run a command and print its output, shortened",
     "pipe": "pass an SSE or JSONL stream through ctxd",
     "get": "print a stored original, or part of it",
@@ -20,6 +21,7 @@ COMMANDS = {
     "serve": "run the daemon",
     "status": "show sessions, windows and savings",
     "top": "show them live",
+    "report": "show what ctxd did in a session, and why",
     "watch": "print signals as they fire",
     "handoff": "print a session's brief",
     "install": "plug ctxd into systemd or an agent",
@@ -32,6 +34,9 @@ COMMANDS = {
     "sync": "wait until the remote store has every original",
     "hook": "answer an agent's hook",
     "mcp": "wrap an MCP server, or offer get and search as tools",
+    "wrap": "run an agent through a gateway",
+    "gateway": "serve a model API, shortening and cutting what is sent to it",
+    "completion": "print a script for your shell's tab completion",
 }
 
 
@@ -88,7 +93,7 @@ def _overview() -> str:
     commands = "\n".join(f"  {name:10} {job}" for name, job in COMMANDS.items())
     return (
         "usage: ctxd COMMAND [ARGUMENTS]\n\n"
-        "Swaps an agent's large tool outputs for the lines that matter and a link to the original,\n"
-        f"and says when to hand off as the model's window fills.\n\ncommands:\n{commands}\n\n"
+        "Keeps an agent within its model's window, and loses nothing: large tool outputs are shortened as they\n"
+        f"arrive, and old turns move to a store when the window fills.\n\ncommands:\n{commands}\n\n"
         "example:\n  ctxd run -- pytest -v\n\n`ctxd COMMAND --help` says more."
     )

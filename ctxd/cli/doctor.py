@@ -19,13 +19,13 @@ from contextlib import closing
 from functools import partial
 
 from ctxd import __version__, paths
-from ctxd.agents import part_of
-from ctxd.agents.installer.installation import Installation
-from ctxd.agents.installer.target import HOOK_TIMEOUT_S, Target
+from ctxd.agents import part_of, switched_off
 from ctxd.cli import installs, options
 from ctxd.client import wire
 from ctxd.config import Config
 from ctxd.errors import CtxdError, DaemonUnavailable
+from ctxd.install.installation import Installation
+from ctxd.install.target import HOOK_TIMEOUT_S, Target
 from ctxd.refs import ref_of
 from ctxd.store import Store
 from ctxd.store.remote import check_available
@@ -113,8 +113,7 @@ def _installed(name: str) -> str | None:
         raise CtxdError(f"{stale[0]} is missing, changed or out of date; {mend}")
     if name == "systemd":
         return "the units are in place"
-    switched_off = getattr(part_of(name, "setup"), "switched_off", None)
-    if switched_off and (setting := switched_off(installation.read)):
+    if setting := switched_off(name, installation.read):
         raise CtxdError(f"its hooks are switched off; remove {setting}")
     return _round_trip(name, target)
 

@@ -1,6 +1,7 @@
 """Trim the store to store.max_mb and store.max_age_days now, least recently used first.
 
-A running daemon does this by itself.
+A running daemon does this by itself. A limit that is left at its default is taken from
+the store, which remembers the limits of its daemon.
 
 example:
   CONTEXT_MODE_MAX_MB=100 ctxd gc
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with closing(Store(stores.to_tend(args))) as store:
+    with closing(Store(stores.to_tend(args), role="gc")) as store:
         if stores.exists(store):
             with progress.showing("trimming") as show:
                 evicted = care.trim(store, show)

@@ -16,10 +16,11 @@ import shlex
 import stat
 import sys
 
-from ctxd.cli import options, stores
+from ctxd.cli import fetches, options, stores
 from ctxd.cli.terminal import complain, printable
 from ctxd.errors import CtxdError
 from ctxd.refs import ref_of, to_text
+from ctxd.session.ledger import Fetch
 from ctxd.store import paging, read_from_first
 
 WHOLE_BYTES = 2**20
@@ -39,8 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     data = read_from_first(stores.to_read(args), args.ref)
-    selected = any(choice is not None for choice in (args.lines, args.bytes, args.grep, args.pointer))
-    whole = not selected and (len(data) <= WHOLE_BYTES or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode))
+    choices = {"--lines": args.lines, "--bytes": args.bytes, "--grep": args.grep, "--pointer": args.pointer}
+    part = " ".join(f"{flag} {choice}" for flag, choice in choices.items() if choice is not None)
+    whole = not part and (len(data) <= WHOLE_BYTES or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode))
     page = paging.page(
         data,
         ref_of(data),
@@ -53,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
     )
     sys.stdout.buffer.write(_inert(page.body) if sys.stdout.isatty() else page.body)
     sys.stdout.flush()
+    fetches.count(args, Fetch(route="ctxd get", size=len(page.body), ref=ref_of(data), part=part or None))
     if page.more == paging.NO_MATCH:
         raise CtxdError(page.more)
     if page.more:

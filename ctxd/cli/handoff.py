@@ -1,10 +1,13 @@
-"""Print the brief from which a fresh context can carry on a session's work. `ctxd status` lists the sessions.
+"""Print the brief from which a fresh context can carry on a session's work.
+
+With no SESSION it takes the latest one in this folder. `ctxd status` lists them all.
 
 example:
-  ctxd handoff fix-tests > brief.md
+  ctxd handoff > brief.md
 """
 
 import argparse
+import os
 import sys
 
 from ctxd.cli import options
@@ -13,13 +16,13 @@ from ctxd.daemon import embedded
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", metavar="SESSION")
+    parser.add_argument("session", metavar="SESSION", nargs="?")
     parser.add_argument("--agent", metavar="ID", help="a sub-agent of that session")
     options.add_locations(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    request = {"type": "ctxd.handoff", "session": args.session, "agent": args.agent}
+    request = {"type": "ctxd.handoff", "session": args.session, "agent": args.agent, "cwd": os.getcwd()}
     reply = embedded.request(options.sources(args), request)
     brief = str(reply["brief"])
     if sys.stdout.isatty():

@@ -1,7 +1,7 @@
 """Answer an agent's hook: the payload is JSON on stdin, and any reply goes to stdout.
 
-`ctxd install AGENT` sets this up. It always exits 0. With no daemon it prints
-nothing on stdout, so the agent carries on with the original.
+`ctxd install AGENT` sets this up. It always exits 0. With no daemon it asks
+nothing of the agent, which carries on with the original.
 
 example:
   ctxd hook claude < payload.json
@@ -40,16 +40,24 @@ def relay(argv: list[str]) -> int:
     gc.freeze()  # or the collections that Python makes as it exits would cost more than the round trip
     if os.environ.get(paths.IN_DELEGATE):
         return 0
+    agent, payload = "", None
     try:
         agent, flags = _parse(argv)
-        request: dict[str, object] = {"type": "ctxd.hook", "agent": agent, "payload": _read_payload()}
+        if agent == "gemini" == os.environ.get(paths.WRAPPED):
+            return 0  # its requests name no session, so the gateway would count all of this again under another name
+        payload = _read_payload()
+        request: dict[str, object] = {"type": "ctxd.hook", "agent": agent, "payload": payload}
+        request["disabled"] = bool(os.environ.get("CONTEXT_MODE_DISABLED"))
         reply = wire.request(paths.socket_file(flags.get("--socket"), flags.get("--config")), request).get("reply")
         if isinstance(reply, dict):
             _write(1, json.dumps(reply))
     except (Exception, KeyboardInterrupt) as error:  # to an agent, any other exit code is a verdict on its tool call
         from ctxd.cli.terminal import printable
 
-        _write(2, f"ctxd: {printable(str(error))}; outputs pass unchanged. See `ctxd doctor`.")
+        complaint = f"ctxd: {printable(str(error))}; outputs pass unchanged. See `ctxd doctor`."
+        _write(2, complaint)
+        if agent == "codex" and isinstance(payload, dict) and payload.get("hook_event_name") == "UserPromptSubmit":
+            _write(1, json.dumps({"systemMessage": complaint}))  # Codex does not show a hook's stderr
     return 0
 
 

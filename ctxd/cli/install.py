@@ -2,17 +2,24 @@
 
 It merges into your settings, keeps a backup beside each file that it changes,
 and is safe to repeat. Run it again after you upgrade ctxd or move its socket
-or store. Location flags are written into the hooks or units.
+or store. Location flags are written into the hooks or units. If no daemon
+is running, it also starts the user service, where systemd can run one.
 
 example:
   ctxd install claude --dry-run
 """
 
 import argparse
+import shlex
 
-from ctxd.agents.installer.installation import Installation
-from ctxd.cli import installs
-from ctxd.daemon import units
+from ctxd import __version__
+from ctxd.agents import switched_off
+from ctxd.cli import installs, user_service
+from ctxd.client import wire
+from ctxd.errors import CtxdError
+from ctxd.install import manager
+from ctxd.install.installation import Installation
+from ctxd.install.target import Target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +27,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.name == "systemd":
+        return user_service.install(args)
     installation = Installation(args.name)
-    edits = installation.install(installs.plan_for(args.name), installs.target_for(installs.flags_of(args)))
+    target = installs.target_for(installs.flags_of(args))
+    edits = installation.install(installs.plan_for(args.name), target)
     if not installs.carry_out(installation, edits, dry_run=args.dry_run, adding=True):
         print(f"ctxd is already installed for {args.name}; nothing changed")
-    elif not args.dry_run:
-        restart = f"restart {args.name}; `ctxd doctor` checks the setup"
-        print(f"next: {units.AFTER_INSTALL if args.name == 'systemd' else restart}")
+    if not args.dry_run:
+        setting = switched_off(args.name, installation.read)
+        steps = [setting and f"remove {setting}", _have_a_daemon(target), f"restart {args.name}"]
+        installs.say(f"next: {', then '.join(filter(None, steps))}; `ctxd doctor` checks the setup")
     return 0
+
+
+def _have_a_daemon(target: Target) -> str | None:
+    """Starts one if need be. Returns what the user must do where it cannot."""
+    serve = f"`{shlex.join(['ctxd', 'serve', *target.flag_words])}`"
+    try:
+        running = wire.request(target.socket, {"type": "ctxd.ping"})
+    except CtxdError:
+        running = None
+    if running and running.get("version") == __version__:
+        return None
+    has_service = Installation("systemd").receipt
+    # A service with other flags belongs to other installs, and a daemon with no service was started by hand.
+    may_start = has_service.target.flags == target.flags if has_service else not running
+    if may_start and manager.available():
+        try:
+            if user_service.start(target.flags).running:
+                return None
+        except CtxdError as error:
+            installs.say(f"could not start the service: {error}")
+    return "restart the daemon, which is of another version" if running else f"start the daemon with {serve}"

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 
 from ctxd import paths
 from ctxd.agents import AGENTS, part_of
-from ctxd.agents.installer.edits import Edit, WholeFile
-from ctxd.agents.installer.installation import BACKUP, Installation, Plan, Read
-from ctxd.agents.installer.target import Target
 from ctxd.cli import options
 from ctxd.cli.terminal import printable
 from ctxd.config_sources import Sources
-from ctxd.daemon import units
 from ctxd.errors import CtxdError
+from ctxd.install import units
+from ctxd.install.edits import Edit, WholeFile
+from ctxd.install.installation import BACKUP, Installation, Plan, Read
+from ctxd.install.target import Target
 
 NAMES = ("systemd", *AGENTS)
 
@@ -59,6 +59,12 @@ def _executable() -> str:
     if not found:
         raise CtxdError("cannot find the `ctxd` program; install the package with pip, pipx or uv first")
     return os.path.abspath(found)
+
+
+def draft_uninstall(args: argparse.Namespace) -> tuple[Installation, list[Edit]]:
+    installation = Installation(args.name)
+    target = installation.receipt.target if installation.receipt else target_for(flags_of(args))
+    return installation, installation.uninstall(plan_for(args.name), target)
 
 
 def carry_out(installation: Installation, edits: list[Edit], *, dry_run: bool, adding: bool) -> bool:

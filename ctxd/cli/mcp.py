@@ -12,11 +12,12 @@ import os
 from functools import partial
 
 from ctxd import paths
-from ctxd.cli import options, stores
-from ctxd.cli.terminal import complain
-from ctxd.daemon.mcp.child import Child
-from ctxd.daemon.mcp.link import Link
-from ctxd.daemon.mcp.serve import serve_alone, serve_around
+from ctxd.cli import fetches, options, stores
+from ctxd.cli.terminal import cannot_run, complain
+from ctxd.mcp.child import Child
+from ctxd.mcp.link import Link
+from ctxd.mcp.serve import serve_alone, serve_around
+from ctxd.mcp.tools import Stores
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,16 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    command = args.server[1:] if args.server[:1] == ["--"] else args.server
-    link, readable = Link(partial(options.sources, args), complain), partial(stores.to_read, args)
+    command = options.program(args.server)
+    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args))
     if not command:
-        serve_alone(link, readable)
+        serve_alone(readable)
         return 0
     try:
         if os.environ.get(paths.IN_DELEGATE):
             os.execvp(command[0], command)
         child = Child(command)
     except OSError as error:
-        complain(f"cannot start {command[0]}: {error.strerror}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
-    return serve_around(child, link, readable)
+        return cannot_run(command[0], error)
+    return serve_around(child, Link(partial(options.sources, args), complain), readable)

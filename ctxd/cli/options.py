@@ -12,5 +12,10 @@ def add_locations(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--store", metavar="DIR", help="the store's folder")
 
 
+def program(rest: list[str]) -> list[str]:
+    """Another program's command line, from what follows ctxd's own flags."""
+    return rest[1:] if rest[:1] == ["--"] else rest
+
+
 def sources(args: argparse.Namespace) -> Sources:
     return Sources(args.config, args.socket, args.store)

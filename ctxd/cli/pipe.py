@@ -1,19 +1,27 @@
 """Pass an SSE or JSONL stream from stdin to stdout, with large tool results shortened and signals added.
 
-It goes through the daemon. With none, or if the daemon dies midway, the same work is done in this process.
+It goes through the daemon. With none, or if the daemon dies midway, the same work is done in this process
+until the daemon is back.
 
 example:
   claude -p "fix the tests" --output-format stream-json --verbose | ctxd pipe --session fix-tests
 """
 
 import argparse
+import socket
 import sys
+import threading
+import time
+from concurrent.futures import Future
 
 from ctxd.cli import options
 from ctxd.cli.terminal import complain, write_out
 from ctxd.client.relay import Relay
+from ctxd.config_sources import Sources
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError, DaemonUnavailable
+
+_LOOK_EVERY_S = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,14 +35,38 @@ def run(args: argparse.Namespace) -> int:
         complain("reading a stream from the terminal; Ctrl-D ends it")
     relay = Relay(sys.stdin.fileno(), write_out, {"session": args.session, "model": args.model})
     try:
-        sources = options.sources(args)
-        try:
-            relay.through(embedded.connect(sources, session=args.session))
-        except DaemonUnavailable as error:
-            complain(f"{error}; carrying on in this process")
-            relay.through(embedded.start(sources))
+        _pass_on(relay, options.sources(args), args.session)
     except CtxdError as error:
         complain(f"{error}; the stream passes unchanged")
         relay.unchanged()
         return 1
     return 0
+
+
+def _pass_on(relay: Relay, sources: Sources, session: str | None) -> None:
+    daemon = embedded.to_daemon(sources, session=session)
+    while True:
+        if daemon:
+            try:
+                relay.through(daemon)
+                return
+            except DaemonUnavailable as error:
+                complain(f"{error}; carrying on in this process")
+        here, found = embedded.start(sources), _look_for_daemon(sources, session)
+        if relay.through(here, leave=found.done):
+            return
+        daemon = found.result()
+
+
+def _look_for_daemon(sources: Sources, session: str | None) -> Future[socket.socket]:
+    """In a thread, so that a daemon that hangs holds up no frame."""
+    found = Future[socket.socket]()
+
+    def look() -> None:
+        while not found.done():
+            time.sleep(_LOOK_EVERY_S)
+            if conn := embedded.to_daemon(sources, session=session):
+                found.set_result(conn)
+
+    threading.Thread(target=look, daemon=True).start()
+    return found

@@ -2,7 +2,7 @@
 
 import time
 
-from ctxd.daemon.snapshot import Snapshot
+from ctxd.engine.snapshot import Snapshot
 
 _ACTIVE_S = 3600
 

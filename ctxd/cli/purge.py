@@ -10,9 +10,11 @@ import argparse
 import sys
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import complain, printable
-from ctxd.store import Store, care
+from ctxd.store import Store, care, standby
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,14 +24,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = stores.to_tend(args, certain=True)
-    with closing(Store(settings)) as store:
-        if stores.exists(store):
-            if not (args.yes or _agreed(settings.dir)):
-                complain("nothing was purged")
-                return 1
-            with progress.showing("purging") as show:
-                removed = care.purge(store, show)
-            print(printable(f"purged {settings.dir}; originals removed: {removed:,}"))
+    for folder in filter(None, (settings.dir, standby.existing(settings.dir))):
+        with closing(Store(replace(settings, dir=folder))) as store:
+            if stores.exists(store):
+                if not (args.yes or _agreed(folder)):
+                    complain(f"{folder} was not purged")
+                    return 1
+                with progress.showing("purging") as show:
+                    removed = care.purge(store, show)
+                print(printable(f"purged {folder}; originals removed: {removed:,}"))
     if settings.remote:
         print(printable(f"the copies in {settings.remote} remain; remove them with that store's own tools"))
     return 0

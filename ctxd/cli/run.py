@@ -1,6 +1,7 @@
 """Run a command and print its output, shortened if it is large. The exit code is the command's.
 
 Its stdout and stderr are read as one, and no shell is involved. This works with or without the daemon.
+A command that runs on for more than 2 seconds shows its progress, and its output is on the disk meanwhile.
 
 example:
   ctxd run -- pytest -v
@@ -9,22 +10,23 @@ example:
 import argparse
 import base64
 import os
-import select
 import shlex
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ctxd.cli import options
-from ctxd.cli.terminal import complain, size, write_out
+from ctxd.cli.command import Command
+from ctxd.cli.preview import Preview
+from ctxd.cli.terminal import cannot_run, complain, size, write_out
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError
 
+if TYPE_CHECKING:
+    from ctxd.store.spool import Spool
+
 MAX_OUTPUT_BYTES = 47 * 2**20  # in base64, this fits the default `max_frame_bytes`
-_POLL_S = 0.2
-_MAX_DRAIN_S = 1.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,76 +36,137 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not command:
+    _fill_closed_streams()
+    arguments = options.program(args.command)
+    if not arguments:
         complain("no command to run; try `ctxd run -- pytest -v`")
         return 2
     try:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        command = Command(arguments)
     except OSError as error:
-        hint = "; for a shell line use `ctxd run -- sh -c '...'`" if " " in command[0] else ""
-        complain(f"cannot run {command[0]!r}: {error.strerror}{hint}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
-    output, code = _outcome(process)
-    write_out(_shortened(args, shlex.join(command), output, code) if output else b"")
+        hint = "; for a shell line use `ctxd run -- sh -c '...'`" if " " in arguments[0] else ""
+        return cannot_run(arguments[0], error, hint)
+    output = _Output(args)
+    with command.receiving_signals():
+        try:
+            for chunk in command.output():
+                output.add(chunk)
+        except BrokenPipeError:  # the command learns that its reader has gone, as it would without ctxd
+            command.stop_reading()
+        code = command.exit_code()
+    later = _spool(args) if command.left_a_writer else None
+    if command.left_a_writer:
+        command.keep_reading(later.add if later else lambda chunk: None)
+    output.finish(shlex.join(arguments), code)
+    if later:
+        complain(f"something that the command started is still running; what it prints goes to {later.path}")
     return code
 
 
-def _outcome(process: subprocess.Popen[bytes]) -> tuple[bytes, int]:
-    """The output, unless it was too large to hold and has been printed, and the exit code as a shell gives it."""
-    # An interrupted command's output is the most needed of all, so signals go to the command and this process stays.
-    handlers = {
-        number: signal.signal(number, lambda received, _: process.send_signal(received))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    }
-    output, chunks, began = bytearray(), _chunks(process), time.monotonic()
-    for chunk in chunks:
-        output += chunk
-        if sys.stderr.isatty() and (elapsed := time.monotonic() - began) > 1:
-            print(f"\r\x1b[Kctxd: running for {elapsed:.0f} s, {size(len(output))} so far", end="", file=sys.stderr)
-        if len(output) > MAX_OUTPUT_BYTES:
-            break
-    if sys.stderr.isatty():
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-    if len(output) > MAX_OUTPUT_BYTES:
-        complain(f"the output is larger than {size(MAX_OUTPUT_BYTES)}, and passes unchanged")
-        write_out(bytes(output))
-        output.clear()
-        for chunk in chunks:
+class _Output:
+    """Held back until the command ends, but for a preview."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._held = bytearray()
+        self._preview = Preview(at_terminal=sys.stdin.isatty())
+        self._spool: Spool | None = None
+        self._too_large = False
+        self._began = time.monotonic()
+        self._quoted = False
+        self._mid_line = False
+
+    def add(self, chunk: bytes) -> None:
+        if self._too_large:
             write_out(chunk)
-    code = process.wait()
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-    return bytes(output), code if code >= 0 else 128 - code
-
-
-def _chunks(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
-    """Until the command has ended, even if something that it left running keeps the pipe open."""
-    assert process.stdout
-    pipe, reading_after_end_s = process.stdout.fileno(), 0.0
-    while reading_after_end_s < _MAX_DRAIN_S:
-        ended, began = process.poll() is not None, time.monotonic()
-        readable = select.select([pipe], [], [], _POLL_S)[0]
-        chunk = os.read(pipe, 2**20) if readable else b""
-        if not chunk and (readable or ended):
             return
-        reading_after_end_s += time.monotonic() - began if ended else 0
-        yield chunk
+        self._held += chunk
+        if len(self._held) > MAX_OUTPUT_BYTES:
+            complain(f"the output is larger than {size(MAX_OUTPUT_BYTES)}, and passes unchanged")
+            self._too_large = True
+            self._print_the_rest()
+            self._held.clear()
+            return
+        had_begun = self._preview.begun
+        passed, quoted = self._preview.see(self._held, time.monotonic())
+        if self._preview.begun and not had_begun:
+            self._spool, chunk = _spool(self._args), bytes(self._held)
+        if self._spool and chunk:
+            self._spool.add(chunk)
+        if passed:
+            write_out(passed)
+            self._mid_line = not passed.endswith(b"\n")
+        if quoted:
+            self._quote(quoted)
+
+    def finish(self, command: str, code: int) -> None:
+        summary = _shortened(self._args, command, bytes(self._held), code) if self._held else None
+        if summary is None or len(self._held) <= self._preview.passed_bytes:
+            self._print_the_rest()
+        else:
+            write_out(b"\n" * self._mid_line + summary)
+        if self._spool:
+            self._spool.remove()
+
+    def _print_the_rest(self) -> None:
+        if self._quoted:  # or, with both streams in one, the rest would seem to follow on from the quote
+            self._note(
+                "here is the rest of the output, in order" if self._preview.passed_bytes else "here is all of it"
+            )
+        write_out(bytes(self._held[self._preview.passed_bytes :]))
+
+    def _quote(self, lines: bytes) -> None:
+        heading = f"running for {time.monotonic() - self._began:.0f} s, {size(len(self._held))} so far"
+        if self._spool and not self._quoted:
+            heading += f" (in {self._spool.path} until it ends)"
+        self._note(f"{heading}; the latest", lines)
+        self._quoted = True
+
+    def _note(self, heading: str, lines: bytes = b"") -> None:
+        """On stderr, so that an output that ends up unchanged is on stdout exactly."""
+        note = b"\n" * self._mid_line + os.fsencode(f"ctxd: {heading}:\n") + lines
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), note)
+        self._mid_line = not note.endswith(b"\n")
 
 
-def _shortened(args: argparse.Namespace, command: str, output: bytes, code: int) -> bytes:
+def _fill_closed_streams() -> None:
+    """After `2>&-` the next file to be opened would become stderr. The command does not inherit these."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _spool(args: argparse.Namespace) -> "Spool | None":
+    from ctxd.store import standby
+    from ctxd.store.spool import Spool
+
+    with suppress(CtxdError, OSError):
+        return Spool(standby.writable(options.sources(args).load().store.dir), MAX_OUTPUT_BYTES)
+    return None
+
+
+def _cwd() -> str | None:
+    with suppress(OSError):  # the command may have removed it
+        return os.fsencode(os.getcwd()).decode(errors="replace")
+    return None
+
+
+def _shortened(args: argparse.Namespace, command: str, output: bytes, code: int) -> bytes | None:
+    """None if the output stays as it is."""
     request = {
         "type": "ctxd.run",
         "output": base64.b64encode(output).decode(),
         "command": command,
         "exit_code": code,
         "session": args.session,
+        "cwd": _cwd(),
     }
     try:
         reply = embedded.request(options.sources(args), request)
     except CtxdError as error:
         complain(f"{error}; the output is unchanged")
-        return output
+        return None
     if reply["message"]:
         print(reply["message"], file=sys.stderr)
-    return (str(reply["replacement"]).rstrip("\n") + "\n").encode() if reply["replacement"] else output
+    return (str(reply["replacement"]).rstrip("\n") + "\n").encode() if reply["replacement"] else None

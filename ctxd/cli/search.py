@@ -13,10 +13,11 @@ import sys
 import time
 from contextlib import suppress
 
-from ctxd.cli import options, progress, stores
+from ctxd.cli import fetches, options, progress, stores
 from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError, StoreError
-from ctxd.store import Hit, Store
+from ctxd.session.ledger import Fetch
+from ctxd.store import Store, search_in_turn
 from ctxd.store.search import MAX_HITS, render
 
 _CATCH_UP_S = 120  # a busy daemon may store faster than this indexes; what is left is scanned
@@ -32,24 +33,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not 1 <= args.limit <= MAX_HITS:
         raise CtxdError(f"--limit must be from 1 to {MAX_HITS}")
-    hits: list[Hit] = []
-    for store in stores.to_read(args):
-        _catch_up(store)
-        found = store.search(" ".join(args.words), session=args.session, limit=args.limit)
-        known = {(hit.ref, hit.line) for hit in hits}
-        hits += [hit for hit in found if (hit.ref, hit.line) not in known]
-        if len(hits) >= args.limit:
-            break
+    words = " ".join(args.words)
+    hits = search_in_turn(map(_caught_up, stores.to_read(args)), words, session=args.session, limit=args.limit)
     if not hits:
         complain("no stored line matches")
         return 1
-    sys.stdout.buffer.write(render(hits[: args.limit]).encode() + b"\n")
+    lines = render(hits).encode() + b"\n"
+    sys.stdout.buffer.write(lines)
+    sys.stdout.flush()
+    fetches.count(args, Fetch(route="ctxd search", size=len(lines), ref=hits[0].ref, part=words))
     return 0
 
 
-def _catch_up(store: Store) -> None:
+def _caught_up(store: Store) -> Store:
     if store.absent():
-        return
+        return store
     with progress.showing("indexing") as show, suppress(StoreError):  # `search` scans what cannot be indexed
         steps = total = 0
         deadline = time.monotonic() + _CATCH_UP_S
@@ -58,3 +56,4 @@ def _catch_up(store: Store) -> None:
                 waiting = store.search_index.waiting_bytes()
                 total = max(total, waiting)
                 show(total - waiting, total)
+    return store

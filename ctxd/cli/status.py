@@ -14,7 +14,7 @@ from ctxd.cli import options
 from ctxd.cli.terminal import complain, write_out
 from ctxd.config_sources import Sources
 from ctxd.daemon import embedded
-from ctxd.daemon.snapshot import Snapshot
+from ctxd.engine.snapshot import Snapshot
 from ctxd.framing import jsontext
 
 

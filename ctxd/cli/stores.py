@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from msgspec.structs import replace
+
 from ctxd import paths
 from ctxd.cli import options
 from ctxd.cli.terminal import complain, printable
@@ -13,7 +15,7 @@ from ctxd.config import StoreSettings
 from ctxd.config_sources import Sources
 from ctxd.errors import ConfigError, CtxdError, DaemonUnavailable, StoreError
 from ctxd.refs import ref_of, to_bytes
-from ctxd.store import Hit, Store
+from ctxd.store import Hit, Store, standby
 
 
 class _DaemonStore(Store):
@@ -28,7 +30,9 @@ class _DaemonStore(Store):
         with suppress(StoreError):
             return super().read(name)
         try:
-            data = to_bytes(str(wire.request(self._socket, {"type": "ctxd.get", "ref": name}).get("text")))
+            data = to_bytes(
+                str(wire.request(self._socket, {"type": "ctxd.get", "ref": name, "count": False}).get("text"))
+            )
         except DaemonUnavailable:
             return super().read(name)
         except CtxdError as error:
@@ -41,7 +45,10 @@ class _DaemonStore(Store):
 
 
 def to_read(args: argparse.Namespace) -> Iterator[Store]:
-    """The configured store and then, without --store, the running daemon's. A bad config hides no original."""
+    """The configured store, after its standby, and then, without --store, the running daemon's.
+
+    A bad config hides no original.
+    """
     try:
         settings = options.sources(args).load().store
     except ConfigError as error:
@@ -49,6 +56,9 @@ def to_read(args: argparse.Namespace) -> Iterator[Store]:
         settings = StoreSettings(dir=paths.absolute(args.store or paths.default_store()))
         with suppress(ConfigError):
             settings = options.sources(args).build(b"").store  # the environment's, if only the file is bad
+    if folder := standby.existing(settings.dir):
+        with closing(Store(replace(settings, dir=folder, remote=None))) as store:  # the remote is the last resort
+            yield store
     with closing(Store(settings)) as store:
         yield store
     if folder := of_daemon(args):

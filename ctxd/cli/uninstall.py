@@ -9,9 +9,7 @@ example:
 
 import argparse
 
-from ctxd.agents.installer.installation import Installation
-from ctxd.cli import installs
-from ctxd.daemon import units
+from ctxd.cli import installs, user_service
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    installation = Installation(args.name)
-    target = installation.receipt.target if installation.receipt else installs.target_for(installs.flags_of(args))
-    edits = installation.uninstall(installs.plan_for(args.name), target)
+    if args.name == "systemd":
+        return user_service.uninstall(args)
+    installation, edits = installs.draft_uninstall(args)
     if not installs.carry_out(installation, edits, dry_run=args.dry_run, adding=False):
         print(f"ctxd is not installed for {args.name}; nothing changed")
-    elif args.name == "systemd" and not args.dry_run:
-        print(f"next: {units.AFTER_UNINSTALL}")
     return 0

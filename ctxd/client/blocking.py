@@ -2,11 +2,11 @@
 
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ctxd import paths
-from ctxd.client import originals, replies
+from ctxd.client import originals, outputs, replies
 from ctxd.client.recovery import ModelCall
 from ctxd.client.session import Session
 from ctxd.client.signals import Signal
@@ -14,7 +14,7 @@ from ctxd.errors import DaemonUnavailable
 
 T = TypeVar("T")
 Message = TypeVar("Message")
-Output = TypeVar("Output", str, list[Any])
+Output = TypeVar("Output")
 
 TIMEOUT_S = 30.0
 
@@ -25,6 +25,7 @@ class Client:
     With no daemon, outputs come back unchanged, reports are dropped and the `ctxd` logger says so once.
     `session` defaults to a new id, `window` to the daemon's figure for `model`, and `socket` to the one that the
     `ctxd` command would use. `timeout_s` caps each wait for a busy daemon; a silent one is given up after 2 s.
+    `link_tool` names the tool with which the model follows links, where it has no shell to run `ctxd get` in.
     """
 
     def __init__(
@@ -35,12 +36,14 @@ class Client:
         window: int | None = None,
         socket: str | os.PathLike[str] | None = None,
         timeout_s: float = TIMEOUT_S,
+        link_tool: str | None = None,
     ) -> None:
         if window is not None and not (isinstance(window, int) and window > 0):
             raise ValueError(f"window must be a positive number of tokens, not {window!r}")
         if not timeout_s > 0:
             raise ValueError(f"timeout_s must be positive, not {timeout_s!r}")
-        hello = _given(session=session or f"python-{uuid.uuid4().hex[:12]}", model=model, window=window)
+        session = session or f"python-{uuid.uuid4().hex[:12]}"
+        hello = _given(session=session, model=model, window=window, link_tool=link_tool)
         self._session = Session(paths.socket_file(os.fspath(socket) if socket else None), hello, timeout_s)
 
     @property
@@ -57,45 +60,44 @@ class Client:
         command: str | None = None,
         path: str | os.PathLike[str] | None = None,
         exit_code: int | None = None,
-    ) -> Output:
-        """What to give the model for a tool's output (text or content blocks): itself, or a summary and a link."""
-        if not isinstance(output, str | list):
-            raise TypeError(f"output must be text or a list of content blocks, not {type(output).__name__}")
-        content = output if isinstance(output, str) else list(map(replies.plain, output))
-        facts = _given(tool=tool, id=id, command=command, path=path, exit_code=exit_code)
-        for echo in self._session.report({"type": "tool_result", "content": content, **facts}):
-            tiered: Output = echo.get("content", content)
-            if isinstance(tiered, str if isinstance(output, str) else list) and tiered != content:
+        input: Mapping[str, Any] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Output | str:
+        """What to give the model for a tool's output: itself, or a summary and a link.
+
+        Content blocks stay blocks. Data, such as a dict or a pydantic model, is read as JSON and its summary is text.
+        `input` holds the call's arguments, and `cwd` is the agent's folder.
+        """
+        content = outputs.content_of(output)
+        facts = _given(tool=tool, id=id, command=command, path=path, exit_code=exit_code, cwd=cwd)
+        facts |= _given(input=dict(input) if input else None)
+        for echo in self._session.report_result({"type": "tool_result", "content": content, **facts}):
+            tiered: Output | str = echo.get("content", content)
+            if isinstance(tiered, str if isinstance(content, str) else list) and tiered != content:
                 return tiered
         return output
 
-    def call(self, ask: Callable[[list[Message]], T], messages: list[Message]) -> T:
-        """Return `ask(messages)`, having reported the request and the response.
+    def fit(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages to send now: these, or fewer and shorter ones if the window is filling. Yours are not changed.
 
-        On an overflow, `messages` becomes its system prompt, the brief and the user's latest request, and `ask` runs
-        once more. If that overflows too, `messages` is put back and ContextOverflow is raised. Other errors pass.
+        A message that ctxd has changed is a dict. Raises TypeError for one that is not in a model API's form.
         """
-        with ModelCall(self._session, messages) as call:
-            call.report_request()
-            while True:
-                try:
-                    answer = ask(messages)
-                except Exception as error:
-                    call.report_error(error)
-                    if not call.hand_off(error):
-                        raise
-                else:
-                    call.report_answer(answer)
-                    if not call.hand_off(None):
-                        return answer
-                self.compacted()
+        return self._session.fit(messages, {})
+
+    def call(self, ask: Callable[[list[Message]], T], messages: list[Message]) -> T:
+        """Return `ask(messages)`, having fitted `messages` in place and reported the response.
+
+        After an overflow they are cut deeper, and `ask` runs once more. If that overflows too, `messages` is put back
+        and ContextOverflow is raised. Other errors pass.
+        """
+        return ModelCall(self._session, messages, may_start_afresh=True).run(ask)
 
     def feed(self, response: object) -> None:
         """Report a provider's whole response or its error: an SDK object, a dict, JSON or SSE text, or an exception."""
         if isinstance(response, Exception):
             self._session.report(replies.error_frame(response))
         else:
-            self._session.report(*replies.response_frames(response))
+            self._session.report_answer(replies.response_frames(response), type(response).__name__)
 
     def stream(self, chunks: Iterable[T]) -> Iterator[T]:
         """Yield a provider's stream as it comes (SDK objects, dicts or raw SSE), and report it when it ends."""
@@ -104,23 +106,24 @@ class Client:
             for chunk in chunks:
                 stream.add(chunk)
                 yield chunk
+            stream.ended = True
         except Exception as error:
             stream.add(replies.error_frame(error))
             raise
         finally:
-            self._session.report(*stream.frames())
+            self._session.report_stream(stream)
 
     def prompt(self, text: str) -> None:
         """Report the user's request, for the brief."""
-        self._session.report_prompt(text)
+        self._session.report({"type": "prompt", "content": text})
 
     def usage(self, input_tokens: int, output_tokens: int = 0) -> None:
         """Report one model call. `input_tokens` is its whole prompt, cached tokens included."""
-        self._session.report({"type": "usage", "input_tokens": input_tokens, "output_tokens": output_tokens})
+        self._session.report_usage({"type": "usage", "input_tokens": input_tokens, "output_tokens": output_tokens})
 
     def compacted(self) -> None:
         """Report that the history has been cut, which re-arms the signals."""
-        self._session.report_compaction()
+        self._session.report({"type": "compacted"})
 
     def signals(self) -> list[Signal]:
         """The signals that this client's reports have caused since the last look, oldest first. It never waits."""
@@ -135,9 +138,7 @@ class Client:
 
     def brief(self) -> str:
         """Markdown from which a fresh context can carry on. Raises CtxdError with no daemon or no reports."""
-        brief = self._session.request("ctxd.handoff", "brief")
-        self._session.note_own_words(brief)
-        return brief
+        return self._session.request("ctxd.handoff", "brief")
 
 
 def _given(**fields: object) -> dict[str, object]:

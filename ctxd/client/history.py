@@ -1,66 +1,90 @@
-"""A chat history as the providers take it: finding the user's requests, and starting afresh from a brief. No I/O."""
+"""A caller's list of messages as a request for the daemon, and the daemon's answer as such a list again. No I/O."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+import base64
+import json
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from typing import Any
 
 from ctxd.client.replies import plain
+from ctxd.client.wire import Frame
+from ctxd.errors import CtxdError
 
-Message = dict[str, Any]
-
-
-def requests(messages: Iterable[object], own_words: Sequence[str]) -> Iterator[Message]:
-    """The messages that the user wrote, without any brief or warning of ctxd's that was put in front."""
-    for message in map(plain, messages):
-        if isinstance(message, dict) and message.get("role") == "user":
-            content = _without(message.get(_body_key(message)), own_words)
-            request = message | {_body_key(message): content}
-            if text_of(request).strip() and not (isinstance(content, list) and any(map(_is_tool_result, content))):
-                yield request
+_ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
+_RESPONSES_BLOCKS = ("input_text", "input_image", "input_file", "output_text")
 
 
-def text_of(message: Message) -> str:
-    content = message.get(_body_key(message))
-    return "\n".join(filter(None, map(_block_text, content if isinstance(content, list) else [content])))
+class UnknownMessage(CtxdError, TypeError):
+    """A message is not in the form of any model API."""
 
 
-def afresh(messages: Sequence[object], brief: str, request: Message) -> list[object]:
-    """The system prompt, then the brief and the request as one message, since some models refuse two in a row."""
-    system = list(takewhile(_is_system, messages))
-    content = request[_body_key(request)]
-    if isinstance(content, str):
-        content = f"{brief}\n\n{content}" if content else brief
-    else:
-        like = next(filter(_block_text, content))
-        kind = {"type": like["type"]} if isinstance(like, dict) and "type" in like else {}
-        content = [kind | {"text": brief}, *content]
-    return [*system, request | {_body_key(request): content}]
+class Outgoing:
+    """Raises UnknownMessage."""
+
+    def __init__(self, messages: Sequence[object]) -> None:
+        self._binary: dict[str, bytes] = {}
+        self._given: defaultdict[str, deque[object]] = defaultdict(deque)
+        self.messages: list[Frame] = []
+        for index, message in enumerate(messages):
+            text = self._json(index, message)
+            self._given[text].append(message)
+            self.messages.append(json.loads(text))
+        self.key = _key(self.messages)
+
+    def restored(self, fitted: list[Frame]) -> list[Any]:
+        """Each message that is unchanged is the caller's own object. One that has changed is a dict."""
+        messages = []
+        for message in fitted:
+            same = self._given.get(json.dumps(message))
+            messages.append(same.popleft() if same else self._with_bytes(message))
+        return messages
+
+    def _json(self, index: int, message: object) -> str:
+        fields, problem = plain(message), "has no role that a model API knows"
+        try:
+            if isinstance(fields, dict) and _is_known(fields):
+                return json.dumps(fields, default=self._encoded)
+        except (TypeError, ValueError, RecursionError) as error:
+            problem = f"cannot be written as JSON ({error})"
+        raise UnknownMessage(
+            f"messages[{index}], a {type(message).__name__}, {problem}, so ctxd leaves the history alone; pass the "
+            "dicts or SDK objects that the model's API takes, or use the adapter for your framework in ctxd.adapters"
+        )
+
+    def _encoded(self, value: object) -> object:
+        """The SDKs of Bedrock and Gemini take images and signatures as bytes."""
+        if isinstance(value, bytes):
+            text = base64.b64encode(value).decode()
+            self._binary[text] = value
+            return text
+        if not isinstance(fields := plain(value), dict):
+            raise TypeError(f"it holds a {type(value).__name__}")
+        return fields
+
+    def _with_bytes(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._with_bytes(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._with_bytes(item) for item in value]
+        return self._binary.get(value, value) if isinstance(value, str) and value else value
 
 
-def _is_system(message: object) -> bool:
-    fields = plain(message)
-    return isinstance(fields, dict) and fields.get("role") in ("system", "developer")
+def _is_known(message: Frame) -> bool:
+    if "role" in message and "parts" not in message:
+        return message["role"] in _ROLES
+    is_item = isinstance(message.get("type"), str) and ("content" not in message or message["type"] == "reasoning")
+    return is_item or "parts" in message
 
 
-def _body_key(message: Message) -> str:
-    return "parts" if "parts" in message else "content"
+def _key(messages: list[Frame]) -> str:
+    """The field in which these messages' API takes them."""
+    if any("parts" in message for message in messages):
+        return "contents"
+    return "input" if any(map(_is_responses_item, messages)) else "messages"
 
 
-def _block_text(block: object) -> str:
-    text = block.get("text") if isinstance(block, dict) else block
-    return text if isinstance(text, str) else ""
-
-
-def _is_tool_result(block: object) -> bool:
-    """Anthropic and Gemini send results in the user's name."""
-    return isinstance(block, dict) and (
-        block.get("type") == "tool_result" or "functionResponse" in block or "function_response" in block
-    )
-
-
-def _without(content: object, own_words: Sequence[str]) -> object:
-    if isinstance(content, list | tuple):
-        return [block for block in map(plain, content) if _block_text(block) not in own_words]
-    if isinstance(content, str) and (own := [words for words in own_words if content.startswith(words)]):
-        return content.removeprefix(max(own, key=len)).removeprefix("\n\n")
-    return content
+def _is_responses_item(message: Frame) -> bool:
+    content = message.get("content")
+    blocks = content if isinstance(content, list) else []
+    kinds = (block.get("type") for block in blocks if isinstance(block, dict))
+    return "role" not in message or "tools" in message or any(kind in _RESPONSES_BLOCKS for kind in kinds)

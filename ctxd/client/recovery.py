@@ -1,66 +1,116 @@
-"""The steps of a model call that survives one overflow. Both clients drive them; only the `report_` steps block."""
+"""A model call that is fitted to the window, and fitted again after an overflow."""
 
-from typing import Any, Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, TypeVar
 
-from ctxd.client import history, replies
-from ctxd.client.session import Session, overflows
-from ctxd.client.signals import ContextOverflow, Signal
+from ctxd.client import replies
+from ctxd.client.afresh import afresh
+from ctxd.client.history import UnknownMessage
+from ctxd.client.session import Heard, Session, hearing
+from ctxd.client.signals import ContextOverflow
+from ctxd.client.wire import Frame
+
+T = TypeVar("T")
 
 
 class ModelCall:
-    def __init__(self, session: Session, messages: list[Any]) -> None:
+    """One call's steps. `request` holds the request's other fields, and `frames_of` reads an answer.
+
+    `may_start_afresh` is for a caller whose own history is `messages`. A framework would forget a fresh start at once.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        messages: list[Any],
+        request: Frame | None = None,
+        frames_of: Callable[[Any], list[Frame]] = replies.response_frames,
+        *,
+        may_start_afresh: bool = False,
+    ) -> None:
         if not isinstance(messages, list):
-            raise TypeError(f"messages must be a list, which a handoff changes in place, not {type(messages).__name__}")
+            raise TypeError(f"messages must be a list, which a cut changes in place, not {type(messages).__name__}")
+        self.messages = messages
+        self._given = messages[:]
         self._session = session
-        self._messages = messages
-        self._overflows: list[Signal] = []
-        self._before_handoff: list[Any] | None = None
-        self._request = next(history.requests(reversed(messages), tuple(session.own_words)), None)
+        self._request = request or {}
+        self._frames_of = frames_of
+        self._may_start_afresh = may_start_afresh
+        self._heard = Heard()
+        self._unknown: UnknownMessage | None = None
+        self.retried = False
 
-    def __enter__(self) -> Self:
-        self._token = overflows.set(self._overflows)
-        return self
+    def run(self, ask: Callable[[list[Any]], T]) -> T:
+        while True:
+            self.fit()
+            try:
+                with hearing(self._heard):
+                    answer = ask(self.messages)
+            except Exception as error:
+                if not self.failed(error):
+                    raise
+            else:
+                if not self.answered(answer):
+                    return answer
 
-    def __exit__(self, *_: object) -> None:
-        overflows.reset(self._token)
+    async def run_async(self, ask: Callable[[list[Any]], Awaitable[T]]) -> T:
+        from ctxd.client.threads import in_thread
 
-    def report_request(self) -> None:
-        session = self._session
-        if not self._request:
+        while True:
+            await in_thread(self.fit)
+            try:
+                with hearing(self._heard):
+                    answer = await ask(self.messages)
+            except Exception as error:
+                if not await in_thread(self.failed, error):
+                    raise
+            else:
+                if not await in_thread(self.answered, answer):
+                    return answer
+
+    def fit(self) -> None:
+        overflow, self._heard = self._heard.overflow, Heard()
+        try:
+            with hearing(self._heard):
+                fitted = self._session.fit(self._given, self._request)
+        except UnknownMessage as error:
+            self._unknown = error
+            self._session.warn_once("messages", str(error))
             return
-        if session.prompt is None:  # a history that began before this client did
-            first = next(history.requests(self._messages, tuple(session.own_words)), self._request)
-            session.report_prompt(history.text_of(first))
-        if (latest := history.text_of(self._request)) != session.prompt:
-            session.report_prompt(latest)
+        # No cut and no reason why: they are turned off, or the daemon is from before them.
+        if self._may_start_afresh and overflow and self._heard.untroubled and fitted == self.messages:
+            fitted = afresh(fitted, overflow.brief or overflow.message)
+            self._session.report({"type": "compacted"})
+        self.messages[:] = fitted
+
+    def failed(self, error: Exception) -> bool:
+        """Reports the error, and says whether to ask again. Raises ContextOverflow."""
+        if not self._heard.overflow:  # else a stream that the call consumed has reported it
+            with hearing(self._heard):
+                self._session.report(replies.error_frame(error))
+        return self._must_retry(error)
+
+    def answered(self, answer: object) -> bool:
+        """The same for an answer, which may have run into the end of the window."""
+        if not self._heard.overflow:
+            self.report_answer(answer)
+        return self._must_retry(None)
 
     def report_answer(self, answer: object) -> None:
-        if isinstance(answer, str):
-            self._session.report({"type": "assistant_text", "content": answer})
-        else:
-            self._session.report(*replies.response_frames(answer))
-        if not self._overflows:
-            self._session.moved_on()
+        is_text = isinstance(answer, str)
+        frames = [{"type": "assistant_text", "content": answer}] if is_text else self._frames_of(answer)
+        told_otherwise = is_text or self._heard.usage or isinstance(answer, Iterator | AsyncIterator)
+        with hearing(self._heard):
+            self._session.report_answer(frames, None if told_otherwise else type(answer).__name__)
 
-    def report_error(self, error: Exception) -> None:
-        if not self._overflows:  # else a stream that the call consumed has reported it
-            self._session.report(replies.error_frame(error))
-
-    def hand_off(self, cause: Exception | None) -> bool:
-        """After an overflow, start the messages afresh and say True. Raises ContextOverflow when that cannot help."""
-        if not self._overflows:
+    def _must_retry(self, cause: Exception | None) -> bool:
+        signal = self._heard.overflow
+        if not signal:
             return False
-        signal = self._overflows[-1]
-        self._overflows.clear()
-        if self._before_handoff is None and signal.retry:
-            self._before_handoff = self._messages[:]
-            request = self._request or {"role": "user", "content": self._session.prompt or ""}
-            self._messages[:] = history.afresh(self._messages, signal.brief or signal.message, request)
+        if signal.retry and not self.retried and not self._unknown:
+            self.retried = True
             return True
-        if self._before_handoff is not None:
-            self._messages[:] = self._before_handoff
+        self.messages[:] = self._given
         window = f" of {signal.window:,} tokens" if signal.window else ""
-        raise ContextOverflow(
-            f"the request does not fit the model's window{window} and no handoff is left to try; "
-            "shorten it, or use a model with a larger window"
-        ) from cause
+        advice = self._unknown or "no cut is left to try; shorten it, or use a model with a larger window"
+        raise ContextOverflow(f"the request does not fit the model's window{window}: {advice}") from cause

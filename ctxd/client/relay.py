@@ -10,6 +10,7 @@ import select
 import socket
 from collections.abc import Callable
 
+from ctxd.client.wire import is_heartbeat
 from ctxd.errors import DaemonUnavailable
 
 SILENCE_S = 5.0
@@ -24,16 +25,23 @@ class Relay:
         self._unanswered = bytearray()
         self._input_ended = False
 
-    def through(self, conn: socket.socket) -> None:
-        """To the end of the input. After DaemonUnavailable, call this again or `unchanged`."""
+    def through(self, conn: socket.socket, leave: Callable[[], bool] = lambda: False) -> bool:
+        """True at the end of the input. False if it left off between two frames, because `leave` said so.
+
+        After that, or after DaemonUnavailable, call this again or `unchanged`.
+        """
         hello = self._hello | {"type": "ctxd.hello", "envelopes": True, "heartbeat": True}
         link = _Link(conn, json.dumps(hello).encode() + b"\n")
+        leaving = False
         with conn:
             while not link.closed:
                 unsent = link.unsent(self._unanswered)
-                if self._input_ended and not unsent:
+                ending = self._input_ended or leaving
+                if ending and not unsent:
                     link.finish()
-                if link.wait(None if unsent or self._input_ended else self._source, sending=bool(unsent)):
+                if link.wait(None if unsent or ending else self._source, sending=bool(unsent)):
+                    if leaving := not self._unanswered and leave():
+                        continue
                     chunk = os.read(self._source, _CHUNK_BYTES)
                     self._unanswered += chunk
                     self._input_ended = not chunk
@@ -43,8 +51,9 @@ class Relay:
                     answered, self._hello, data = envelope
                     del self._unanswered[:answered]
                     self._write(data)
-        if self._unanswered or not self._input_ended:
+        if self._unanswered or not (self._input_ended or leaving):
             raise DaemonUnavailable("the daemon closed the connection")
+        return self._input_ended
 
     def unchanged(self) -> None:
         self._write(bytes(self._unanswered))
@@ -108,7 +117,7 @@ class _Link:
         while start := self._replies.find(b"\n", 0, 2 * len(self._hello) + _CHUNK_BYTES) + 1:
             try:
                 header = json.loads(self._replies[:start])
-                if header.get("type") == "ctxd.busy":
+                if is_heartbeat(header):
                     del self._replies[:start]
                     continue
                 end, answered = start + header["size"], max(0, header["answered"] - len(self._hello))

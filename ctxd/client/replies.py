@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ctxd.client.exchange import Frame
+from ctxd.client.wire import Frame
 
 # Every API puts the model, the usage and any error in the first or the last frames of a stream.
 _FIRST_FRAMES = 4
@@ -56,6 +56,7 @@ class Stream:
     """Gathers a streamed reply: SDK objects, dicts, or SSE or JSONL as lines or as pieces cut anywhere."""
 
     def __init__(self) -> None:
+        self.ended = False  # neither failed nor left early
         self._first: list[Frame] = []
         self._last: deque[Frame] = deque(maxlen=_LAST_FRAMES)
         self._text = ""

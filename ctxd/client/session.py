@@ -5,68 +5,95 @@ import os
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import fields, replace
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any
 
 from ctxd import paths
-from ctxd.client.exchange import DaemonStalled, Frame, exchange
+from ctxd.client.history import Outgoing
+from ctxd.client.replies import Stream
 from ctxd.client.signals import Signal
+from ctxd.client.wire import DaemonStalled, Frame, exchange
 from ctxd.errors import CtxdError, DaemonUnavailable, MissingOriginal
 
 MAX_UNREAD_SIGNALS = 100
 REST_AFTER_STALL_S = 15.0
 
-# The overflows of the model call that this thread or task is making, however they were reported.
-overflows: ContextVar[list[Signal]] = ContextVar("ctxd_overflows")
-
 _log = logging.getLogger("ctxd")
+
+
+@dataclass
+class Heard:
+    """What was reported during one attempt at a model call, by whichever method."""
+
+    overflow: Signal | None = None
+    usage: bool = False
+    untroubled: bool = False  # the daemon answered the latest frames, with no error
+
+
+_heard: ContextVar[Heard] = ContextVar("ctxd_heard")
+
+
+@contextmanager
+def hearing(heard: Heard) -> Iterator[None]:
+    token = _heard.set(heard)
+    try:
+        yield
+    finally:
+        _heard.reset(token)
 
 
 class Session:
     def __init__(self, socket: str, hello: Frame, timeout_s: float) -> None:
         self.id: str = hello["session"]
-        self.prompt: str | None = None  # the latest that the daemon has taken
-        self.own_words: deque[str] = deque(maxlen=32)  # briefs and warnings, which may come back as user messages
         self._socket = socket
         self._hello = {"type": "ctxd.hello", "heartbeat": True, **hello}
         self._timeout_s = timeout_s
         self._unread: deque[Signal] = deque(maxlen=MAX_UNREAD_SIGNALS)
         self._lock = threading.Lock()
-        self._complained = False
+        self._warned: set[str] = set()
         self._rests_until = 0.0
-        self._handoff: Literal["never offered", "offered", "tried", "outlived"] = "never offered"  # for an overflow
+        self._tiers_itself = False
 
     def report(self, *frames: Frame) -> list[Frame]:
         """The frames as they come back, or none when the daemon fails."""
-        if not frames or os.environ.get(paths.IN_DELEGATE) or time.monotonic() < self._rests_until:
-            return []
-        try:
-            echoes, problem = self._sorted(exchange(self._socket, [self._hello, *frames], self._timeout_s))
-            if len(echoes) != len(frames):
-                raise DaemonUnavailable(f"the daemon at {self._socket} did not finish its answer")
-        except DaemonUnavailable as error:
-            if isinstance(error, DaemonStalled):  # or every call would wait for it in turn
-                self._rests_until = time.monotonic() + REST_AFTER_STALL_S
-            self._complain(f"{error}; outputs pass unchanged and no signals come until `ctxd serve` answers")
-            return []
-        self._complain(problem)
-        return echoes
+        return self._send(frames)[0]
 
-    def report_prompt(self, text: str) -> None:
-        if self.report({"type": "prompt", "content": text}):
-            self.prompt = text
-            self.moved_on()
+    def report_result(self, result: Frame) -> list[Frame]:
+        self._tiers_itself = True
+        return self.report(result)
 
-    def report_compaction(self) -> None:
-        if self._handoff == "offered":
-            self._handoff = "tried"
-        self.report({"type": "compacted"})
+    def report_usage(self, usage: Frame) -> None:
+        _heard.get(Heard()).usage = True
+        self.report(usage)
 
-    def moved_on(self) -> None:
-        """A call has succeeded, or a new request has come."""
-        if self._handoff != "never offered":
-            self._handoff = "outlived"
+    def report_answer(self, frames: list[Frame], kind: str | None) -> None:
+        """The end of a model call. `kind` names the answer in a warning if it has no usage; None expects none."""
+        echoes, has_no_usage = self._send(frames or [{}], answer=True)
+        if has_no_usage and kind:
+            advice = "report it with usage(input_tokens, output_tokens), or ctxd can only estimate"
+            self.warn_once("usage", f"found no token counts in the model's response, a {kind}; {advice}")
+        elif echoes and not has_no_usage:
+            _heard.get(Heard()).usage = True
+
+    def report_stream(self, stream: Stream) -> None:
+        if stream.ended:
+            self.report_answer(stream.frames(), "stream")
+        else:
+            self.report(*stream.frames())
+
+    def fit(self, messages: Sequence[object], request: Frame) -> list[Any]:
+        """`request` holds the request's other fields. Raises UnknownMessage."""
+        outgoing = Outgoing(messages)
+        frames = [{**request, outgoing.key: outgoing.messages}] if messages else []
+        # A program that calls `tier` has chosen which outputs to shorten, and has told more of them than a message can.
+        for echo in self._send(frames, history=True, results_seen=self._tiers_itself)[0]:
+            fitted = echo.get(outgoing.key)
+            if isinstance(fitted, list) and fitted and fitted != outgoing.messages:
+                return outgoing.restored(fitted)
+        return list(messages)
 
     def request(self, kind: str, answer: str, **arguments: str) -> str:
         """One field of the reply to a control line."""
@@ -78,55 +105,57 @@ class Session:
                 return text
         raise DaemonUnavailable(f"the daemon at {self._socket} did not finish its answer")
 
-    def note_own_words(self, text: str | None) -> None:
-        if text and not (self.prompt or "").startswith(text):  # the brief for a tiny window is the request itself
-            self.own_words.append(text)
-
     def take_signals(self) -> list[Signal]:
         with self._lock:
             return [self._unread.popleft() for _ in range(len(self._unread))]
 
-    def _sorted(self, replies: list[Frame]) -> tuple[list[Frame], str | None]:
-        echoes, problem = [], None
+    def warn_once(self, subject: str, problem: str) -> None:
+        with self._lock:
+            repeated = subject in self._warned
+            self._warned.add(subject)
+        if not repeated:
+            _log.warning("ctxd: %s", problem)
+
+    def _send(self, frames: Sequence[Frame], **asking: bool) -> tuple[list[Frame], bool]:
+        """The frames as they come back, and whether the daemon missed the usage in them."""
+        if not frames or os.environ.get(paths.IN_DELEGATE) or time.monotonic() < self._rests_until:
+            return [], False
+        try:
+            echoes, errors = self._echoes_and_errors(
+                exchange(self._socket, [self._hello | asking, *frames], self._timeout_s)
+            )
+            if len(echoes) != len(frames):
+                raise DaemonUnavailable(f"the daemon at {self._socket} did not finish its answer")
+        except DaemonUnavailable as error:
+            if isinstance(error, DaemonStalled):  # or every call would wait for it in turn
+                self._rests_until = time.monotonic() + REST_AFTER_STALL_S
+            self.warn_once("daemon", f"{error}; nothing is shortened or cut until `ctxd serve` answers")
+            return [], False
+        self._warned.discard("daemon")
+        _heard.get(Heard()).untroubled = not errors
+        has_no_usage = errors.pop("no_usage", None) is not None
+        for code, message in errors.items():
+            self.warn_once(code, message)
+        return echoes, has_no_usage
+
+    def _echoes_and_errors(self, replies: list[Frame]) -> tuple[list[Frame], dict[str, str]]:
+        """The errors' messages are by code. Signals are kept for `take_signals`."""
+        echoes, errors = [], {}
         for reply in replies:
             if reply.get("type") == "ctxd.signal":
                 self._receive(reply)
             elif reply.get("type") == "ctxd.error":
-                problem = str(reply.get("message"))
+                errors[str(reply.get("code"))] = str(reply.get("message"))
             else:
                 echoes.append(reply)
-        return echoes, problem
+        return echoes, errors
 
     def _receive(self, frame: Frame) -> None:
         try:
             signal = Signal(**{field.name: frame[field.name] for field in fields(Signal) if field.name in frame})
         except TypeError:
             raise DaemonUnavailable(f"what listens at {self._socket} did not answer as ctxd does") from None
-        in_call = overflows.get(None)
-        if signal.signal == "stop" and in_call is not None and self._handoff in ("offered", "outlived"):
-            signal = self._as_handoff(signal)
         with self._lock:
             self._unread.append(signal)
-        self.note_own_words(signal.message)
-        self.note_own_words(signal.brief)
-        if signal.reason == "overflow":
-            if in_call is not None:
-                in_call.append(signal)
-            if signal.retry:
-                self._handoff = "offered"
-
-    def _as_handoff(self, stop: Signal) -> Signal:
-        """The daemon presumes that its last handoff has just failed, unless it has seen usage since. We know better."""
-        try:
-            brief = self.request("ctxd.handoff", "brief")
-        except CtxdError:
-            return stop
-        message = "ctxd: the prompt does not fit the model's context window. Retry from the brief."
-        return replace(stop, signal="handoff", retry=True, brief=brief, message=message)
-
-    def _complain(self, problem: str | None) -> None:
-        """Once, until a report has gone well again."""
-        with self._lock:
-            repeated, self._complained = self._complained, problem is not None
-        if problem and not repeated:
-            _log.warning("ctxd: %s", problem)
+        if signal.reason == "overflow" and signal.signal != "cut":
+            _heard.get(Heard()).overflow = signal

@@ -8,10 +8,10 @@ from ctxd.errors import CtxdError
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """The window is filling (`warn`), a fresh context is due (`handoff`), or not even that helped (`stop`)."""
+    """The window is filling (`warn`), room is needed (`handoff`), was made (`cut`), or cannot be made (`stop`)."""
 
-    signal: Literal["warn", "handoff", "stop"]
-    reason: Literal["threshold", "overflow"]
+    signal: Literal["warn", "handoff", "stop", "cut"]
+    reason: Literal["threshold", "overflow", "request"]
     session: str
     message: str  # ready to show to the model
     model: str | None = None
@@ -22,7 +22,9 @@ class Signal:
     retry: bool | None = None
     brief: str | None = None  # Markdown from which a fresh context can carry on
     anchor: str | None = None  # the brief's ref in the store
+    before: int | None = None  # the request's tokens before a cut
+    after: int | None = None
 
 
 class ContextOverflow(CtxdError):
-    """A request does not fit the model's window, and a handoff did not help."""
+    """A request does not fit the model's window, and a cut did not help."""

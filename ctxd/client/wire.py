@@ -1,18 +1,34 @@
-"""Blocking requests to the daemon. Every hook call imports this, so it takes only what it must."""
+"""Blocking round trips to the daemon, each on a connection of its own.
+
+Nothing is shared between them, so threads, forks and cancelled tasks cannot cross their replies, a restarted daemon is
+simply found again, and no frame is ever sent twice. Every hook call imports this, so it takes only what it must.
+"""
 
 import json
 import os
 import select
 import socket
-import sys
 import time
 
 from ctxd.errors import CtxdError, DaemonUnavailable
+from ctxd.system import attach, peer_uid
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+Frame = dict[str, "Any"]
 
 SILENCE_S = 2.0  # a daemon at work on a slow request says `ctxd.busy` twice a second
 MAX_WAIT_S = 180.0
 MAX_REPLY_BYTES = 2**29
-_MAX_ADDRESS_BYTES = 107
+_CHUNK_BYTES = 2**18
+_NOT_CTXD = "what listens on the socket did not answer as ctxd does"
+
+
+class DaemonStalled(DaemonUnavailable):
+    """The daemon took the connection and then let the deadline pass."""
 
 
 def connect(path: str, timeout_s: float = SILENCE_S) -> socket.socket:
@@ -37,24 +53,6 @@ def connect(path: str, timeout_s: float = SILENCE_S) -> socket.socket:
     return conn
 
 
-def attach(conn: socket.socket, path: str, *, bind: bool = False) -> None:
-    """Connect or bind, also to a path longer than a socket address can hold."""
-    action = conn.bind if bind else conn.connect
-    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
-        action(path)
-        return
-    folder = os.open(os.path.dirname(path), os.O_PATH)
-    try:
-        action(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
-    finally:
-        os.close(folder)
-
-
-def peer_uid(conn: socket.socket) -> int:
-    pid_uid_gid = conn.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    return int.from_bytes(pid_uid_gid[4:8], sys.byteorder)
-
-
 def request(path: str, message: dict[str, object], timeout_s: float = SILENCE_S) -> dict[str, object]:
     """Send one control line and return its reply. Raises DaemonUnavailable, or CtxdError for a `ctxd.error`."""
     return ask(connect(path, timeout_s), message, timeout_s)
@@ -62,32 +60,76 @@ def request(path: str, message: dict[str, object], timeout_s: float = SILENCE_S)
 
 def ask(conn: socket.socket, message: dict[str, object], timeout_s: float = SILENCE_S) -> dict[str, object]:
     """`request` on a fresh connection, which it closes."""
-    deadline = time.monotonic() + MAX_WAIT_S
-    conn.settimeout(timeout_s)
-    with conn, conn.makefile("rb") as replies:
-        try:
-            _send(conn, b'{"type":"ctxd.hello","heartbeat":true}\n' + json.dumps(message).encode() + b"\n", timeout_s)
-            while (reply := json.loads(replies.readline(MAX_REPLY_BYTES)))["type"] == "ctxd.busy":
-                if time.monotonic() > deadline:
-                    raise TimeoutError("timed out")
-            if reply["type"] == "ctxd.error":
-                raise CtxdError(reply["message"])
-            if reply["type"] != f"{message['type']}.reply":
-                raise ValueError
-        except OSError as error:
-            raise DaemonUnavailable(f"the daemon did not answer ({error.strerror or error})") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise DaemonUnavailable("what listens on the socket did not answer as ctxd does") from None
-    return dict(reply)
+    data = _lines([{"type": "ctxd.hello", "heartbeat": True}, message])
+    with conn:
+        _, reply = next(_replies(conn, data, MAX_WAIT_S, timeout_s), (b"", {}))
+    if reply.get("type") == "ctxd.error":
+        raise CtxdError(reply.get("message"))
+    if reply.get("type") != f"{message['type']}.reply":
+        raise DaemonUnavailable(_NOT_CTXD)
+    return reply
 
 
-def _send(conn: socket.socket, data: bytes, timeout_s: float) -> None:
-    """Stops at an early reply. A line over the daemon's limit is streamed back, so sending on would block both."""
-    unsent, events = memoryview(data), select.poll()
+def exchange(path: str, frames: list[Frame], timeout_s: float) -> list[Frame]:
+    """Send the frames and return all that comes back but heartbeats. Raises DaemonUnavailable."""
+    data = _lines(frames)
+    with connect(path, min(timeout_s, SILENCE_S)) as conn:
+        return [frame for _, frame in round_trip(conn, data, timeout_s)]
+
+
+def round_trip(conn: socket.socket, data: bytes, timeout_s: float) -> list[tuple[bytes, Frame]]:
+    """Send JSONL to its end. Returns each line that comes back but heartbeats, with its frame."""
+    return list(_replies(conn, data, timeout_s, SILENCE_S))
+
+
+def is_heartbeat(frame: Frame) -> bool:
+    return frame.get("type") == "ctxd.busy"
+
+
+def _lines(frames: list[Frame]) -> bytes:
+    return "".join(json.dumps(frame, default=str, skipkeys=True) + "\n" for frame in frames).encode()
+
+
+def _replies(conn: socket.socket, data: bytes, timeout_s: float, silence_s: float) -> "Iterator[tuple[bytes, Frame]]":
+    try:
+        for line in _split(_converse(conn, data, time.monotonic() + timeout_s, silence_s)):
+            if not is_heartbeat(frame := json.loads(line)):
+                yield line, frame
+    except TimeoutError:
+        raise DaemonStalled("the daemon did not answer in time") from None
+    except OSError as error:
+        raise DaemonUnavailable(f"the daemon hung up ({error.strerror})") from None
+    except (ValueError, AttributeError, RecursionError):
+        raise DaemonUnavailable(_NOT_CTXD) from None
+
+
+def _split(chunks: "Iterator[bytes]") -> "Iterator[bytes]":
+    pieces: list[bytes] = []
+    for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield b"".join([*pieces, end, b"\n"])
+            pieces = []
+        pieces.append(rest)
+    if any(pieces):
+        yield b"".join(pieces)
+
+
+def _converse(conn: socket.socket, data: bytes, deadline: float, silence_s: float) -> "Iterator[bytes]":
+    """Reads while it writes, because the daemon answers the first frame before it has taken the last."""
+    unsent, received, events = memoryview(data), 0, select.poll()
+    conn.setblocking(False)
     events.register(conn, select.POLLIN | select.POLLOUT)
-    while unsent:
-        if not (ready := events.poll(1000 * timeout_s)):
-            raise TimeoutError("timed out")
-        if ready[0][1] & select.POLLIN:
-            return
-        unsent = unsent[conn.send(unsent) :]
+    while received <= MAX_REPLY_BYTES:
+        left_s = deadline - time.monotonic()
+        if left_s <= 0 or not (ready := events.poll(1000 * min(left_s, silence_s))):
+            raise TimeoutError
+        if ready[0][1] != select.POLLOUT:
+            if not (chunk := conn.recv(_CHUNK_BYTES)):
+                return
+            received += len(chunk)
+            yield chunk
+        elif not (unsent := unsent[conn.send(unsent[:_CHUNK_BYTES]) :]):
+            conn.shutdown(socket.SHUT_WR)
+            events.modify(conn, select.POLLIN)
+    raise ValueError("the reply has no end")

@@ -1,1 +1,1 @@
-"""The pipeline and the server around it."""
+"""The Unix socket in front of the engine, and the life of the service."""

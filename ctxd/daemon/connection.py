@@ -11,13 +11,13 @@ from anyio.abc import SocketStream
 
 from ctxd.daemon import control
 from ctxd.daemon.hello import Hello
-from ctxd.daemon.logs import fault, log
 from ctxd.daemon.outbox import Outbox
-from ctxd.daemon.sessions import private_name
 from ctxd.daemon.stream import Stream
+from ctxd.daemon.submissions import SUBMIT, Submissions
 from ctxd.events import ModelSeen, Signal
 from ctxd.framing.grammars import JSONL, SSE
 from ctxd.framing.opening import Control, Opening, Padding, StreamStart
+from ctxd.logs import fault, log
 
 _CHUNK_BYTES = 240 * 2**10  # all that a socket holds
 MAX_QUEUED_SIGNALS = 1024
@@ -40,24 +40,24 @@ class Connection:
     def __init__(self, daemon: control.Daemon, buffers: Buffers, stream: SocketStream, raw: socket.socket) -> None:
         self.outbox = Outbox(stream, raw)
         self._daemon = daemon
-        self._pipeline = daemon.pipeline
+        self._engine = daemon.engine
         self._buffers = buffers
         self._stream = stream
         self._socket = raw
-        self._private_session = private_name()
+        self._private_session = ""
         self._held_bytes = self._received_bytes = 0
         self._stopping = False
+        self._submissions = Submissions()
 
     async def serve(self) -> None:
-        self._pipeline.sessions.begin_private(self._private_session)
         try:
-            if start := await self._open():
-                await self._relay(start)
+            with self._engine.private_session() as self._private_session:
+                if start := await self._open():
+                    await self._relay(start)
         except (anyio.BrokenResourceError, anyio.ClosedResourceError):
             pass  # the client has hung up
         finally:
             self._hold(0)
-            self._pipeline.sessions.end_private(self._private_session)
 
     def stop_reading(self) -> None:
         """What has arrived is still answered; then the input ends."""
@@ -100,8 +100,11 @@ class Connection:
             if message["type"] == "ctxd.hello":
                 await self._greet(message)
                 return
-            session = outbox.hello.session or self._private_session
-            reply = await control.answer(self._daemon, message, session)
+            if message["type"] == SUBMIT:
+                reply = await self._submissions.answer(message, self._engine)
+            else:
+                async with self._engine.answering(self._has_hung_up):
+                    reply = await control.answer(self._daemon, message, outbox.hello.session or self._private_session)
             outbox.add_own(reply["type"], reply)
         except control.Refusal as refusal:
             outbox.add_error(refusal.code, str(refusal))
@@ -116,12 +119,12 @@ class Connection:
         given = {name: value for name, value in message.items() if value is not None}
         hello = self.outbox.hello = control.parse(msgspec.structs.asdict(self.outbox.hello) | given, Hello)
         if hello.session and (hello.model or hello.window):
-            await self._pipeline.submit(ModelSeen(model=hello.model, window=hello.window), hello.session)
+            await self._engine.submit(ModelSeen(model=hello.model, window=hello.window), hello.session)
 
     async def _relay(self, start: StreamStart) -> None:
         outbox, began = self.outbox, time.perf_counter()
         outbox.grammar, outbox.hello.framing = start.grammar, start.grammar.name
-        stream = Stream(self._pipeline, outbox, self._private_session)
+        stream = Stream(self._engine, outbox, self._private_session)
         log.debug("connection_opened", session=stream.session, framing=start.grammar.name)
         self._hold(len(start.rest))
         try:
@@ -155,8 +158,7 @@ class Connection:
         def tell(signal: Signal) -> None:
             try:
                 queue.send_nowait(signal)
-            except anyio.WouldBlock:
-                self._pipeline.budgeting.watchers.discard(tell)
+            except (anyio.WouldBlock, anyio.ClosedResourceError):
                 queue.close()
 
         async def forward() -> None:
@@ -170,17 +172,13 @@ class Connection:
                 await self.outbox.flush()
             tasks.cancel_scope.cancel()
 
-        with queue, signals:
+        with queue, signals, self._engine.watch(tell):
             async with anyio.create_task_group() as tasks:
-                self._pipeline.budgeting.watchers.add(tell)
                 tasks.start_soon(forward)
-                try:
-                    with suppress(anyio.BrokenResourceError):
-                        while await self._receive():
-                            pass
-                finally:
-                    self._pipeline.budgeting.watchers.discard(tell)
-                    tasks.cancel_scope.cancel()
+                with suppress(anyio.BrokenResourceError):
+                    while await self._receive():
+                        pass
+                tasks.cancel_scope.cancel()
 
     async def _receive(self) -> bytes:
         try:
@@ -190,12 +188,20 @@ class Connection:
         self._received_bytes += len(chunk)
         return chunk
 
+    def _has_hung_up(self) -> bool:
+        """Reading cannot tell: a client that waits for its reply may have ended its input too."""
+        try:
+            self._socket.send(b"")
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return False
+
     def _resumes_elsewhere(self) -> bool:
         """Whether the input was cut short by a stop, and the client will send its unfinished frame again."""
         return self._stopping and self.outbox.hello.envelopes
 
     def _frame_limit(self) -> int:
-        return self._buffers.frame_limit(self._pipeline.config.daemon.max_frame_bytes)
+        return self._buffers.frame_limit(self._engine.config.daemon.max_frame_bytes)
 
     def _hold(self, size: int) -> None:
         self._buffers.held_bytes += size - self._held_bytes

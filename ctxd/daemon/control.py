@@ -9,21 +9,19 @@ from msgspec import Meta, Struct
 
 from ctxd import __version__
 from ctxd.config_sources import Sources
-from ctxd.daemon import status
-from ctxd.daemon.pipeline import Pipeline, key_of
-from ctxd.daemon.snapshot import Health
-from ctxd.daemon.workers import Lane
+from ctxd.engine.engine import Engine
+from ctxd.engine.snapshot import Health
 from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.events import ToolResult
-from ctxd.refs import to_text
+from ctxd.refs import REF_PATTERN, to_text, to_text_in_place
+from ctxd.session.ledger import Fetch, Route
 
 Reply = dict[str, Any]
 
 
 class Daemon(Protocol):
-    pipeline: Pipeline
+    engine: Engine
     sources: Sources
-    reads: Lane
 
     def health(self) -> Health | None: ...
 
@@ -43,18 +41,28 @@ class _Status(Struct):
 
 
 class _Handoff(Struct):
-    session: str
+    session: str | None = None
     agent: str | None = None
+    cwd: str | None = None  # with no session, this folder's latest is meant
 
 
 class _Get(Struct):
     ref: str
     session: str | None = None
+    count: bool = True  # `ctxd get` counts the part that it prints
+
+
+class _Fetched(Struct):
+    route: Route
+    size: Annotated[int, Meta(ge=0, le=2**40)]
+    ref: Annotated[str, Meta(pattern=f"^{REF_PATTERN}$")]
+    part: str | None = None
 
 
 class _Hook(Struct):
     agent: str
     payload: dict[str, Any]
+    disabled: bool = False  # CONTEXT_MODE_DISABLED is set where the hook runs
 
 
 class _Run(Struct):
@@ -62,39 +70,56 @@ class _Run(Struct):
     command: str
     exit_code: int
     session: str | None = None
+    cwd: str | None = None
 
 
 async def _ping(daemon: Daemon, _: _Ping, session: str) -> Reply:
-    settings = {"store": daemon.pipeline.config.store.dir, "config": daemon.sources.file}
+    settings = {"store": daemon.engine.config.store.dir, "config": daemon.sources.file}
     return {"version": __version__, "pid": os.getpid(), **settings, "variables": daemon.sources.variables}
 
 
 async def _status(daemon: Daemon, request: _Status, session: str) -> Reply:
-    return {"status": await status.gather(daemon.pipeline, daemon.health(), daemon.reads, request.limit)}
+    return {"status": await daemon.engine.status(daemon.health(), request.limit)}
 
 
 async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
-    if written := await daemon.pipeline.handoff(key_of(request.session, request.agent)):
-        return {"brief": written[0], "anchor": written[1]}
+    name = request.session
+    if name is None and request.cwd is None:
+        raise Refusal("bad_control", "ctxd.handoff: it needs a session or a cwd")
+    if name is None and not (name := await daemon.engine.latest_in(request.cwd or "")):
+        raise Refusal("unknown_session", "no session began in this folder; give a SESSION that `ctxd status` lists")
+    if brief := await daemon.engine.brief(name, request.agent):
+        return {"brief": brief.text, "anchor": brief.anchor}
     unknown = f"sub-agent {request.agent[:80]!r} in " if request.agent else ""
-    raise Refusal("unknown_session", f"no {unknown}session {request.session[:80]!r}; `ctxd status` lists them")
+    raise Refusal("unknown_session", f"no {unknown}session {name[:80]!r}; `ctxd status` lists them")
 
 
 async def _get(daemon: Daemon, request: _Get, session: str) -> Reply:
-    data = await daemon.reads.in_thread(daemon.pipeline.store.read, request.ref)
-    await daemon.pipeline.count_fetch(key_of(request.session or session, None), len(data))
-    return {"text": to_text(data)}
+    counted_in = (request.session or session) if request.count else None
+    return {"text": to_text(await daemon.engine.fetch(request.ref, counted_in))}
+
+
+async def _fetched(daemon: Daemon, request: _Fetched, session: str) -> Reply:
+    await daemon.engine.count_fetch(Fetch(route=request.route, size=request.size, ref=request.ref, part=request.part))
+    return {}
 
 
 async def _hook(daemon: Daemon, request: _Hook, session: str) -> Reply:
     from ctxd.agents import answer_hook
 
-    return {"reply": await answer_hook(request.agent, request.payload, daemon.pipeline)}
+    return {"reply": await answer_hook(request.agent, request.payload, daemon.engine, disabled=request.disabled)}
 
 
 async def _run(daemon: Daemon, request: _Run, session: str) -> Reply:
-    result = ToolResult(text=to_text(request.output), tool="bash", command=request.command, exit_code=request.exit_code)
-    outcome = await daemon.pipeline.submit(result, request.session or session, request.output)
+    result = ToolResult(
+        text=to_text_in_place(request.output),
+        tool="bash",
+        command=request.command,
+        exit_code=request.exit_code,
+        original=request.output,
+        cwd=request.cwd,
+    )
+    outcome = await daemon.engine.submit(result, request.session or session)
     return {"replacement": outcome.replacement, "message": outcome.signal.message if outcome.signal else None}
 
 
@@ -103,6 +128,7 @@ _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[
     "ctxd.status": (_Status, _status),
     "ctxd.handoff": (_Handoff, _handoff),
     "ctxd.get": (_Get, _get),
+    "ctxd.fetched": (_Fetched, _fetched),
     "ctxd.hook": (_Hook, _hook),
     "ctxd.run": (_Run, _run),
 }
@@ -122,7 +148,7 @@ async def answer(daemon: Daemon, message: dict[str, Any], session: str) -> Reply
         raise
     except CtxdError as error:
         raise Refusal("missing" if isinstance(error, MissingOriginal) else "failed", str(error)) from None
-    await daemon.pipeline.sessions.save()
+    await daemon.engine.flush()
     return {"type": f"{kind}.reply", **reply}
 
 

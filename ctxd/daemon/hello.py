@@ -1,6 +1,8 @@
 """What a client says of itself before its stream."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from ctxd.config import Tokens
 
@@ -11,6 +13,11 @@ class Hello(Struct, omit_defaults=True):
     window: Tokens | None = None
     signals: bool = True
     heartbeat: bool = False
+    history: bool = False  # a model API's request comes back fitted to the window
+    # For the Python client alone: see History.results_seen and Event.link_tool.
+    results_seen: bool = False
+    link_tool: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}$")] | None = None
+    answer: bool = False  # the frames are one model call's whole answer, so it has ended even if they do not say so
     # For `ctxd pipe` alone: replies come in envelopes, from which it can resume on another connection.
     envelopes: bool = False
     framing: str | None = None

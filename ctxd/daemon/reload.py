@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 from watchfiles import awatch
 
+from ctxd import logs
 from ctxd.config import Config
 from ctxd.config_sources import flatten
-from ctxd.daemon import logs
-from ctxd.daemon.logs import log
+from ctxd.daemon import last_good
 from ctxd.daemon.server import Server
 from ctxd.errors import ConfigError
-from ctxd.store import remote
+from ctxd.logs import log
 
 _POLL_MS = 250  # also finds the saves that no watch can see, such as a folder made anew
 _NEEDS_RESTART = ("daemon.socket", "store.dir")
@@ -23,13 +23,14 @@ _MAY_HOLD_SECRETS = ("delegate.url", "delegate.command")
 
 
 class Reloader:
-    def __init__(self, server: Server, content: bytes) -> None:
+    def __init__(self, server: Server, content: bytes, *, keep_copy: bool) -> None:
         self._server = server
+        self._keep_copy = keep_copy
         self._sources = server.sources
         self._seen: bytes | str = content  # the file as last read, or why it could not be
-        self._loaded = server.pipeline.config
+        self._loaded = server.engine.config
         self._stop = anyio.Event()
-        self._tell_hidden(content)
+        self._note_in_force(content)
 
     async def follow(self) -> None:
         while not self._stop.is_set():
@@ -63,33 +64,33 @@ class Reloader:
             if not content.strip(b"\xef\xbb\xbf \t\r\n"):  # many editors pass through this state as they save
                 log.info("config_kept", file=self._sources.file, because="the file is empty or missing")
                 return
-            config = self._sources.build(content)
-            remote.check_available(config.store)
+            config = last_good.usable(self._sources, content)
         except Exception as error:  # no file may stop the daemon
             problem = str(error) if isinstance(error, ConfigError) else f"{self._sources.file}: {type(error).__name__}"
             self._server.config_problem = problem
             log.error("config_refused", reason=problem, meanwhile="the last good settings stay")
             return
         self._apply(config)
-        self._tell_hidden(content)
+        self._note_in_force(content)
 
     def _apply(self, config: Config) -> None:
-        pipeline = self._server.pipeline
-        changes, self._loaded, running = _changes(self._loaded, config), config, pipeline.config
+        engine = self._server.engine
+        changes, self._loaded, running = _changes(self._loaded, config), config, engine.config
         waiting = [key for key in _changes(running, config) if key in _NEEDS_RESTART]
-        pipeline.config = replace(
-            config,
-            daemon=replace(config.daemon, socket=running.daemon.socket),
-            store=replace(config.store, dir=running.store.dir),
+        daemon, store = (
+            replace(config.daemon, socket=running.daemon.socket),
+            replace(config.store, dir=running.store.dir),
         )
-        pipeline.store.settings = pipeline.config.store
+        engine.reconfigure(replace(config, daemon=daemon, store=store))
         self._server.config_problem = None
         log.info("config_reloaded", file=self._sources.file, changed=changes)
         if waiting:
             log.warning("config_needs_restart", keys=waiting)
         logs.set_level(config.daemon.log_level)
 
-    def _tell_hidden(self, content: bytes) -> None:
+    def _note_in_force(self, content: bytes) -> None:
+        if self._keep_copy:
+            last_good.keep(self._sources, content)
         for key, source in self._sources.hidden(content).items():
             log.warning("config_key_hidden", key=key, by=source)
 

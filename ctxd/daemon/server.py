@@ -1,29 +1,23 @@
-"""Serves connections to one pipeline, and keeps the store in order meanwhile."""
+"""Serves connections to one engine."""
 
 import os
 import socket
 import time
-from collections.abc import Callable
 
 import anyio
 from anyio.abc import TaskGroup, UNIXSocketStream
 
 from ctxd import __version__
-from ctxd.client.wire import peer_uid
 from ctxd.config import Config
 from ctxd.config_sources import Sources
-from ctxd.daemon import logs
 from ctxd.daemon.connection import Buffers, Connection
-from ctxd.daemon.logs import fault, log
-from ctxd.daemon.pipeline import Pipeline
-from ctxd.daemon.snapshot import Health
-from ctxd.daemon.workers import Lane
-from ctxd.errors import CtxdError
-from ctxd.store import Store
+from ctxd.engine.engine import Engine
+from ctxd.engine.snapshot import Health
+from ctxd.logs import fault, log
+from ctxd.system import peer_uid
 
 MAX_CONNECTIONS = 4096
 _BEAT_S = 0.5
-_UPKEEP_S = 1.0
 _ACCEPT_RETRY_S = 0.1
 
 
@@ -32,8 +26,7 @@ class Server:
 
     def __init__(self, sources: Sources, config: Config, socket_path: str | None) -> None:
         self.sources = sources
-        self.pipeline = Pipeline(config, Store(config.store, logs.report))
-        self.reads = Lane("reading the store", 4, 60)
+        self.engine = Engine(config, daemon=socket_path is not None)
         self.config_problem: str | None = None
         self._socket_path = socket_path
         self._started_at = time.time()
@@ -57,10 +50,8 @@ class Server:
         )
 
     def start_chores(self, tasks: TaskGroup) -> None:
-        tasks.start_soon(self.pipeline.sessions.keep_saving)
+        tasks.start_soon(self.engine.run_chores)
         tasks.start_soon(self._beat)
-        tasks.start_soon(_repeat, self.pipeline.store.maintain)
-        tasks.start_soon(_repeat, self.pipeline.store.copy_to_remote)
 
     async def accept(self, listener: socket.socket, clients: TaskGroup) -> None:
         """Until cancelled. With no descriptor or no room to spare, clients wait in the backlog."""
@@ -103,14 +94,14 @@ class Server:
                 finally:
                     self._connections.remove(connection)
                 if not self._socket_path:  # the process may exit as soon as its stream ends
-                    await self.pipeline.sessions.save()
+                    await self.engine.flush()
         except Exception as error:
             client.close()
             log.error("connection_failed", **fault(error))
 
     def stop_reading(self) -> None:
         self._stopping = True
-        self.pipeline.tierer.hurry()
+        self.engine.hurry()
         for connection in self._connections:
             connection.stop_reading()
 
@@ -125,17 +116,3 @@ class Server:
             await anyio.sleep(_BEAT_S)
             for connection in self._connections:
                 connection.outbox.beat()
-
-
-async def _repeat(step: Callable[[], bool]) -> None:
-    """Runs a step of the store's background work now and then, and again at once while it has more to do."""
-    own_thread, more, last_problem = anyio.CapacityLimiter(1), False, None
-    while True:
-        await anyio.sleep(0 if more else _UPKEEP_S)
-        try:
-            more, last_problem = await anyio.to_thread.run_sync(step, abandon_on_cancel=True, limiter=own_thread), None
-        except Exception as error:
-            problem = {"reason": str(error)} if isinstance(error, CtxdError) else fault(error)
-            if problem != last_problem:
-                log.warning("upkeep_failed", step=step.__name__, **problem)
-            more, last_problem = False, problem

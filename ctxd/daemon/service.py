@@ -1,67 +1,67 @@
 """The life of `ctxd serve`: start, signals, stop."""
 
+import faulthandler
 import os
 import resource
 import signal
 import socket
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import closing, suppress
 
 import anyio
+from anyio.abc import TaskGroup
 
-from ctxd import __version__
+from ctxd import __version__, logs
 from ctxd.config import Config
 from ctxd.config_sources import Sources
-from ctxd.daemon import listener, logs, systemd
-from ctxd.daemon.logs import log
+from ctxd.daemon import last_good, systemd
+from ctxd.daemon.listener import Listener
 from ctxd.daemon.reload import Reloader
 from ctxd.daemon.server import MAX_CONNECTIONS, Server
-from ctxd.store import remote
+from ctxd.errors import CtxdError
+from ctxd.logs import log
 
 _FINISH_FRAMES_S = 0.6
+_CHECK_SOCKET_S = 1.0
 _SWITCH_INTERVAL_S = 0.0002  # how long a summariser's thread may keep the event loop waiting
 
 
 def serve(sources: Sources) -> None:
-    content = sources.read()
-    config = sources.build(content)
-    remote.check_available(config.store)
-    logs.choose_style()
-    logs.set_level(config.daemon.log_level)
     os.umask(0o077)
+    logs.choose_style()
+    faulthandler.enable(2)  # the watchdog's SIGABRT then logs where the daemon was stuck, with no values
+    manager = systemd.Manager()
+    inherited = manager.listener()
+    content = last_good.first_good(sources, inherited, manager) if inherited else sources.read()
+    config = last_good.usable(sources, content)
+    prepare_process(config)
+    with closing(Listener(config.daemon.socket, inherited)) as listener:
+        anyio.run(_run, sources, config, content, manager, listener)
+
+
+def prepare_process(config: Config) -> None:
+    """For any process that runs an engine beside many streams."""
+    logs.set_level(config.daemon.log_level)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     # Freeing one large block raises glibc's thresholds. Otherwise it gives pages back after every chunk, and
     # faulting them in again doubles the cost of passing a stream.
     bytes(2**20)
     _allow_many_descriptors()
-    manager = systemd.Manager()
-    inherited = manager.listener()
-    with nullcontext(inherited) if inherited else listener.bound(config.daemon.socket) as listening:
-        listening.setblocking(False)
-        anyio.run(_run, sources, config, content, manager, listening, inherited is not None)
 
 
-async def _run(
-    sources: Sources,
-    config: Config,
-    content: bytes,
-    manager: systemd.Manager,
-    listening: socket.socket,
-    inherited: bool,
-) -> None:
-    path = os.fsdecode(listening.getsockname()) if inherited else config.daemon.socket
-    server = Server(sources, config, path)
+async def _run(sources: Sources, config: Config, content: bytes, manager: systemd.Manager, listener: Listener) -> None:
+    server = Server(sources, config, listener.path)
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with anyio.create_task_group() as chores:
-            log.info("started", version=__version__, socket=path, store=config.store.dir, config=sources.file)
-            reloader = Reloader(server, content)
+            log.info("started", version=__version__, socket=listener.path, store=config.store.dir, config=sources.file)
+            reloader = Reloader(server, content, keep_copy=listener.inherited)
             server.start_chores(chores)
             chores.start_soon(reloader.follow)
             chores.start_soon(manager.feed_watchdog)
             manager.notify("READY=1")
             async with anyio.create_task_group() as clients:
                 async with anyio.create_task_group() as accepting:
-                    accepting.start_soon(server.accept, listening, clients)
+                    accepting.start_soon(_accept_until_replaced, server, listener, clients, accepting.cancel_scope)
                     while await anext(signals) == signal.SIGHUP:
                         manager.reloading()
                         reloader.reload(asked=True)
@@ -69,16 +69,35 @@ async def _run(
                     accepting.cancel_scope.cancel()
                 manager.notify("STOPPING=1")
                 reloader.stop()
-                if not inherited:  # systemd keeps its backlog for the next daemon
+                if not listener.inherited:  # systemd keeps its backlog for the next daemon
                     with suppress(OSError):
-                        listening.shutdown(socket.SHUT_RD)
-                        server.accept_waiting(listening, clients)
+                        listener.socket.shutdown(socket.SHUT_RD)
+                        server.accept_waiting(listener.socket, clients)
                 server.stop_reading()
                 clients.cancel_scope.deadline = anyio.current_time() + _FINISH_FRAMES_S
             with anyio.move_on_after(0.2):
-                await server.pipeline.sessions.try_saving()
+                await server.engine.flush(last=True)
             chores.cancel_scope.cancel()
     log.info("stopped")
+
+
+async def _accept_until_replaced(
+    server: Server, listener: Listener, clients: TaskGroup, life: anyio.CancelScope
+) -> None:
+    """A deleted socket is made again. A daemon that cannot be reached any more, as when systemd takes over, stops."""
+    while True:
+        async with anyio.create_task_group() as accepting:
+            accepting.start_soon(server.accept, listener.socket, clients)
+            while listener.in_place():
+                await anyio.sleep(_CHECK_SOCKET_S)
+            accepting.cancel_scope.cancel()
+        try:
+            listener.bind_again()
+        except CtxdError as error:
+            log.warning("socket_lost", reason=str(error), meanwhile="this daemon stops")
+            life.cancel()
+            return
+        log.warning("socket_restored", socket=listener.path, reason="its file was deleted")
 
 
 def _allow_many_descriptors() -> None:

@@ -2,6 +2,5 @@
 
 from ctxd.dialects.fields import WrongShape
 from ctxd.dialects.reader import Reader
-from ctxd.dialects.stream import Recent
 
-__all__ = ["Reader", "Recent", "WrongShape"]
+__all__ = ["Reader", "WrongShape"]

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterable
 from itertools import islice
 
-from ctxd.dialects.fields import mapping, name, string
-from ctxd.events import Event, ToolCall, ToolResult
+from ctxd.dialects.fields import Json, mapping, name, string
+from ctxd.events import Event, Keep, ToolCall, ToolResult
 
 MAX_ARGUMENT_CHARS = 64 * 1024
 MAX_CHANGED_FILES = 200
@@ -18,7 +18,7 @@ _SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh -l?c ")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", re.MULTILINE)
 
 
-def tool_call(id: object, tool: object, arguments: object) -> ToolCall:
+def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = None) -> ToolCall:
     """`arguments` is an object or its JSON text. A call with no id gets an empty one."""
     if isinstance(arguments, str):
         try:
@@ -26,13 +26,20 @@ def tool_call(id: object, tool: object, arguments: object) -> ToolCall:
         except (ValueError, RecursionError):
             arguments = None
     given = mapping(arguments)
-    command = next(filter(None, (command_line(given.get(key)) for key in _COMMAND_KEYS)), None)
-    path = next(filter(None, (string(given.get(key)) for key in _PATH_KEYS)), None)
-    return ToolCall(id=name(id) or "", tool=name(tool), command=command, path=path)
+    command = next(filter(None, map(command_line, map(given.get, _COMMAND_KEYS))), None)
+    path = next(filter(None, map(string, map(given.get, _PATH_KEYS))), None)
+    return ToolCall(id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, keep=keep)
+
+
+def keep_for(item: Json) -> Keep | None:
+    """In the Anthropic and Responses APIs, code that the model wrote may call a tool, and it gets the result."""
+    return None if mapping(item.get("caller")).get("type") in (None, "direct") else "bound for a program"
 
 
 def command_line(command: object) -> str | None:
     """A command as the model wrote it: a list of words joined, and without a `bash -lc` around it."""
+    if not command:
+        return None
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         command = shlex.join(command)
     line = string(command)
@@ -58,11 +65,14 @@ def patched_paths(patch: object) -> list[str]:
 class PartialCall:
     """A call whose arguments arrive in pieces. Past the limit it keeps only its name."""
 
-    def __init__(self, id: object, tool: object) -> None:
+    def __init__(self, id: object, tool: object, whole_arguments: object = None, keep: Keep | None = None) -> None:
         self._id, self._tool, self._arguments = name(id), name(tool), ""
+        self._whole_arguments, self._keep = whole_arguments, keep
 
     def add(self, piece: object) -> None:
         self._arguments += string(piece)[: MAX_ARGUMENT_CHARS - len(self._arguments)]
 
     def finish(self) -> list[Event]:
-        return [tool_call(self._id, self._tool, self._arguments)] if self._id else []
+        return (
+            [tool_call(self._id, self._tool, self._arguments or self._whole_arguments, self._keep)] if self._id else []
+        )

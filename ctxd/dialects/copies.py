@@ -5,15 +5,19 @@ A place counts as a copy only if the result holds everything that replacing it w
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ctxd.dialects.fields import string
+from ctxd.dialects import rows
+from ctxd.dialects.fields import Json, string
+from ctxd.dialects.schemas import accepts_any_text
 from ctxd.events import Copy, JsonPath, ToolResult
-from ctxd.refs import to_bytes
+from ctxd.framing import jsontext
+from ctxd.refs import to_bytes, to_text
 
 MIN_PART_CHARS = 1024  # a smaller piece of a result is no longer than the summary that would take its place
+MIN_ROWS_BYTES = 10240  # fewer rows are not worth taking from a program that reads them
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 MAX_PARTS = 16  # each costs a search of the whole result
@@ -21,6 +25,7 @@ MAX_PARTS = 16  # each costs a search of the whole result
 Place = tuple[JsonPath, str]
 
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,9}(?:\t|→|[:|] ?)", re.MULTILINE)
+_WORD = re.compile(rb"[A-Za-z0-9]+")
 _OPAQUE = re.compile(r"[\w+/=.:;,%&?#@~-]*+|(?>[A-Za-z0-9+/]{60,}+\r?\n)++[A-Za-z0-9+/=]*+\s*+", re.ASCII)
 _MEDIA_TYPES = ("image", "audio", "base64", "pdf")
 _MEDIA_KEYS = ("blob", "base64")
@@ -60,21 +65,38 @@ def with_structured(
     blank: ToolResult,
     structured: object,
     at: JsonPath,
-    replaceable: Callable[[JsonPath], bool] = lambda _: True,
+    schema: Json | None = None,
 ) -> list[ToolResult]:
-    """The results with MCP's structured content: its copies of them, and its own large texts as further results."""
+    """The results with MCP's structured content: its copies of them, and its own texts or rows as further results."""
     texts = {result.text for result in results}
-    places = [
-        (place, text)
-        for place, text in strings(structured, at)
-        if (text in texts or _is_large_text(text)) and replaceable(place[len(at) :])
-    ]
+    large = [(place, text) for place, text in strings(structured, at) if text in texts or _is_large_text(text)]
+    if results and isinstance(structured, dict):
+        encoded = jsontext.encode(structured)
+        if len(encoded) - sum(len(jsontext.encode(text)) for _, text in large) >= MIN_PART_CHARS + len(encoded) // 2:
+            return _with_rows(results, blank, encoded, rows.stand_in(structured, at, schema or {}))
+    places = [(place, text) for place, text in large if accepts_any_text(schema or {}, place[len(at) :])]
     if places:
         longest = max((text for _, text in places), key=len)
         results = [_unwrapped(result, longest) for result in results if result.text]
     # One field among many keeps its own meaning, so only most of a text counts as that text.
     results, unclaimed = _claim(results, places, None)
     return results + [replace(blank, text=text, copies=(Copy(place),)) for place, text in unclaimed if text]
+
+
+def _with_rows(results: list[ToolResult], blank: ToolResult, encoded: bytes, place: Copy | None) -> list[ToolResult]:
+    """A client may show the model either form, so a text that repeats the rows is shortened with them or not at all."""
+    place = place if len(encoded) >= MIN_ROWS_BYTES else None
+    longest = max(results, key=lambda result: len(result.text))
+    if not _repeats(longest.text, encoded):
+        return [*results, replace(blank, text=to_text(encoded), copies=(place,))] if place else results
+    both = replace(longest, copies=(*longest.copies, place)) if place else replace(longest, keep="not replaceable")
+    return [both if result is longest else result for result in results]
+
+
+def _repeats(text: str, encoded: bytes) -> bool:
+    """Whether the text has the rows' words, however it sets them out. A wrapper's key or two may be missing."""
+    own = set(_WORD.findall(encoded))
+    return len(own.difference(_WORD.findall(to_bytes(text)))) <= max(2, len(own) // 50)
 
 
 def _is_large_text(text: str) -> bool:

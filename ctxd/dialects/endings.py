@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ctxd.dialects.base import Dialect
 from ctxd.dialects.fields import Json, WrongShape, integer, mapping, name, positive, string
-from ctxd.dialects.stream import Dialect
 from ctxd.events import Event, Failure, Usage
 
 _MAX_NESTING = 4
@@ -35,8 +35,8 @@ def failure(body: Json) -> Failure:
     code = next((name(label) for label in labels if string(label) not in ("", "error")), None)
     numbers = [integer(layer.get(key)) for layer in layers for key in ("status", "status_code", "statusCode", "code")]
     status = next((number for number in numbers if number and 400 <= number < 600), None)
-    if not parts and not code:
-        raise WrongShape("an error has neither a message nor a code")
+    if not (parts or code or status):
+        raise WrongShape("an error has no message, code or status")
     return Failure(message="\n".join(dict.fromkeys(parts)), code=code, status=status)
 
 

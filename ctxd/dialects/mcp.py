@@ -1,15 +1,15 @@
 """The Model Context Protocol: JSON-RPC requests and responses, both directions on one connection."""
 
 from collections.abc import Sequence
-from functools import partial
 
+from ctxd.dialects.base import Dialect, LastFailure
 from ctxd.dialects.calls import tool_call
 from ctxd.dialects.content import results
 from ctxd.dialects.copies import with_structured
 from ctxd.dialects.fields import Json, mapping, name, objects
-from ctxd.dialects.schemas import accepts_any_text, worth_keeping
-from ctxd.dialects.stream import Dialect, LastFailure, Recent
+from ctxd.dialects.schemas import worth_keeping
 from ctxd.events import Event, ToolResult
+from ctxd.recent import Recent
 
 
 class Mcp(Dialect):
@@ -54,5 +54,5 @@ class Mcp(Dialect):
             ToolResult(text="", id=id, tool=tool, failed=failed),
             result.get("structuredContent"),
             ("result", "structuredContent"),
-            partial(accepts_any_text, self._schemas.get(called) or {}),
+            self._schemas.get(called),
         )

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
-from ctxd.dialects.calls import command_line
+from msgspec.structs import replace
+
+from ctxd.dialects.base import Dialect, attributed
+from ctxd.dialects.calls import command_line, tool_call
 from ctxd.dialects.content import results, spoken
 from ctxd.dialects.endings import failure
 from ctxd.dialects.fields import Json, WrongShape, integer, name, positive, string, tokens
-from ctxd.dialects.stream import Dialect, attributed
-from ctxd.events import Compacted, Event, ModelSeen, Usage
+from ctxd.events import Compacted, Event, ModelSeen, ToolCall, Usage
+
+_NO_CALL = ToolCall(id="")
 
 
 class Native(Dialect):
@@ -34,16 +38,19 @@ def _result(frame: Json) -> Sequence[Event]:
     if "content" not in frame:
         raise WrongShape("a tool result has no content")
     # With `tool_use_id` and `is_error` this also reads one block of an Anthropic message.
-    return results(
+    call = tool_call(None, None, frame["input"]) if "input" in frame else _NO_CALL
+    found = results(
         frame["content"],
         ("content",),
         id=name(frame.get("id")) or name(frame.get("tool_use_id")),
         tool=name(frame.get("tool")) or name(frame.get("name")),
-        command=command_line(frame.get("command")),
-        path=string(frame.get("path")) or None,
+        command=command_line(frame.get("command")) or call.command,
+        path=string(frame.get("path")) or call.path,
         exit_code=integer(frame.get("exit_code")),
         failed=frame.get("is_error") is True,
     )
+    cwd = string(frame.get("cwd")) or None
+    return [replace(result, input=call.input, cwd=cwd) for result in found] if call.input or cwd else found
 
 
 def _usage(frame: Json) -> Sequence[Event]:

@@ -1,28 +1,29 @@
 """Finds each frame's dialect by its shape."""
 
-from ctxd.dialects.anthropic import Anthropic
-from ctxd.dialects.bedrock import Bedrock
-from ctxd.dialects.chat import Chat
-from ctxd.dialects.claude_code import ClaudeCode
-from ctxd.dialects.codex import Codex
+from ctxd.dialects.agents.claude_code import ClaudeCode
+from ctxd.dialects.agents.codex import Codex
+from ctxd.dialects.agents.gemini_cli import GeminiCli
+from ctxd.dialects.agents.opencode import Opencode
+from ctxd.dialects.agents.pi import Pi
+from ctxd.dialects.apis.anthropic import Anthropic
+from ctxd.dialects.apis.bedrock import Bedrock
+from ctxd.dialects.apis.chat import Chat
+from ctxd.dialects.apis.gemini import Gemini
+from ctxd.dialects.apis.interactions import Interactions
+from ctxd.dialects.apis.ollama import Ollama
+from ctxd.dialects.apis.requests import Requests
+from ctxd.dialects.apis.responses import Responses
+from ctxd.dialects.base import Dialect, LastFailure
 from ctxd.dialects.endings import ErrorBody
 from ctxd.dialects.fields import Json, WrongShape, string
-from ctxd.dialects.gemini import Gemini
-from ctxd.dialects.gemini_cli import GeminiCli
 from ctxd.dialects.mcp import Mcp
 from ctxd.dialects.native import Native
-from ctxd.dialects.ollama import Ollama
-from ctxd.dialects.opencode import Opencode
-from ctxd.dialects.pi import Pi
-from ctxd.dialects.requests import Requests
-from ctxd.dialects.responses import Responses
-from ctxd.dialects.stream import Dialect, LastFailure
 from ctxd.events import Event, ToolCall, Usage
 
 # The first to know a frame has it. Agents come before the native events and APIs whose `type` they reuse.
 _DIALECTS: tuple[type[Dialect], ...] = (
     *(Mcp, ClaudeCode, Opencode, GeminiCli, Codex, Pi, Native),
-    *(Anthropic, Chat, Responses, Gemini, Ollama, Bedrock, Requests, ErrorBody),
+    *(Anthropic, Chat, Responses, Gemini, Interactions, Ollama, Bedrock, Requests, ErrorBody),
 )
 _BY_KIND = {kind: [d for d in _DIALECTS if kind in d.kinds] for dialect in _DIALECTS for kind in dialect.kinds}
 _BY_KEY = {key: dialect for dialect in _DIALECTS for key in dialect.keys}
@@ -35,7 +36,7 @@ def _candidates(frame: Json) -> tuple[str, list[type[Dialect]]]:
         kind = label
     if kind:
         return kind, _BY_KIND.get(kind, [])
-    return kind, list(dict.fromkeys(dialect for key, dialect in _BY_KEY.items() if key in frame))
+    return kind, list({dialect: None for key, dialect in _BY_KEY.items() if key in frame})
 
 
 def is_inert(frame: Json) -> bool:
@@ -67,9 +68,10 @@ class Reader:
             except RecursionError:
                 raise WrongShape("the frame is nested too deeply") from None
             if events is not None:
-                self.native = isinstance(dialect, Native)
-                if any(isinstance(event, Usage) and event.ending == "done" for event in events):
-                    self._last_failure.forget()
+                self.native = candidate is Native
+                for event in events:
+                    if isinstance(event, Usage) and event.ending == "done":
+                        self._last_failure.forget()
                 return [event for event in events if not _is_empty(event)]
         return []
 

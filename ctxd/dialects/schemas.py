@@ -1,9 +1,9 @@
-"""Whether an MCP tool's `outputSchema` would accept other text in place of a string."""
+"""Whether an MCP tool's `outputSchema` would accept other text in place of a string, fewer rows, or one more key."""
 
 import json
 import re
 
-from ctxd.dialects.fields import Json, mapping, string
+from ctxd.dialects.fields import Json, integer, mapping, string
 from ctxd.events import JsonPath
 
 MAX_SCHEMA_CHARS = 32 * 1024
@@ -13,28 +13,49 @@ MAX_SUBSCHEMAS = 256
 _ON_ANY_VALUE = ("enum", "const", "not", "if", "uniqueItems", "contains", "dependentSchemas", "dependencies")
 _UNFOLLOWED = ("$dynamicRef", "$recursiveRef")
 _ON_STRINGS = ("pattern", "format", "maxLength", "contentEncoding", "contentMediaType", "contentSchema")
-_ANY_RULE = re.compile("|".join(map(re.escape, (*_ON_ANY_VALUE, *_UNFOLLOWED, *_ON_STRINGS, "minLength", "$ref"))))
-_NOTHING_FREE: Json = {"const": None}
+_ON_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames", "maxProperties")
+_ON_SIZES = ("minLength", "minItems")
+_ANY_RULE = re.compile(
+    "|".join(map(re.escape, (*_ON_ANY_VALUE, *_UNFOLLOWED, *_ON_STRINGS, *_ON_KEYS, *_ON_SIZES, "$ref")))
+)
+NOTHING_FREE: Json = {"const": None}
 
 
 def worth_keeping(schema: object) -> Json | None:
-    """The schema if it may restrict a string. One too large to keep is taken to restrict them all."""
+    """The schema if it may restrict a change. One too large to keep is taken to forbid every change."""
     text = json.dumps(schema)
     if not _ANY_RULE.search(text):
         return None
-    return mapping(schema) if len(text) <= MAX_SCHEMA_CHARS else _NOTHING_FREE
+    return mapping(schema) if len(text) <= MAX_SCHEMA_CHARS else NOTHING_FREE
 
 
 def accepts_any_text(root: Json, path: JsonPath) -> bool:
     """True only if no branch of the schema that could reach this string restricts it."""
+    schemas = _reaching(root, path)
+    return schemas is not None and not any(
+        schema.get("minLength") not in (None, 0, 1) or any(rule in schema for rule in _ON_STRINGS) for schema in schemas
+    )
+
+
+def accepts_another_key(root: Json) -> bool:
+    schemas = _reaching(root, ())
+    return schemas is not None and all(schema.get(rule, True) in (True, {}) for schema in schemas for rule in _ON_KEYS)
+
+
+def least_items(root: Json, path: JsonPath) -> int | None:
+    """How short the list at this place may become; None if it must stay as it is."""
+    schemas = _reaching(root, path)
+    return None if schemas is None else max([0, *(integer(schema.get("minItems")) or 0 for schema in schemas)])
+
+
+def _reaching(root: Json, path: JsonPath) -> list[Json] | None:
+    """Every branch of the schema that could judge the value at this place."""
     schemas = _expanded(root, [root])
     for step in path:
         if schemas is None:
             break
         schemas = _expanded(root, [inner for schema in schemas for inner in _inside(schema, step)])
-    return schemas is not None and not any(
-        schema.get("minLength") not in (None, 0, 1) or any(rule in schema for rule in _ON_STRINGS) for schema in schemas
-    )
+    return schemas
 
 
 def _expanded(root: Json, pending: list[object]) -> list[Json] | None:
@@ -70,4 +91,4 @@ def _referred(root: Json, reference: str) -> object:
     target: object = root if base == "#" else None
     for step in steps:
         target = mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
-    return _NOTHING_FREE if target is None else target
+    return NOTHING_FREE if target is None else target

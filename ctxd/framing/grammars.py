@@ -25,7 +25,7 @@ class Grammar(Protocol):
     def payload(self, frame: bytes) -> bytes: ...
 
     def with_payload(self, frame: bytes, payload: bytes) -> bytes:
-        """The frame around a new payload that has as many lines as the old."""
+        """The frame around a new JSON payload."""
 
     def wrap(self, kind: str, payload: bytes) -> bytes:
         """A frame of ctxd's own."""
@@ -89,7 +89,10 @@ class _Sse:
     def with_payload(self, frame: bytes, payload: bytes) -> bytes:
         parts: list[bytes] = []
         done = 0
-        for (start, old), new in zip(_data_lines(frame), payload.split(b"\n"), strict=True):
+        lines = _data_lines(frame)
+        if payload.count(b"\n") != len(lines) - 1:  # in JSON a line's end is only a space
+            payload = payload.replace(b"\n", b" ") + b"\n" * (len(lines) - 1)
+        for (start, old), new in zip(lines, payload.split(b"\n"), strict=True):
             parts += frame[done:start], new
             done = start + len(old)
         return b"".join((*parts, frame[done:]))

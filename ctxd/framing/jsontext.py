@@ -9,12 +9,18 @@ import msgspec
 
 from ctxd.events import JsonPath
 
+MAX_VALUES = 500_000  # decoding holds up every thread, and a value of three bytes can take eighty in memory
+
+_NOT_MARKS = bytes(set(range(256)) - set(b'",[{'))
+_SLICE_BYTES = 2**16
 _fast_decode = msgspec.json.Decoder().decode
 _skip_value = json.JSONDecoder().raw_decode
 _UNPRINTABLE = re.compile(r"[\x80-\x9f\u2028-\u202e]")
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
 
-_Wanted = dict[str | int, "_Wanted | str"]
+Value = str | bytes  # a string, or any value as JSON
+_Wanted = dict[str | int, "_Wanted | Value"]
+_Span = tuple[int, int, Value]
 
 
 class Unreadable(Exception):
@@ -22,6 +28,8 @@ class Unreadable(Exception):
 
 
 def decode(payload: bytes) -> Any:
+    if len(payload) > MAX_VALUES and _has_too_many_values(payload):
+        raise Unreadable(f"more than {MAX_VALUES:,} JSON values")
     try:
         return _fast_decode(payload)
     except RecursionError:
@@ -34,6 +42,21 @@ def decode(payload: bytes) -> Any:
         raise Unreadable("not UTF-8") from None
     except (ValueError, RecursionError):
         raise Unreadable("not JSON") from None
+
+
+def _has_too_many_values(payload: bytes) -> bool:
+    """Counts the commas and opening brackets outside strings, a slice at a time so that other threads can run."""
+    if len(payload.translate(None, _NOT_MARKS)) <= MAX_VALUES:
+        return False
+    marks = payload.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS)
+    values = in_string = 0
+    for start in range(0, len(marks), _SLICE_BYTES):
+        parts = marks[start : start + _SLICE_BYTES].split(b'"')
+        values += sum(map(len, parts[in_string::2]))
+        if values > MAX_VALUES:
+            return True
+        in_string = (in_string + len(parts) - 1) % 2
+    return False
 
 
 def encode(value: object) -> bytes:
@@ -50,8 +73,8 @@ def printable(payload: bytes) -> bytes:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", payload.decode()).encode()
 
 
-def splice(payload: bytes, strings: Mapping[JsonPath, str]) -> bytes:
-    """`payload`, which must be valid JSON, with a new string at each path."""
+def splice(payload: bytes, strings: Mapping[JsonPath, Value]) -> bytes:
+    """`payload`, which must be valid JSON, with a new value at each path."""
     wanted: _Wanted = {}
     for path, string in strings.items():
         branch: Any = wanted
@@ -62,19 +85,20 @@ def splice(payload: bytes, strings: Mapping[JsonPath, str]) -> bytes:
     spans, _ = _locate(text, _next_token(text, 0), wanted)
     parts: list[bytes] = []
     done = 0
-    for start, end, string in sorted(spans):
-        # A writer that escapes all but ASCII may have a reader that needs it.
-        parts += payload[done:start], json.dumps(string).encode() if text.isascii() else encode(string)
+    for start, end, value in sorted(spans):
+        if isinstance(value, str):  # a writer that escapes all but ASCII may have a reader that needs it
+            value = json.dumps(value).encode() if text.isascii() else encode(value)
+        parts += payload[done:start], value
         done = end
     return b"".join((*parts, payload[done:]))
 
 
-def _locate(text: str, start: int, wanted: "_Wanted | str | None") -> tuple[list[tuple[int, int, str]], int]:
+def _locate(text: str, start: int, wanted: "_Wanted | Value | None") -> tuple[list[_Span], int]:
     """The spans to replace in the value at `start`, and that value's end."""
     if not isinstance(wanted, dict) or text[start] not in "{[":
         end = _skip_value(text, start)[1]
-        return [(start, end, wanted)] if isinstance(wanted, str) else [], end
-    found: dict[str | int, list[tuple[int, int, str]]] = {}  # by key, as the last of duplicate keys counts
+        return [(start, end, wanted)] if isinstance(wanted, Value) else [], end
+    found: dict[str | int, list[_Span]] = {}  # by key, as the last of duplicate keys counts
     at, index = _next_token(text, start + 1), 0
     while text[at] not in "}]":
         key: str | int = index

@@ -2,6 +2,6 @@
 
 from ctxd.store.records import Settled
 from ctxd.store.search import Hit
-from ctxd.store.store import Store, StoreStats, read_from_first
+from ctxd.store.store import Store, StoreStats, read_from_first, search_in_turn
 
-__all__ = ["Hit", "Settled", "Store", "StoreStats", "read_from_first"]
+__all__ = ["Hit", "Settled", "Store", "StoreStats", "read_from_first", "search_in_turn"]

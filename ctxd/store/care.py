@@ -9,8 +9,10 @@ from msgspec import Struct
 from ctxd.errors import StoreError
 from ctxd.refs import ref_of
 from ctxd.store import index, records, upkeep
-from ctxd.store.database import Damaged, NewerFormat, Sql, release_free_pages
-from ctxd.store.files import explained, read_file, remove, sync_folder
+from ctxd.store.database import Damaged, Sql, release_free_pages
+from ctxd.store.eviction import Evicted, expire_records
+from ctxd.store.files import explained, read_file, remove, write_whole
+from ctxd.store.migrations import NewerFormat
 from ctxd.store.store import Store
 
 Progress = Callable[[int, int], None]  # done, of how many
@@ -49,19 +51,19 @@ def verify(store: Store, progress: Progress) -> Findings:
     return findings
 
 
-def trim(store: Store, progress: Progress) -> upkeep.Evicted:
+def trim(store: Store, progress: Progress) -> Evicted:
     stored, count, freed = store.stats().originals, 0, 0
     for reconciled in (False, True):  # eviction comes first, because nothing else can be written on a full disk
         if reconciled:
             reconcile(store)
-        while (evicted := store.evict()).originals:
+        while (evicted := store.evict()).originals or evicted.more:
             count, freed = count + evicted.originals, freed + evicted.bytes
             progress(count, stored)
-    while upkeep.expire_records(store.index, store.settings) or store.index.write(release_free_pages):
+    while expire_records(store.index, store.limits()) or store.index.write(release_free_pages):
         pass
     while store.search_index.database.exists() and store.search_index.tidy(above=1):
         pass
-    return upkeep.Evicted(count, freed)
+    return Evicted(count, freed)
 
 
 def purge(store: Store, progress: Progress) -> int:
@@ -80,14 +82,12 @@ def purge(store: Store, progress: Progress) -> int:
             remove(path)
         store.search_index.database.delete()
         store.index.delete()
-        with files.staged(os.urandom(8).hex().encode()) as staged:
-            os.replace(staged, files.generation)
-        sync_folder(files.root)
+        write_whole(files.generation, os.urandom(8).hex().encode())
     return len(paths)
 
 
 def reconcile(store: Store) -> None:
-    for _ in upkeep.reconcile(store.index, store.files, store.settings):
+    for _ in store.reconcile():
         pass
 
 

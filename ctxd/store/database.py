@@ -5,25 +5,28 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from ctxd.errors import StoreError
-from ctxd.store import files
+from ctxd.store import files, migrations
+from ctxd.store.stalls import Disk
 
-FORMAT = 1
 WAIT_S = 1.5
 _SHORT_WAIT_S = 0.1  # once a wait has been in vain, so that a stuck lock does not cost every caller the full one
 _RETRY_S = 0.002
+_SPARE_PAGES = 64
 _PRAGMAS = (
     "journal_mode = WAL",
-    "synchronous = NORMAL",
     "cache_size = -1024",
-    "wal_autocheckpoint = 400",
-    "journal_size_limit = 2097152",
+    "wal_autocheckpoint = 200",
+    "journal_size_limit = 1048576",
     "temp_store = MEMORY",
 )
+_READ = ("BEGIN",)
+_WRITE = ("PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE")
+_WRITE_SYNCED = ("PRAGMA synchronous = FULL", "BEGIN IMMEDIATE")
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DAMAGED_SCHEMA = ("no such table", "no such column", "unsupported file format", "Could not decode", "vtable const")
@@ -33,20 +36,19 @@ Report = Callable[..., None]
 _T = TypeVar("_T")
 
 
-class NewerFormat(StoreError):
-    """A later ctxd wrote this store."""
-
-
 class Damaged(sqlite3.DatabaseError):
     """Raised inside a transaction to have the file made anew."""
 
 
 class Database:
-    def __init__(self, path: str, schema: str, on_created: Callable[[str | None], None]) -> None:
+    def __init__(
+        self, path: str, steps: Sequence[str], on_created: Callable[[str | None], None], disk: Disk | None = None
+    ) -> None:
         """`on_created` hears of each new file, with the damage that ended the one before. It must not use this one."""
         self.path = path
-        self._schema = schema
+        self._steps = steps
         self._on_created = on_created
+        self._disk = disk
         self._turn = threading.Lock()
         self._sql: Sql | None = None
         self._identity: tuple[int | None, ...] = ()
@@ -56,13 +58,20 @@ class Database:
         return os.path.exists(self.path)
 
     def read(self, work: Callable[[Sql], _T]) -> _T:
-        return self._run("BEGIN", work, WAIT_S)
+        return self._run(_READ, work, WAIT_S)
 
-    def write(self, work: Callable[[Sql], _T], wait_s: float = WAIT_S) -> _T:
-        """Runs `work` in a transaction that excludes every other writer. It may be run more than once."""
-        result = self._run("BEGIN IMMEDIATE", work, wait_s)
+    def write(self, work: Callable[[Sql], _T], wait_s: float = WAIT_S, *, synced: bool = False) -> _T:
+        """Runs `work` in a transaction that excludes every other writer. It may be run more than once.
+
+        Every write outlasts a killed process. A `synced` one outlasts a power cut too, as do all before it.
+        """
+        result = self._run(_WRITE_SYNCED if synced else _WRITE, work, wait_s)
         self._stuck = False
         return result
+
+    def shrink(self) -> bool:
+        """Gives some free pages back to the disk, if there are many; true if it can shrink more."""
+        return self.read(free_pages) > _SPARE_PAGES and self.write(release_free_pages)
 
     def close(self) -> None:
         if self._turn.acquire(timeout=_SHORT_WAIT_S):  # else the process's exit closes it, which is as safe
@@ -76,10 +85,14 @@ class Database:
             for suffix in ("", "-wal", "-shm", ".damaged"):
                 files.remove(self.path + suffix)
 
-    def _run(self, begin: str, work: Callable[[Sql], _T], wait_s: float) -> _T:
+    def _run(self, begin: Sequence[str], work: Callable[[Sql], _T], wait_s: float) -> _T:
+        with self._disk.waited_for(writing=begin != _READ) if self._disk else nullcontext():
+            return self._retry(begin, work, wait_s)
+
+    def _retry(self, begin: Sequence[str], work: Callable[[Sql], _T], wait_s: float) -> _T:
         deadline = time.monotonic() + (min(wait_s, _SHORT_WAIT_S) if self._stuck else wait_s)
         repairs = 2
-        while self._turn.acquire(timeout=WAIT_S):
+        while self._turn.acquire(timeout=_SHORT_WAIT_S if self._disk and self._disk.is_stalled else WAIT_S):
             try:
                 return self._transact(begin, work)
             except BlockingIOError:
@@ -102,14 +115,15 @@ class Database:
             time.sleep(_RETRY_S)  # not in SQLite's busy handler, which would keep this process's readers waiting
         raise StoreError(f"{self.path} is locked by another process or a stalled disk")
 
-    def _transact(self, begin: str, work: Callable[[Sql], _T]) -> _T:
+    def _transact(self, begin: Sequence[str], work: Callable[[Sql], _T]) -> _T:
         if self._sql is None or self._identity != self._identify():
             self._disconnect()
             self._sql = self._connect()
         sql = self._sql
-        sql.execute(begin)
+        for statement in begin:
+            sql.execute(statement)
         try:
-            if self._version(sql) != FORMAT:
+            if migrations.format_of(sql, self._steps, self.path) < 1:
                 raise Damaged("it has no format version")
             result = work(sql)
             sql.execute("COMMIT")
@@ -121,15 +135,6 @@ class Database:
 
     def _identify(self) -> tuple[int | None, ...]:
         return _inode(self.path), _inode(self.path + "-wal")
-
-    def _version(self, sql: Sql) -> int:
-        version: int = sql.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT:
-            raise NewerFormat(
-                f"{self.path} has a newer format ({version}) than this ctxd knows ({FORMAT}); "
-                "upgrade ctxd or choose another store.dir"
-            )
-        return version
 
     def _connect(self, damage: str | None = None) -> Sql:
         files.make_private_folder(os.path.dirname(self.path))
@@ -149,15 +154,17 @@ class Database:
         return sql
 
     def _prepare(self, sql: Sql, damage: str | None) -> None:
-        self._version(sql)
+        declared = migrations.format_of(sql, self._steps, self.path)
         fresh = not sql.execute("SELECT 1 FROM sqlite_master").fetchone()
         if fresh:
             sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
         for pragma in _PRAGMAS:
             sql.execute(f"PRAGMA {pragma}")
         if fresh:
-            sql.executescript(f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+            migrations.create(sql, self._steps)
             self._on_created(damage)
+        elif 0 < declared < len(self._steps):
+            migrations.migrate(sql, self._steps, declared)
 
     def _replace(self, damage: str) -> None:
         with files.explained(f"replace the damaged {self.path}"), suppress(BlockingIOError):
@@ -206,12 +213,21 @@ class Database:
         return str(error)
 
 
+def used_bytes(sql: Sql) -> int:
+    pages, size = (sql.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
+    return int((pages - free_pages(sql)) * size)
+
+
+def free_pages(sql: Sql) -> int:
+    return int(sql.execute("PRAGMA freelist_count").fetchone()[0])
+
+
 def release_free_pages(sql: Sql, most: int = 256) -> bool:
     """Shrinks the file a little; true if it can shrink more."""
-    free: int = sql.execute("PRAGMA freelist_count").fetchone()[0]
+    free = free_pages(sql)
     for _ in range(min(free, most)):
         sql.execute("PRAGMA incremental_vacuum(1)").fetchall()
-    return 0 < int(sql.execute("PRAGMA freelist_count").fetchone()[0]) < free
+    return 0 < free_pages(sql) < free
 
 
 def _inode(path: str) -> int | None:

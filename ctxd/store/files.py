@@ -5,11 +5,12 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from ctxd import system
 from ctxd.errors import StoreError
-from ctxd.paths import ORIGINALS
+from ctxd.paths import EDITS, ORIGINALS
 from ctxd.refs import REF_PATTERN
 
 MAX_ORIGINAL_BYTES = 2**30
@@ -72,12 +73,36 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def append(path: str, data: bytes, *, create: bool = False) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | (os.O_CREAT | os.O_EXCL if create else 0), 0o600)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """A private file that is on the disk when this returns, and is never seen half written."""
+    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
+    try:
+        append(temporary, data, create=True)
+        system.sync_files([temporary])
+        os.replace(temporary, path)
+    finally:
+        remove(temporary)
+    sync_folder(os.path.dirname(path))
+
+
 class Files:
     def __init__(self, root: str) -> None:
         self.root = root
         self.originals = os.path.join(root, ORIGINALS)
         self.incoming = os.path.join(root, "incoming")
         self.damaged = os.path.join(root, "damaged")
+        self.running = os.path.join(root, "running")
+        self.edits = os.path.join(root, EDITS)
         self.generation = os.path.join(root, "generation")
 
     def path(self, ref: str) -> str:
@@ -96,30 +121,38 @@ class Files:
         except OSError:
             return False
 
+    def overhead_bytes(self) -> int:
+        """What the store takes on the disk besides its originals."""
+        total = 0
+        for name in (ORIGINALS, "index.db", "index.db-wal", "search.db", "search.db-wal"):
+            with suppress(FileNotFoundError):
+                total += os.stat(os.path.join(self.root, name)).st_size
+        return total
+
     def refs(self) -> Iterator[str]:
         return (entry.name for entry in _ours(self.originals) if entry.is_file())
 
     @contextmanager
-    def staged(self, data: bytes) -> Iterator[str]:
-        """A synced temporary file, removed afterwards unless it has been moved."""
-        path = os.path.join(self.incoming, os.urandom(10).hex())
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    def staged(self, contents: Sequence[bytes]) -> Iterator[list[str]]:
+        """Synced temporary files, each removed afterwards unless it has been moved."""
+        batch = os.urandom(6).hex()
+        paths = [os.path.join(self.incoming, f"{batch}{number:08x}") for number in range(len(contents))]
         try:
-            descriptor = os.open(path, flags, 0o600)
-        except FileNotFoundError:
-            make_private_folder(self.incoming)
-            descriptor = os.open(path, flags, 0o600)
-        try:
-            try:
-                rest = memoryview(data)
-                while rest:
-                    rest = rest[os.write(descriptor, rest) :]
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-            yield path
+            if paths and not os.path.isdir(self.incoming):
+                make_private_folder(self.incoming)
+            for path, data in zip(paths, contents, strict=True):
+                append(path, data, create=True)
+            system.sync_files(paths)
+            yield paths
         finally:
-            remove(path)
+            for path in paths:
+                remove(path)
+
+    def probe(self) -> None:
+        """Waits for the disk as storing an original does, but brings back no store that was deleted."""
+        if os.path.isdir(self.incoming):
+            with self.staged([b"probe"]):
+                sync_folder(self.incoming)
 
     def place(self, staged: str, ref: str) -> None:
         _move(staged, self.originals, ref)
@@ -129,15 +162,24 @@ class Files:
         os.utime(_move(self.path(ref), self.damaged, ref))
 
     def clear_leftovers(self, max_age_s: float) -> None:
-        for folder, age_s in ((self.incoming, ABANDONED_AFTER_S), (self.damaged, max_age_s)):
+        for folder, age_s in ((self.incoming, ABANDONED_AFTER_S), (self.damaged, max_age_s), (self.running, max_age_s)):
             for entry in _ours(folder):
                 with suppress(FileNotFoundError):
                     if entry.stat().st_mtime < time.time() - age_s:
                         remove(entry.path)
 
+    def trim_running(self, most_bytes: int) -> None:
+        """Keeps those last written to."""
+        with suppress(FileNotFoundError):  # another process is at it
+            for entry in sorted(_ours(self.running), key=lambda entry: -entry.stat().st_mtime):
+                most_bytes -= entry.stat().st_size
+                if most_bytes < 0:
+                    remove(entry.path)
+
     def everything(self) -> list[str]:
         """The path of every file here that holds an output."""
-        return [entry.path for folder in (self.originals, self.incoming, self.damaged) for entry in _ours(folder)]
+        folders = (self.originals, self.incoming, self.damaged, self.running, self.edits)
+        return [entry.path for folder in folders for entry in _ours(folder)]
 
 
 def _ours(folder: str) -> Iterator[os.DirEntry[str]]:

@@ -18,13 +18,13 @@ MAX_LINE_BYTES = 1000  # of a longer line, only the surroundings of each match a
 _PAUSE_AFTER_S = 3  # a pattern that is merely slow gets a shorter page
 _AROUND_CHARS = 150
 
-ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\([0-9A-Z])")
-
 
 Row = tuple[int, bytes]  # the offset to resume from if it is not printed, and its text
 
 
-def _rows(text: bytes, pattern: re.Pattern[str], context: int, first_line: int, offset: int) -> Iterator[Row]:
+def _rows(
+    text: bytes, pattern: re.Pattern[str], escape: re.Pattern[str], context: int, first_line: int, offset: int
+) -> Iterator[Row]:
     """An empty row only reports progress."""
     before: deque[Row] = deque(maxlen=context)
     after = printed = 0
@@ -32,7 +32,7 @@ def _rows(text: bytes, pattern: re.Pattern[str], context: int, first_line: int, 
         bare = raw.removesuffix(b"\n").removesuffix(b"\r")
         line = bare.decode("utf-8", "surrogateescape")
         # The pattern may have been copied from a summary, which shows no colours.
-        if pattern.search(line) or ("\x1b" in line and pattern.search(ESCAPE.sub("", line))):
+        if pattern.search(line) or ("\x1b" in line and pattern.search(escape.sub("", line))):
             if context and printed and number - len(before) > printed + 1:
                 yield before[0][0] if before else offset, b"--\n"
             yield from before
@@ -87,7 +87,8 @@ def _main() -> None:
         print(json.dumps({"error": str(error)}))
         return
     body, resume = bytearray(), None
-    for offset, row in _rows(sys.stdin.buffer.read(), pattern, request["context"], request["line"], request["offset"]):
+    text, escape = sys.stdin.buffer.read(), re.compile(request["escape"])
+    for offset, row in _rows(text, pattern, escape, request["context"], request["line"], request["offset"]):
         full = body and len(body) + len(row) > request["max_bytes"]
         if offset > request["offset"] and (full or time.monotonic() > pause_at):
             resume = offset

@@ -6,38 +6,24 @@ can leave a file without a row or a row without a file. Both are harmless, and `
 
 import hashlib
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ctxd.refs import to_bytes, to_text
+from ctxd.store import clock
 from ctxd.store.database import Damaged, Sql
 
 SESSIONS_PER_ORIGINAL = 100
 RECOPY_AFTER_S = 86400  # an original in use is copied again, so that the bucket's lifecycle rule spares it
 _MAX_TOOL_CHARS = 100
 
-SCHEMA = """
-CREATE TABLE state(
-    birth TEXT NOT NULL, reconciled REAL NOT NULL DEFAULT 0, remote BLOB,
-    originals INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0, copied INTEGER NOT NULL DEFAULT 0);
-INSERT INTO state(birth) VALUES (hex(randomblob(8)));
 
-CREATE TABLE originals(
-    id INTEGER PRIMARY KEY AUTOINCREMENT, ref TEXT NOT NULL UNIQUE, size INTEGER NOT NULL, used REAL NOT NULL,
-    tool BLOB, copied INTEGER NOT NULL DEFAULT 0, copied_at REAL NOT NULL DEFAULT 0);
-CREATE INDEX originals_by_use ON originals(copied, used);
-CREATE TABLE sightings(
-    ref TEXT NOT NULL, session BLOB NOT NULL, seen REAL NOT NULL, PRIMARY KEY(ref, session)) WITHOUT ROWID;
-
-CREATE TRIGGER original_added AFTER INSERT ON originals BEGIN
-    UPDATE state SET originals = originals + 1, bytes = bytes + new.size, copied = copied + new.copied;
-END;
-CREATE TRIGGER original_changed AFTER UPDATE ON originals WHEN new.size != old.size OR new.copied != old.copied BEGIN
-    UPDATE state SET bytes = bytes + new.size - old.size, copied = copied + new.copied - old.copied;
-END;
-CREATE TRIGGER original_removed AFTER DELETE ON originals BEGIN
-    UPDATE state SET originals = originals - 1, bytes = bytes - old.size, copied = copied - old.copied;
-    DELETE FROM sightings WHERE ref = old.ref;
-END;
-"""
+class Original(NamedTuple):
+    used: float
+    ref: str
+    size: int
+    copied: bool
+    held: bool
 
 
 def digest(*parts: str) -> bytes:
@@ -48,11 +34,16 @@ def digest(*parts: str) -> bytes:
     return hashed.digest()
 
 
-def add(sql: Sql, ref: str, size: int, tool: str | None) -> None:
-    sql.execute(
+def add(sql: Sql, originals: Sequence[tuple[str, int, str | None]]) -> None:
+    """Each is a ref, a size and the tool that printed it."""
+    now = clock.stamp(sql)
+    sql.executemany(
         "INSERT INTO originals(ref, size, used, tool) VALUES (?1, ?2, ?3, ?4) ON CONFLICT(ref) DO UPDATE"
-        " SET size = ?2, used = ?3, tool = coalesce(tool, ?4), copied = copied AND copied_at > ?3 - ?5",
-        (ref, size, time.time(), to_bytes(tool[:_MAX_TOOL_CHARS]) if tool else None, RECOPY_AFTER_S),
+        " SET size = ?2, used = ?3, tool = coalesce(tool, ?4), copied = copied AND copied_at > ?5",
+        [
+            (ref, size, now, to_bytes(tool[:_MAX_TOOL_CHARS]) if tool else None, time.time() - RECOPY_AFTER_S)
+            for ref, size, tool in originals
+        ],
     )
 
 
@@ -60,9 +51,10 @@ def adopt(sql: Sql, ref: str, size: int, used: float) -> None:
     sql.execute("INSERT OR IGNORE INTO originals(ref, size, used) VALUES (?, ?, ?)", (ref, size, used))
 
 
-def renew(sql: Sql, ref: str) -> bool:
-    query = "UPDATE originals SET used = ?1, copied = copied AND copied_at > ?1 - ?2 WHERE ref = ?3"
-    return sql.execute(query, (time.time(), RECOPY_AFTER_S, ref)).rowcount > 0
+def renew(sql: Sql, refs: Sequence[str]) -> None:
+    now, stale = clock.stamp(sql), time.time() - RECOPY_AFTER_S
+    query = "UPDATE originals SET used = ?, copied = copied AND copied_at > ? WHERE ref = ?"
+    sql.executemany(query, [(now, stale, ref) for ref in refs])
 
 
 def size(sql: Sql, ref: str) -> int | None:
@@ -85,12 +77,15 @@ def after(sql: Sql, last_id: int, limit: int) -> list[tuple[int, str, int]]:
     return sql.execute(query, (last_id, limit)).fetchall()
 
 
-def sight(sql: Sql, ref: str, session: str) -> None:
-    sql.execute("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", (ref, digest(session), time.time()))
-    sql.execute(
-        "DELETE FROM sightings WHERE ref = ?1 AND session IN"
-        " (SELECT session FROM sightings WHERE ref = ?1 ORDER BY seen DESC LIMIT -1 OFFSET ?2)",
-        (ref, SESSIONS_PER_ORIGINAL),
+def sight(sql: Sql, refs: Sequence[str], session: bytes) -> None:
+    """Notes that a live session links to these."""
+    now = clock.stamp(sql)
+    sql.executemany("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", [(ref, session, now) for ref in refs])
+    sql.executemany("UPDATE originals SET held = 1 WHERE ref = ? AND NOT held", [(ref,) for ref in refs])
+    sql.executemany(
+        "DELETE FROM sightings WHERE ref = ?1 AND session IN (SELECT session FROM sightings"
+        " LEFT JOIN sessions ON key = session WHERE ref = ?1 ORDER BY live DESC, used DESC LIMIT -1 OFFSET ?2)",
+        [(ref, SESSIONS_PER_ORIGINAL) for ref in refs],
     )
 
 
@@ -99,8 +94,8 @@ def seen_in(sql: Sql, session: str) -> set[str]:
 
 
 def recount(sql: Sql) -> None:
-    sums = "SELECT count(*), coalesce(sum(size), 0), coalesce(sum(copied), 0) FROM originals"
-    sql.execute(f"UPDATE state SET (originals, bytes, copied) = ({sums})")
+    sums = "count(*), total(size), total(copied), total((size + 4095) / 4096)"
+    sql.execute(f"UPDATE state SET (originals, bytes, copied, blocks) = (SELECT {sums} FROM originals)")
 
 
 def birth(sql: Sql) -> str:
@@ -119,11 +114,23 @@ def totals(sql: Sql) -> tuple[int, int]:
     return row[0], row[1]
 
 
-def least_used(sql: Sql, copied: bool, but: str) -> tuple[float, str, int] | None:
-    """The last use, ref and size."""
-    query = "SELECT used, ref, size FROM originals WHERE copied = ? AND ref != ? ORDER BY used LIMIT 1"
-    row: tuple[float, str, int] | None = sql.execute(query, (copied, but)).fetchone()
-    return row
+def block_bytes(sql: Sql) -> int:
+    """What the originals take on a disk with blocks of 4 KiB."""
+    row = sql.execute("SELECT blocks FROM state").fetchone()
+    if row is None or not isinstance(row[0], int):
+        raise Damaged("its totals are missing")
+    return row[0] * 4096
+
+
+def oldest_use(sql: Sql) -> float:
+    return float(sql.execute("SELECT coalesce(min(used + 0), ?) FROM originals", (time.time(),)).fetchone()[0])
+
+
+def least_used(sql: Sql, copied: bool, before: float) -> Original | None:
+    """Among those that no live session links to."""
+    query = "SELECT used, ref, size FROM originals WHERE held = 0 AND copied = ? AND used < ? ORDER BY used LIMIT 1"
+    row = sql.execute(query, (copied, before)).fetchone()
+    return Original(row[0], row[1], row[2], copied, held=False) if row else None
 
 
 def copies_are_in(sql: Sql, remote: str) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from ctxd.errors import CtxdError
 from ctxd.store import grep as grep_program
 from ctxd.store.pointer import value_at
+from ctxd.text import ESCAPE
 
 PAGE_BYTES = 2**16
 NO_MATCH = "no line matches"
@@ -122,7 +123,7 @@ def _grep(data: bytes, start: int, end: int, pattern: str, context: int, max_byt
     if len(pattern) > MAX_PATTERN_CHARS:
         raise CtxdError(f"a pattern may have at most {MAX_PATTERN_CHARS:,} characters")
     request = {"pattern": pattern, "context": context, "max_bytes": max_bytes}
-    request |= {"line": _line_at(data, start), "offset": start}
+    request |= {"line": _line_at(data, start), "offset": start, "escape": ESCAPE.pattern}
     try:
         done = subprocess.run(
             [sys.executable, "-I", "-S", grep_program.__file__],

@@ -1,9 +1,10 @@
 """Cuts an original into the parts that search indexes and reads, and a part into its words."""
 
 import re
+import string
 import unicodedata
 
-from ctxd.store.grep import ESCAPE
+from ctxd.text import without_escapes
 
 PART_BYTES = 2**15
 _OVERLAP_BYTES = 256  # within one long line, so that no word is lost at the cut
@@ -12,6 +13,7 @@ _MAX_WORD_CHARS = 32
 _UNSPACED = "\u0e01-\u0e5b\u1100-\u11ff\u3041-\u30ff\u3131-\u318e\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f"
 _WORD = f"[^\\W_{_UNSPACED}]+"  # compiled on first use: classes this large would slow every command's start
 _UNSPACED_RUN = f"[{_UNSPACED}]+"
+_BREAKS = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _CAMEL_PIECE = re.compile("[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
 
 
@@ -25,10 +27,11 @@ def cut(block: bytes) -> tuple[bytes, int]:
 
 def readable(part: bytes) -> str:
     """The text as a summary shows it, with its newlines where they were."""
-    return unicodedata.normalize("NFC", ESCAPE.sub("", part.decode("utf-8", "replace")))
+    return unicodedata.normalize("NFC", without_escapes(part.decode("utf-8", "replace")))
 
 
 def indexed_words(text: str) -> str:
+    text = b" ".join(set(text.encode().translate(_BREAKS).split())).decode()  # the patterns then have far less to read
     words = set(re.findall(_WORD, text))
     words.update(_CAMEL_PIECE.findall(" ".join(word for word in words if not (word.islower() or word.isdigit()))))
     if not text.isascii():

@@ -4,18 +4,20 @@ import codecs
 import json
 import re
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import msgspec
 
 from ctxd.errors import CtxdError
+from ctxd.framing.documents import Document, candidates
 from ctxd.refs import to_bytes, to_text
-from ctxd.store.grep import ESCAPE
+from ctxd.text import ESCAPE_BYTES
 
 MAX_STEPS = 64
 _ONE_LEVEL = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
-_OPENING = re.compile(rb'^(?:\{|\[\s{0,99}[\[{"\d-])', re.MULTILINE)
+_OPENING = re.compile(rb'(?:^|(?<=: ))(?:\{|\[\s{0,99}[\[{"\d-])', re.MULTILINE)
+_BETWEEN_VALUES = re.compile(rb"(?<=[}\]])\s*\n(?=[{\[])")
 _MAX_PREAMBLE_BYTES = 2**14
 _SHOWN_KEYS = 20
 
@@ -29,9 +31,15 @@ def value_at(data: bytes, pointer: str) -> bytes:
         raise CtxdError(f"a JSON pointer may have at most {MAX_STEPS} steps")
     try:
         value = _document(data)
-        for depth, step in enumerate(steps):
-            key = step.replace("~1", "/").replace("~0", "~")
-            value = _child(_opened(value), key, "/".join(["", *steps[:depth]]) or "the top")
+        keys = [step.replace("~1", "/").replace("~0", "~") for step in steps]
+        depth = 0
+        while depth < len(keys):
+            parent = _opened(value)
+            # A key that is a path may be given as it is shown, without `~1` for its slashes.
+            joined = list(accumulate(keys[depth:], lambda start, key: f"{start}/{key}"))
+            taken = next((at for at, key in enumerate(joined) if isinstance(parent, dict) and key in parent), 0)
+            value = _child(parent, joined[taken], "/".join(["", *steps[:depth]]) or "the top")
+            depth += taken + 1
         text = json.loads(to_text(value)) if value.startswith(b'"') else ""
     except ValueError:
         raise CtxdError("this original is not JSON; read it by lines or with a pattern") from None
@@ -43,20 +51,27 @@ def value_at(data: bytes, pointer: str) -> bytes:
 def _document(data: bytes) -> bytes:
     """The JSON without its colours or a few lines around it, such as HTTP headers, just as a summary outlines it."""
     text = data.removeprefix(codecs.BOM_UTF8).strip()
-    if b"\x1b" in text:
-        text = to_bytes(ESCAPE.sub("", to_text(text)))
-    candidates = [(0, len(text))] + [
-        (opening.start(), text.rfind(b"}" if opening[0].startswith(b"{") else b"]") + 1)
+    text = ESCAPE_BYTES.sub(b"", text)
+    with suppress(ValueError):
+        _opened(text)
+        return text
+    spans = (
+        text[opening.start() : text.rfind(b"}" if opening[0].startswith(b"{") else b"]") + 1]
         for opening in islice(_OPENING.finditer(text, 0, _MAX_PREAMBLE_BYTES), 3)
-    ]
-    for start, end in dict.fromkeys(candidates):
+    )
+    for document in chain((found.json for found in candidates(text)), spans):
         with suppress(ValueError):
-            _opened(text[start:end])
-            return text[start:end]
+            _opened(document)
+            return document
     raise ValueError
 
 
 def _opened(value: bytes) -> Any:
+    if value.startswith(b'"'):  # it may hold JSON, which a summary shows opened
+        text = to_bytes(json.loads(to_text(value)))
+        for inner in chain([text] * text.startswith((b"{", b"[")), map(Document.as_one_value, candidates(text))):
+            with suppress(ValueError):
+                return _opened(inner)
     try:
         return _ONE_LEVEL.decode(value)
     except ValueError:
@@ -66,7 +81,7 @@ def _opened(value: bytes) -> Any:
     except ValueError:
         if not value.startswith((b"{", b"[")):
             raise
-        records = [line.strip() for line in value.split(b"\n") if line.strip()]
+        records = [record.strip() for record in _BETWEEN_VALUES.split(value)]
         if len(records) < 2 or not all(record.startswith((b"{", b"[")) for record in records):
             raise
         json.loads(to_text(records[0]))

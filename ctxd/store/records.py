@@ -1,7 +1,9 @@
 """Small values kept in the index: replacements, a delegate's notes, the daemon's records and its counters."""
 
+import json
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -9,26 +11,17 @@ from ctxd.refs import to_bytes, to_text
 from ctxd.store.database import Sql
 
 SETTLED = "ctxd.settled"
+SESSION = "session"  # its keys are JSON: [session, agent]
 NOTES = "ctxd.notes"
 MAX_ROWS = 10_000  # of one kind
 MAX_SETTLED_ROWS = 50_000
 RENEW_AFTER_S = 600
 _MAX_COUNT = 2**62
-
-SCHEMA = """
-CREATE TABLE records(
-    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, saved REAL NOT NULL, name BLOB NOT NULL, value BLOB,
-    UNIQUE(key, kind));
-CREATE INDEX records_by_kind ON records(kind);
-CREATE TABLE kinds(kind TEXT PRIMARY KEY, rows INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TRIGGER record_added AFTER INSERT ON records BEGIN
-    INSERT INTO kinds VALUES (new.kind, 1) ON CONFLICT(kind) DO UPDATE SET rows = rows + 1;
-END;
-CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN
-    UPDATE kinds SET rows = rows - 1 WHERE kind = old.kind;
-END;
-CREATE TABLE counters(name BLOB PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID
-"""
+# A session is saved again and again before its replies. In place, that writes one page and not one for each index.
+_REWRITE_NEWEST = (
+    "UPDATE records SET saved = ?3, name = ?4, value = ?5 WHERE key = ?2 AND kind = ?1 AND session IS ?6 AND held = ?7"
+    " AND id = (SELECT max(id) FROM records WHERE kind = ?1)"
+)
 
 
 class Settled(Struct, frozen=True):
@@ -40,31 +33,43 @@ class Settled(Struct, frozen=True):
 class Row(Struct, frozen=True):
     value: bytes | None
     saved: float
+    held: bool
 
     def text(self) -> str | None:
         return None if self.value is None else to_text(self.value)
 
 
+def owner(kind: str, name: str) -> str | None:
+    """The session that a record belongs to."""
+    with suppress(ValueError):
+        match json.loads(name) if kind == SESSION else None:
+            case [str(session), _]:
+                return session
+    return None
+
+
 def load(sql: Sql, kind: str, key: bytes) -> Row | None:
-    row = sql.execute("SELECT value, saved FROM records WHERE key = ? AND kind = ?", (key, kind)).fetchone()
+    row = sql.execute("SELECT value, saved, held FROM records WHERE key = ? AND kind = ?", (key, kind)).fetchone()
     return Row(*row) if row else None
 
 
-def save(sql: Sql, kind: str, key: bytes, value: bytes | None, name: str = "") -> None:
-    """Makes this the kind's newest record, and drops the oldest beyond its limit."""
+def save(sql: Sql, kind: str, key: bytes, value: bytes | None, name: str = "", session: bytes | None = None) -> None:
+    """Makes this the kind's newest record, and drops the oldest beyond its limit. `session` is a live one's key."""
+    row = (kind, key, time.time(), to_bytes(name), value, session, session is not None)
+    if sql.execute(_REWRITE_NEWEST, row).rowcount:
+        return
     sql.execute("DELETE FROM records WHERE key = ? AND kind = ?", (key, kind))
-    row = (kind, key, time.time(), to_bytes(name), value)
-    sql.execute("INSERT INTO records(kind, key, saved, name, value) VALUES (?, ?, ?, ?, ?)", row)
+    sql.execute("INSERT INTO records(kind, key, saved, name, value, session, held) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     sql.execute(
-        "DELETE FROM records WHERE id IN (SELECT id FROM records WHERE kind = ?1 ORDER BY id"
+        "DELETE FROM records WHERE id IN (SELECT id FROM records WHERE kind = ?1 ORDER BY held, id"
         " LIMIT max(0, coalesce((SELECT rows FROM kinds WHERE kind = ?1), 0) - ?2))",
         (kind, MAX_SETTLED_ROWS if kind == SETTLED else MAX_ROWS),
     )
 
 
-def keep_first(sql: Sql, kind: str, key: bytes, text: str | None) -> str | None:
-    first = load(sql, kind, key) or Row(None if text is None else to_bytes(text), 0)
-    save(sql, kind, key, first.value)
+def keep_first(sql: Sql, kind: str, key: bytes, text: str | None, session: bytes | None = None) -> str | None:
+    first = load(sql, kind, key) or Row(None if text is None else to_bytes(text), 0, False)
+    save(sql, kind, key, first.value, session=session)
     return first.text()
 
 
@@ -73,14 +78,19 @@ def recent(sql: Sql, kind: str, limit: int) -> dict[str, bytes]:
     return {to_text(name): value for name, value in sql.execute(query, (kind, max(0, min(limit, MAX_ROWS))))}
 
 
-def oldest(sql: Sql) -> float | None:
-    row = sql.execute("SELECT saved FROM records ORDER BY id LIMIT 1").fetchone()
-    return row[0] if row else None
+def expired(sql: Sql, before: float, limit: int, crowded: bool) -> list[int]:
+    """The ids of some records that no live session needs: old ones, and in a crowded index any answers and notes."""
+    query = "SELECT id, saved FROM records WHERE kind = ? AND held = 0 ORDER BY id LIMIT ?"
+    return [
+        number
+        for (kind,) in sql.execute("SELECT kind FROM kinds").fetchall()
+        for number, saved in sql.execute(query, (kind, limit))
+        if saved < before or (crowded and kind in (SETTLED, NOTES))
+    ]
 
 
-def expire(sql: Sql, before: float, limit: int) -> int:
-    query = "DELETE FROM records WHERE id IN (SELECT id FROM records ORDER BY id LIMIT ?) AND saved < ?"
-    return sql.execute(query, (limit, before)).rowcount
+def remove(sql: Sql, ids: list[int]) -> None:
+    sql.executemany("DELETE FROM records WHERE id = ?", [(number,) for number in ids])
 
 
 def recount(sql: Sql) -> None:

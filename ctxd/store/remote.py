@@ -5,16 +5,19 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 from urllib.parse import unquote
 
 from ctxd.config import StoreSettings
 from ctxd.errors import ConfigError, StoreError
 from ctxd.refs import ref_of
-from ctxd.store.files import MAX_ORIGINAL_BYTES
+from ctxd.store.files import MAX_ORIGINAL_BYTES, write_whole
 
 _UPLOAD = {"connect_timeout": "3s", "timeout": "60s"}
 _DOWNLOAD = _UPLOAD | {"read_timeout": "5s"}  # an agent is waiting
+_NO_RETRIES = {"max_retries": 0}
+_QUICK_RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=3)}
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT")
 _INSTALL = "store.remote needs obstore: reinstall ctxd with its `remote` extra, or `pip install obstore` beside it"
 # A provider's error text can quote keys, tokens and signed addresses, so only these parts of it are ever repeated.
@@ -31,7 +34,7 @@ def check_available(settings: StoreSettings) -> None:
 
 
 class Remote:
-    """Objects are named `<url>/<ref>`. Each call makes one attempt."""
+    """Objects are named `<url>/<ref>`. An upload makes one attempt, since the queue repeats it."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -39,14 +42,18 @@ class Remote:
 
     def upload(self, ref: str, data: bytes) -> None:
         with self._explained("copy to"):
-            self._uploader = self._uploader or self._open(_UPLOAD, create=True)
-            self._uploader.put(ref, data)
+            if folder := self._folder():  # obstore would give the file the umask's mode
+                os.makedirs(folder, 0o700, exist_ok=True)
+                write_whole(os.path.join(folder, ref), data)
+            else:
+                self._uploader = self._uploader or self._open(_UPLOAD, _NO_RETRIES)
+                self._uploader.put(ref, data)
 
     def download(self, ref: str) -> bytes | None:
         """The original, verified; None if the remote has none."""
         with self._explained("read from"):
             try:
-                found = self._open(_DOWNLOAD, create=False).get(ref)
+                found = self._open(_DOWNLOAD, _QUICK_RETRIES).get(ref)
             except FileNotFoundError:
                 return None
             data = bytes(found.bytes()) if found.meta["size"] <= MAX_ORIGINAL_BYTES else None
@@ -54,24 +61,26 @@ class Remote:
             raise StoreError(f"refused {ref} from {self.url}: it does not match its hash, so it is damaged or altered")
         return data
 
-    def _open(self, timeouts: dict[str, str], create: bool) -> Any:
+    def _folder(self) -> str | None:
+        scheme, _, place = self.url.partition("://")
+        if scheme.lower() != "file":
+            return None
+        folder = unquote(place).removeprefix("localhost")
+        if not os.path.isabs(folder):
+            raise StoreError(f"store.remote needs an absolute path, as in file:///mnt/ctxd, not {self.url}")
+        return folder
+
+    def _open(self, timeouts: dict[str, str], retries: Any) -> Any:
         from obstore.store import LocalStore, from_url
 
-        scheme, _, place = self.url.partition("://")
-        if scheme.lower() == "file":
-            folder = unquote(place).removeprefix("localhost")
-            if not os.path.isabs(folder):
-                raise StoreError(f"store.remote needs an absolute path, as in file:///mnt/ctxd, not {self.url}")
-            if create:
-                os.makedirs(folder, 0o700, exist_ok=True)
+        if folder := self._folder():
             os.stat(folder)
             return LocalStore(folder)
+        scheme, _, place = self.url.partition("://")
         options: Any = dict(timeouts)
         if any(os.environ.get(name, "").lower().startswith("http://") for name in _ENDPOINTS):
             options["allow_http"] = True
-        return from_url(
-            f"{scheme.lower()}://{place.rstrip('/')}", client_options=options, retry_config={"max_retries": 0}
-        )
+        return from_url(f"{scheme.lower()}://{place.rstrip('/')}", client_options=options, retry_config=retries)
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:

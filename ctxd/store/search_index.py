@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ctxd.store import index, parts
-from ctxd.store.database import Damaged, Database, Sql, release_free_pages
+from ctxd.store.database import Damaged, Database, Sql
 from ctxd.store.files import Files, is_ref, read_file
 
 SHARD_BYTES = 2**25
@@ -51,7 +51,7 @@ class _Part(NamedTuple):
 
 class SearchIndex:
     def __init__(self, originals: Database, files: Files) -> None:
-        self.database = Database(os.path.join(files.root, "search.db"), _SCHEMA, lambda damage: None)
+        self.database = Database(os.path.join(files.root, "search.db"), [_SCHEMA], lambda damage: None)
         self._originals = originals
         self._files = files
 
@@ -67,10 +67,8 @@ class SearchIndex:
             self.database.write(_drop_shard)
         elif self.database.read(lambda sql: _row(sql, query, stored * above))[0]:
             self.database.write(self._prune)
-        elif self.database.read(lambda sql: _row(sql, "PRAGMA freelist_count"))[0] > 64:
-            return self.database.write(release_free_pages)
         else:
-            return False
+            return self.database.shrink()
         return True
 
     def waiting_bytes(self) -> int:

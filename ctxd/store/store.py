@@ -4,27 +4,27 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from types import MappingProxyType
 
 from msgspec import Struct
 
 from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of
-from ctxd.store import index, names, records, upkeep
+from ctxd.store import clock, eviction, formats, index, names, sessions, upkeep
 from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
+from ctxd.store.eviction import Evicted
 from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, read_file, sync_folder
-from ctxd.store.records import Settled
+from ctxd.store.limits import Limits, Role
 from ctxd.store.remote import Remote
 from ctxd.store.search import Hit, Search
 from ctxd.store.search_index import SearchIndex
+from ctxd.store.stalls import Disk
+from ctxd.store.values import RENEW_WAIT_S, Values
 
 _CATCH_UP_S = 0.25  # what one `put` spends on a rebuild or a long eviction; `maintain` does the rest
-_RENEW_WAIT_S = 0.2
 _INDEXING_S = 2.0  # what one `search` spends on catching up, before it scans instead
 
 
@@ -38,13 +38,16 @@ def ignore(event: str, **fields: object) -> None:
     """The report of a store that nobody logs."""
 
 
-class Store:
+class Store(Values):
     """Blocking, and safe between threads and processes. Every failure is a StoreError."""
 
-    def __init__(self, settings: StoreSettings, report: Report = ignore) -> None:
+    def __init__(self, settings: StoreSettings, report: Report = ignore, role: Role = "command") -> None:
+        """The `role` is how much say these settings have in the store's limits."""
         self.settings = settings
+        self._limits = Limits(role, report)
         self.files = Files(settings.dir)
-        self.index = Database(os.path.join(settings.dir, "index.db"), index.SCHEMA + records.SCHEMA, self._index_made)
+        self._disk = Disk(self.files.probe, report)
+        super().__init__(Database(os.path.join(settings.dir, "index.db"), formats.STEPS, self._index_made, self._disk))
         self.search_index = SearchIndex(self.index, self.files)
         self._report = report
         self._copier: Copier | None = None
@@ -62,47 +65,57 @@ class Store:
 
     def put(self, data: bytes, *, session: str | None = None, tool: str | None = None) -> str:
         """The ref. The original is on the disk when this returns."""
-        ref, limit = ref_of(data), min(upkeep.max_bytes(self.settings), MAX_ORIGINAL_BYTES)
-        if len(data) > limit:
-            raise StoreError(f"an output of {len(data):,} bytes cannot fit: store.max_mb allows {limit:,}")
+        return self.put_many([(data, tool)], session=session)[0]
+
+    def put_again(self, data: bytes, *, session: str, tool: str | None) -> None:
+        """For an original that is already linked to. If it is still there, the store need not be writable."""
+        try:
+            self.put(data, session=session, tool=tool)
+        except StoreError:
+            with self._disk.waited_for(writing=False):
+                if not self.files.holds(ref_of(data), data):
+                    raise
+
+    def put_many(self, items: Sequence[tuple[bytes, str | None]], *, session: str | None) -> list[str]:
+        """The ref of each original, given with the tool that printed it. All are on the disk when this returns."""
+        refs = [ref_of(data) for data, _ in items]
+        batch = dict(zip(refs, items, strict=True))
+        if not batch:
+            return []
         self._puts += 1
         deadline = time.monotonic() + _CATCH_UP_S
         # This fills a rebuilt index, and refuses a newer format before anything is written.
         while self._reconcile_step(every_s=math.inf) and time.monotonic() < deadline:
             pass
-
-        def enter(sql: Sql, staged: str | None) -> upkeep.Evicted | None:
-            index.add(sql, ref, len(data), tool)
-            if session is not None:
-                index.sight(sql, ref, session)
-            if staged and os.path.exists(staged):  # gone if the transaction is being repeated
-                self.files.place(staged, ref)
-            if not self.files.has(ref):
-                index.forget(sql, ref)
-                return None
-            return upkeep.evict(sql, self.files, self.settings, spare=ref)
-
-        with explained(f"write to {self.files.root}"):
-            evicted = self.index.write(partial(enter, staged=None)) if self.files.holds(ref, data) else None
-            if evicted is None:
-                with self.files.staged(data) as staged:
-                    evicted = self.index.write(partial(enter, staged=staged))
-            if evicted is None:
+        size = sum(len(data) for data, _ in batch.values())
+        limit = min(eviction.max_bytes(self.limits()), MAX_ORIGINAL_BYTES)
+        if size > limit:
+            raise StoreError(f"an output of {size:,} bytes cannot fit: store.max_mb allows {limit:,}")
+        with self._disk.waited_for(writing=True), explained(f"write to {self.files.root}"):
+            # The second try is for an original that was there, and was evicted before the first had the lock.
+            entered = self._enter(batch, session) or self._enter(batch, session)
+            if entered is None:
                 raise StoreError(f"{self.files.root} is being purged or deleted")
             sync_folder(self.files.originals)
+        stamp, evicted = entered
         self._tell(evicted)
-        with suppress(StoreError):  # the original is safe, and `maintain` evicts the rest
+        with suppress(StoreError):  # the originals are safe, and `maintain` evicts the rest
             while evicted.more and time.monotonic() < deadline:
-                evicted = self.evict(spare=ref)
-        return ref
+                evicted = self.evict(before=stamp)
+        return refs
 
-    def touch(self, refs: Iterable[str]) -> set[str]:
+    def touch(self, refs: Iterable[str], *, session: str | None = None) -> set[str]:
+        """Counts these originals as just used, and as linked to by the session. Returns those that are there."""
+
         def renew(sql: Sql) -> set[str]:
             there = [ref for ref in wanted if self.files.has(ref)]
             upkeep.adopt(sql, self.files, there)
-            return {ref for ref in there if index.renew(sql, ref)}
+            index.renew(sql, there)
+            if session is not None:
+                index.sight(sql, there, sessions.use(sql, session))
+            return set(there)
 
-        with explained(f"read {self.files.originals}"):
+        with self._disk.waited_for(writing=False), explained(f"read {self.files.originals}"):
             wanted = [ref for ref in refs if self.files.has(ref)]
         return self.index.write(renew) if wanted else set()
 
@@ -138,37 +151,6 @@ class Store:
                 caught_up = not self.index_step()
         return Search(self.index, self.files, words, session).hits(self.search_index, caught_up, limit)
 
-    def settled(self, session: str, call_id: str, ref: str) -> Settled | None:
-        found = self._recall(records.SETTLED, index.digest(session, call_id, ref))
-        return Settled(found.text()) if found else None
-
-    def settle(self, session: str, call_id: str, ref: str, text: str | None) -> Settled:
-        key = index.digest(session, call_id, ref)
-        return Settled(self.index.write(lambda sql: records.keep_first(sql, records.SETTLED, key, text)))
-
-    def notes(self, key: str) -> str | None:
-        found = self._recall(records.NOTES, index.digest(key))
-        return found.text() if found else None
-
-    def keep_notes(self, key: str, text: str) -> str:
-        return self.index.write(lambda sql: records.keep_first(sql, records.NOTES, index.digest(key), text)) or ""
-
-    def load_records(self, kind: str, keys: Iterable[str]) -> dict[str, bytes]:
-        digests = {key: index.digest(key) for key in keys}
-        found = self.index.read(lambda sql: {key: records.load(sql, kind, digests[key]) for key in digests})
-        return {key: record.value or b"" for key, record in found.items() if record}
-
-    def save_records(
-        self, kind: str, records: Mapping[str, bytes], counts: Mapping[str, int] = MappingProxyType({})
-    ) -> None:
-        self.index.write(lambda sql: _save(sql, kind, records, counts))
-
-    def recent_records(self, kind: str, limit: int) -> dict[str, bytes]:
-        return self.index.read(lambda sql: records.recent(sql, kind, limit))
-
-    def counts(self) -> dict[str, int]:
-        return self.index.read(records.counts)
-
     def generation(self) -> str:
         """A token that only `purge` changes."""
         try:
@@ -176,6 +158,10 @@ class Store:
         except OSError:
             return ""
         return self._generation
+
+    def limits(self) -> StoreSettings:
+        """The settings, with the limits that are in force."""
+        return self.index.read(lambda sql: self._limits.in_force(sql, self.settings))
 
     def stats(self) -> StoreStats:
         remote = self.settings.remote
@@ -185,12 +171,14 @@ class Store:
         """One short step of background work; true if more is waiting."""
         if self.absent():
             return False
-        settings = self.settings
         if self._reconcile_step(upkeep.RECONCILE_EVERY_S):
             return True
-        if self.index.read(lambda sql: upkeep.next_victim(sql, settings)) and self.evict().more:
-            return True
-        if upkeep.expire_records(self.index, settings):
+        self._limits.lower_in_time(self.index, self.settings)
+        limits = self.limits()
+        due = self.index.read(
+            lambda sql: self._limits.unrecorded(sql, self.settings) or eviction.is_due(sql, self.files, limits)
+        )
+        if (due and self.evict().more) or eviction.expire_records(self.index, limits) or self.index.shrink():
             return True
         puts = self._puts
         return self.index_step() and self._puts == puts  # indexing gives way to replies; a search catches up itself
@@ -200,8 +188,14 @@ class Store:
         with explained(f"read {self.files.originals}"):
             return self._reconcile_step(every_s=math.inf) or self.search_index.step()
 
-    def evict(self, spare: str = "") -> upkeep.Evicted:
-        evicted = self.index.write(lambda sql: upkeep.evict(sql, self.files, self.settings, spare))
+    def reconcile(self) -> Iterator[int]:
+        return upkeep.reconcile(self.index, self.files, eviction.max_age_s(self.limits()))
+
+    def evict(self, before: float = math.inf) -> Evicted:
+        def step(sql: Sql) -> Evicted:
+            return eviction.evict(sql, self.files, self._limits.record(sql, self.settings), before)
+
+        evicted = self.index.write(step)
         self._tell(evicted)
         return evicted
 
@@ -216,12 +210,33 @@ class Store:
 
     def absent(self) -> bool:
         """Looking for work must not bring back a store that someone is deleting."""
-        return not (self.index.exists() or os.path.exists(self.files.originals))
+        return not (self.index.exists() or any(map(os.path.exists, (self.files.originals, self.files.running))))
+
+    def _enter(
+        self, batch: Mapping[str, tuple[bytes, str | None]], session: str | None
+    ) -> tuple[float, Evicted] | None:
+        """A stamp from just before the batch's, and what made way for it. None if one of its files has vanished."""
+
+        def enter(sql: Sql) -> tuple[float, Evicted] | None:
+            stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
+            for ref, path in zip(new, staged, strict=True):
+                with suppress(FileNotFoundError):  # it has been placed, if the transaction is being repeated
+                    self.files.place(path, ref)
+            if not all(map(self.files.has, batch)):
+                return None
+            index.add(sql, [(ref, len(data), tool) for ref, (data, tool) in batch.items()])
+            if session is not None:
+                index.sight(sql, list(batch), sessions.use(sql, session))
+            return stamp, eviction.evict(sql, self.files, limits, before=stamp)
+
+        new = {ref: data for ref, (data, _) in batch.items() if not self.files.holds(ref, data)}
+        with self.files.staged(list(new.values())) as staged:
+            return self.index.write(enter)
 
     def _renew(self, ref: str) -> None:
         if self.index.exists():
             with suppress(StoreError):
-                self.index.write(lambda sql: index.renew(sql, ref), _RENEW_WAIT_S)
+                self.index.write(lambda sql: index.renew(sql, [ref]), RENEW_WAIT_S)
 
     def _download(self, ref: str) -> bytes | None:
         url = self.settings.remote
@@ -239,19 +254,12 @@ class Store:
         where += f" or {self.settings.remote}" if self.settings.remote else ""
         return f"{where}: it was evicted or never stored there, so retrying is useless; run the tool again"
 
-    def _recall(self, kind: str, key: bytes) -> records.Row | None:
-        found = self.index.read(lambda sql: records.load(sql, kind, key))
-        if found and found.saved < time.time() - records.RENEW_AFTER_S:
-            with suppress(StoreError):
-                self.index.write(lambda sql: records.keep_first(sql, kind, key, found.text()), _RENEW_WAIT_S)
-        return found
-
     def _reconcile_step(self, every_s: float) -> bool:
         due = self.index.read(lambda sql: upkeep.reconcile_due(sql, every_s))
         if not due or not self._reconcile_turn.acquire(blocking=False):
             return False
         try:
-            steps = self._reconciling or upkeep.reconcile(self.index, self.files, self.settings)
+            steps = self._reconciling or self.reconcile()
             self._reconciling = None  # a step that raises ends the pass
             if next(steps, None) is not None:
                 self._reconciling = steps
@@ -263,9 +271,10 @@ class Store:
         if damage or next(self.files.refs(), None):
             self._report("index_rebuilt", reason=f"it was damaged: {damage}" if damage else "it was missing")
 
-    def _tell(self, evicted: upkeep.Evicted) -> None:
+    def _tell(self, evicted: Evicted) -> None:
         if evicted.originals:
-            self._report("evicted", originals=evicted.originals, bytes=evicted.bytes, uncopied=evicted.uncopied)
+            losses = {"uncopied": evicted.uncopied, "live": evicted.live}
+            self._report("evicted", originals=evicted.originals, bytes=evicted.bytes, **losses)
 
 
 def read_from_first(stores: Iterable[Store], name: str) -> bytes:
@@ -279,7 +288,12 @@ def read_from_first(stores: Iterable[Store], name: str) -> bytes:
     raise errors[-1]
 
 
-def _save(sql: Sql, kind: str, values: Mapping[str, bytes], counts: Mapping[str, int]) -> None:
-    for key, value in values.items():
-        records.save(sql, kind, index.digest(key), value, key)
-    records.add_counts(sql, counts)
+def search_in_turn(stores: Iterable[Store], words: str, *, session: str | None, limit: int) -> list[Hit]:
+    """The hits of each store after those of the one before, and each line once."""
+    hits: dict[tuple[str, int], Hit] = {}
+    for store in stores:
+        for hit in store.search(words, session=session, limit=limit):
+            hits.setdefault((hit.ref, hit.line), hit)
+        if len(hits) >= limit:
+            break
+    return list(hits.values())[:limit]

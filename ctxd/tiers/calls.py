@@ -1,11 +1,15 @@
 """What a tool call is for, by its name and its command: a read, an edit, a message, or a fetch from the store."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 from ctxd.paths import ORIGINALS
 from ctxd.refs import REF_PATTERN
 from ctxd.tiers import shell
+
+SEARCHES = frozenset({"ack", "ag", "egrep", "fgrep", "grep", "rg", "ripgrep", "ugrep", "zgrep"})
 
 _READ_VERBS = frozenset({"read", "view", "open", "get", "cat", "show"})
 _EDIT_VERBS = frozenset({"edit", "multiedit", "write", "create", "replace", "patch", "insert", "append", "delete"})
@@ -21,7 +25,15 @@ _MESSAGE_TOOLS = frozenset(
     | {"todo write", "todowrite", "todoread", "write todos", "tool search"}
 )
 
-_VIEWERS = frozenset({"cat", "nl", "bat", "head", "tail", "sed", "git"})
+_VIEWERS = frozenset({"cat", "nl", "bat", "head", "tail", "sed", "git", "awk", "less", "more", "gh", "glab"})
+_MANUALS = frozenset({"man", "info", "pydoc", "pydoc3", "perldoc", "ri", "go doc", "git help", "-m pydoc"})
+_CAPS = frozenset({"head", "tail", "sed", "awk"})
+_GH_READS = (["pr", "diff"], ["pr", "view"], ["mr", "diff"], ["mr", "view"], ["issue", "view"], ["gist", "view"])
+_MIN_READ_CONTEXT = 20  # lines around a hit
+_CONTEXT_OPTION = re.compile(r"(?:-[a-zA-Z]*[ABC]|--(?:after-|before-)?context=?)(\d{0,9})")
+_CONTEXT_KEYS = ("-A", "-B", "-C", "context", "context_lines")
+_AWK_RANGE = re.compile(r"\bF?NR ?[<>=]|/ ?, ?/|\{ ?(?:f|p|flag|found) ?= ?1")
+_OPT_OUT = re.compile(r"""CONTEXT_MODE_DISABLED=(?!['"]{2}$)\S""")
 _RUNS_ANOTHER = frozenset({"xargs", "find", "ssh", "docker", "podman", "kubectl"})
 _LOG_OR_DATA = re.compile(
     r"\.(?:log|jsonl|ndjson|csv|tsv|out)(?:[.-][\d-]+)?$|^/var/log/"
@@ -29,6 +41,8 @@ _LOG_OR_DATA = re.compile(
     re.IGNORECASE,
 )
 _FETCH_COMMAND = re.compile(r"""(?<![\w.-])ctxd['"]?\s+(?:get|search|handoff)\b""")
+_TAKES_VALUE = ("-A", "-B", "-C", "-m", "-g", "-t", "--glob", "--type", "--include", "--exclude", "--exclude-dir")
+_MAX_OPERANDS = 16
 _LINK = re.compile(f"{ORIGINALS}/({REF_PATTERN})")
 
 
@@ -45,31 +59,76 @@ def tool_names(tool: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def _words(tool: str) -> tuple[str, ...]:
+def words_of(tool: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", tool_names(tool)[1]))
 
 
 @lru_cache(maxsize=256)
 def is_edit_tool(tool: str) -> bool:
-    words = _words(tool)
+    words = words_of(tool)
     return " ".join(words) in _EDIT_TOOLS or bool(_EDIT_VERBS.intersection(words) and _FILE_NOUNS.intersection(words))
 
 
-def is_read(tool: str | None, command: str | None) -> bool:
+def is_read(tool: str | None, command: str | None, arguments: Mapping[str, object] | None = None) -> bool:
     """Whether the agent may edit against the output. When unsure, it is a read."""
     if tool:
-        words = _words(tool)
+        words = words_of(tool)
         names_a_file = _READ_VERBS.intersection(words) and _FILE_NOUNS.intersection(words)
         bare = re.sub(r"^(?:mcp_)?[^_]+_(?=[^_]+$)", "", tool).lower()  # `server_read` may be a server's `read`
         is_reader = bare == "read" or " ".join(words) in _READ_TOOLS
         if is_edit_tool(tool) or names_a_file or is_reader or {"edit", "editor"} & set(words):
             return True
+        around = (str((arguments or {}).get(key)) for key in _CONTEXT_KEYS)
+        if SEARCHES.intersection(words) and any(map(_is_wide, around)):
+            return True
     return any(map(_shows_source, shell.commands(command or "")))
 
 
-def is_message(tool: str | None) -> bool:
-    """Only an agent's own tools: an MCP server's `task` may be anything."""
-    return tool is not None and tool_names(tool)[1] == tool and " ".join(_words(tool)) in _MESSAGE_TOOLS
+def is_capped(command: str | None) -> bool:
+    """Whether the agent has itself chosen how many lines of a command's output it wants."""
+    return any(
+        each.is_piped_to and shell.program(each.words[0]) in _CAPS and _selects_lines(each.words)
+        for each in shell.commands(command or "")
+    )
+
+
+def is_message(tool: str | None, arguments: Mapping[str, object] | None = None) -> bool:
+    """Only an agent's own tools, since an MCP server's `task` may be anything; and a page read to answer a prompt."""
+    if tool is None:
+        return False
+    words = words_of(tool)
+    if "fetch" in "".join(words) and "prompt" in (arguments or {}):
+        return True
+    return tool_names(tool)[1] == tool and " ".join(words) in _MESSAGE_TOOLS
+
+
+def opts_out(command: str | None) -> bool:
+    """Whether `CONTEXT_MODE_DISABLED` is set before a command, through `env` and `export` too."""
+    if not command or "CONTEXT_MODE_DISABLED=" not in command:
+        return False
+    return any(
+        _OPT_OUT.match(word)
+        for each in shell.commands(command)
+        for word in each.assignments + (each.words if each.words[0] in ("env", "export", "sudo") else [])
+    )
+
+
+def operands(command: str | None) -> list[str]:
+    """The words of a command that are neither programs nor options."""
+    commands = (each for each in shell.commands(command or "") if each.words[0] != "cd")
+    return [word for each in commands for word in each.words[1:] if not word.startswith("-")][:_MAX_OPERANDS]
+
+
+def search_patterns(command: str | None) -> list[str]:
+    """What a command's searches look for."""
+    patterns = []
+    for each in shell.commands(command or ""):
+        words = each.words[1:] if each.words[:2] == ["git", "grep"] else each.words
+        if shell.program(words[0]) in SEARCHES:
+            given = [word for before, word in pairwise(words) if before == "-e"]
+            free = (word for before, word in pairwise(words) if not word.startswith("-") and before not in _TAKES_VALUE)
+            patterns += given or [next(free, "")]
+    return patterns
 
 
 def is_fetch(tool: str | None, command: str | None, path: str | None, store_dir: str) -> bool:
@@ -102,16 +161,35 @@ def _shows_source(command: shell.Command) -> bool:
         programs = words if words[0] == "xargs" else words[:-1]  # `alembic upgrade head` reads no file
         words = next((words[at:] for at, word in enumerate(programs) if shell.program(word) in _VIEWERS), words)
     name, arguments = shell.program(words[0]), words[1:]
+    if name in SEARCHES or words[:2] == ["git", "grep"]:
+        options = ((_CONTEXT_OPTION.fullmatch(word), following) for word, following in pairwise([*arguments, ""]))
+        return any(_is_wide(option[1] or following) for option, following in options if option)
+    if "--help" in arguments or _MANUALS.intersection([name, " ".join(words[:2]), " ".join(arguments[:2])]):
+        return True
     if name not in _VIEWERS or command.writes_file:
         return False
-    if name == "sed":
-        return any(re.fullmatch(r"-[A-Za-z]*n[A-Za-z]*|--quiet|--silent", argument) for argument in arguments)
+    is_filter = command.is_piped_to and command.words[0] != "xargs"  # it shows what the command before it does
+    if name in _CAPS:
+        return not is_filter and _selects_lines(words)
     if name == "git":
-        return _git_subcommand(arguments) in ("diff", "show")
-    if name in ("head", "tail"):
-        return True
+        return _git_subcommand(arguments) in ("diff", "show", "blame", "cat-file")
+    if name in ("gh", "glab"):
+        return (arguments[:2] in _GH_READS and "--json" not in arguments) or any(
+            word in (".body", ".content") for word in arguments
+        )
     files = [argument for argument in arguments if not argument.startswith("-")]
-    return not all(map(_LOG_OR_DATA.search, files)) if files else not command.has_heredoc
+    return not all(map(_LOG_OR_DATA.search, files)) if files else not (command.has_heredoc or is_filter)
+
+
+def _selects_lines(words: list[str]) -> bool:
+    name = shell.program(words[0])
+    if name == "sed":
+        return any(re.fullmatch(r"-[A-Za-z]*n[A-Za-z]*|--quiet|--silent", word) for word in words[1:])
+    return name != "awk" or any(map(_AWK_RANGE.search, words[1:]))
+
+
+def _is_wide(lines: str) -> bool:
+    return lines.isascii() and lines.isdigit() and int(lines[:9]) >= _MIN_READ_CONTEXT
 
 
 def _git_subcommand(arguments: list[str]) -> str | None:

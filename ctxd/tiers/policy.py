@@ -1,45 +1,63 @@
-"""The one place that decides whether an output is shortened."""
+"""The one place that decides whether an output may be shortened, and how far."""
+
+import os
+from pathlib import PurePath
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ctxd.config import Config, Tier, TierRule, matching_rules
 from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
 from ctxd.tiers import calls, shell, summaries
 
-MIN_SAVING_BYTES = 512
-MIN_SAVING_SHARE = 0.3
+MIN_SAVING_BYTES = 256
 BRIEF_TITLE = "# Handoff brief from ctxd"
 MAX_BRIEF_BYTES = 8000
 
 _MAX_WRAPPING_BYTES = 1024  # what an agent may put around a summary: an exit code, a duration, tags
+_MAX_FOLDERS = 64
 _NO_RULE = TierRule()
 
 
 class Decision(Struct, frozen=True):
+    """L0 settles the matter. At any other tier, what the output turns out to be decides within these terms."""
+
     tier: Tier
-    reason: str
+    reason: str = ""  # for L0, in plain words
+    forced: bool = False  # a rule asks for an excerpt
+    lossless: bool = False
+    is_read: bool = False  # too large to stay whole, yet not to be folded
+    l1_bytes: int = 0
+    read_bytes: int = 0
 
 
 def decide(result: ToolResult, size: int, config: Config) -> Decision:
-    """The tier for an output of `size` UTF-8 bytes."""
+    """The terms for an output of `size` UTF-8 bytes."""
+    if result.keep:
+        return Decision("L0", result.keep)
     if is_fetched(result, config):
-        return Decision("L0", "fetched")
-    rule, tiers = _rule_for(result, config), config.tiers
-    if not (tiers.enabled if rule.enabled is None else rule.enabled):
+        return Decision("L0", "fetched from the store")
+    rule = _rule_for(result, config)
+    tiers = replace(config.tiers, **{key: value for key, value in _set_in(rule).items() if key != "tier"})
+    if not tiers.enabled or calls.opts_out(result.command):
         return Decision("L0", "disabled")
     if _is_own_output(result.text, size):
-        return Decision("L0", "own output")
-    if rule.tier:
-        return Decision(rule.tier, "rule")
-    if size < _either(rule.l0_bytes, tiers.l0_bytes):
-        return Decision("L0", "size")
-    if size <= _either(rule.read_bytes, tiers.read_bytes):
-        if calls.is_read(result.tool, result.command):
-            return Decision("L0", "read")
-        if calls.is_message(result.tool):
-            return Decision("L0", "message")
-    return Decision("L1" if size < _either(rule.l1_bytes, tiers.l1_bytes) else "L2", "size")
+        return Decision("L0", "ctxd's own text")
+    terms = Decision("L1" if size < tiers.l1_bytes else "L2", l1_bytes=tiers.l1_bytes, read_bytes=tiers.read_bytes)
+    if rule.tier == "L0":
+        return Decision("L0", "a rule keeps it whole")
+    if rule.tier and not rule.lossless:
+        return replace(terms, tier=rule.tier, forced=True)
+    if size < tiers.l0_bytes:
+        return Decision("L0", "small")
+    is_read = calls.is_read(result.tool, result.command, result.input)
+    fits = size <= tiers.read_bytes
+    if is_read and (fits or tiers.lossless):
+        return Decision("L0", "a read")
+    if fits and calls.is_message(result.tool, result.input):
+        return Decision("L0", "written for the model")
+    return replace(terms, is_read=is_read, lossless=tiers.lossless or (fits and calls.is_capped(result.command)))
 
 
 def is_fetched(result: ToolResult, config: Config) -> bool:
@@ -48,30 +66,44 @@ def is_fetched(result: ToolResult, config: Config) -> bool:
 
 def is_too_small(text: str) -> bool:
     """Whether no replacement could save enough, whatever the rules say."""
-    return len(text) <= MIN_SAVING_BYTES and len(to_bytes(text)) <= MIN_SAVING_BYTES
-
-
-def largest_replacement(size: int) -> int:
-    """The most bytes that a replacement may have and still be worth a link."""
-    return min(summaries.MAX_SUMMARY_BYTES, size - MIN_SAVING_BYTES, int(size * (1 - MIN_SAVING_SHARE)))
+    return len(text) <= 2 * MIN_SAVING_BYTES and len(to_bytes(text)) <= 2 * MIN_SAVING_BYTES
 
 
 def _rule_for(result: ToolResult, config: Config) -> TierRule:
+    """The call's own rule, laid over its project's."""
+    own, project = _rule_for_call(result, config), _rule_for_project(result.cwd, config)
+    if own.tier or own.lossless:  # the two contradict each other, so the nearer rule speaks for both
+        project = replace(project, tier=None, lossless=None)
+    return replace(project, **_set_in(own))
+
+
+def _rule_for_call(result: ToolResult, config: Config) -> TierRule:
     if result.command and config.commands:
-        parts = (" ".join(command.words) for command in shell.commands(result.command))
-        if rules := matching_rules(config.commands, [result.command.strip(), *parts]):
+        forms = (form for command in shell.commands(result.command) for form in shell.forms(command.words))
+        if rules := matching_rules(config.commands, [result.command.strip(), *forms]):
             return rules[0]
+    if not config.tools:
+        return _NO_RULE
     names = calls.tool_names(result.tool or "")
     own_names = [name.lower() for name in names[:2]]
     exact = [rule for name in own_names for glob, rule in config.tools.items() if glob.lower() == name]
     return (exact or matching_rules(config.tools, names) or [_NO_RULE])[0]
 
 
+def _rule_for_project(cwd: str | None, config: Config) -> TierRule:
+    """A folder's rule covers all that is below it."""
+    if not cwd or not config.projects:
+        return _NO_RULE
+    rules = {os.path.normpath(os.path.expanduser(glob)): rule for glob, rule in config.projects.items()}
+    folder = PurePath(os.path.normpath(os.path.expanduser(cwd[:4096])))
+    return (matching_rules(rules, map(str, [folder, *folder.parents[-_MAX_FOLDERS:]])) or [_NO_RULE])[0]
+
+
+def _set_in(rule: TierRule) -> dict[str, object]:
+    return {key: value for key, value in asdict(rule).items() if value is not None}
+
+
 def _is_own_output(text: str, size: int) -> bool:
     if size <= MAX_BRIEF_BYTES + _MAX_WRAPPING_BYTES and BRIEF_TITLE in text[:_MAX_WRAPPING_BYTES]:
         return True
     return "[ctxd" in text and summaries.bytes_outside_summaries(text) < min(size, _MAX_WRAPPING_BYTES)
-
-
-def _either(from_rule: int | None, default: int) -> int:
-    return default if from_rule is None else from_rule

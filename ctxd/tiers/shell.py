@@ -34,6 +34,8 @@ class Command(Struct):
     words: list[str]
     writes_file: bool = False  # its standard output goes to a file
     has_heredoc: bool = False
+    is_piped_to: bool = False
+    assignments: list[str] = []  # `NAME=value`, before its words
 
 
 def bounded(script: str) -> str:
@@ -44,6 +46,18 @@ def bounded(script: str) -> str:
 
 def program(word: str) -> str:
     return word.rpartition("/")[2]
+
+
+def forms(words: list[str]) -> list[str]:
+    """What a rule may call this command: as it is written, or without the options before its subcommand."""
+    name = program(words[0])
+    found = [" ".join(words), " ".join([name, *words[1:]]), name]
+    for at in range(1, min(len(words), _MAX_WRAPPER_WORDS)):
+        if not words[at].startswith("-"):
+            found += [" ".join([name, *words[at:stop]]) for stop in (at + 1, at + 2, len(words))]
+            if not words[at - 1].startswith("-") or "=" in words[at - 1]:  # else it may have been an option's value
+                break
+    return found
 
 
 def commands(script: str, nesting: int = 0) -> Iterator[Command]:
@@ -89,11 +103,14 @@ def _split(script: str) -> Iterator[Command]:
             prefix = not command.words and (word in _KEYWORDS or _ASSIGNMENT.match(word))
             if redirect in ("", "<") and not prefix:
                 command.words.append(_QUOTED.sub(lambda part: part[1] or part[2] or part[3] or "", word))
+            elif prefix and "=" in word:
+                command.assignments.append(word)
             redirect = ""
         elif token["separator"]:
             if command.words:
                 yield command
-            command, redirect = Command([]), ""
+            is_piped_to = token["separator"] == "|" and bool(command.words)  # the second bar of `||` follows no word
+            command, redirect = Command([], is_piped_to=is_piped_to), ""
             while token["separator"] == "\n" and delimiters:
                 at = _after_heredoc(script, at, delimiters.pop(0))
     if command.words:

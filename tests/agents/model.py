@@ -1,17 +1,26 @@
-"""A scripted model behind the Anthropic, OpenAI Responses and Gemini APIs. It keeps every request."""
+"""A scripted model behind the Anthropic, OpenAI Responses and Gemini APIs. It keeps every request.
 
+Given a window it is strict: it reports each request's real size, signs a thought before each answer, and refuses
+what is too long or breaks a rule of rules.py. A refused request uses up no step.
+"""
+
+import itertools
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.agents.rules import BYTES_PER_TOKEN, AnthropicRules, GeminiRules, ResponsesRules
+
 MODEL_SUMMARY = "What the model itself wrote of the work so far."
+_NUMBERS = itertools.count(100)  # no id comes twice, even in a session that spans several runs
+_THINKING = {"type": "thinking_delta", "thinking": "Let me see."}
 _ASKS_FOR_SUMMARY = re.compile(r"summary of (the|this|our) conversation|CONTEXT CHECKPOINT|<state_snapshot>", re.I)
 
 
 @dataclass
 class Step:
-    """One answer: a tool call, or else the end of the turn. `tokens` is the prompt size that it reports."""
+    """One answer: a tool call, or else the end of the turn. `tokens` is the size that a lax model reports."""
 
     tool: str | None = None
     args: dict | str = field(default_factory=dict)
@@ -20,6 +29,7 @@ class Step:
     overflow: bool = False
     namespace: str | None = None
     copies: int = 1  # of the call, made in parallel; Anthropic's API only
+    thinks: bool = False
 
 
 @dataclass
@@ -41,19 +51,22 @@ def _text(content):
 
 class Request:
     def __init__(self, api, body):
-        self.body = body
+        self.api, self.body = api, body
         self.history = body[api.history]
         self.text = "\n".join(strings([value for key, value in body.items() if key != "tools"]))
         self.results = list(api.results(self.history))
+        self.tokens = sum(map(len, api.prompt(body))) // BYTES_PER_TOKEN
+        self.asks_for_summary = bool(_ASKS_FOR_SUMMARY.search("\n".join(strings(self.history[-1]))[-8000:]))
+        self.refusal = None  # the message of its HTTP 400
 
     @property
     def result(self):
         return self.results[-1]
 
 
-class Anthropic:
+class Anthropic(AnthropicRules):
     history = "messages"
-    overflow = "prompt is too long: 210345 tokens > 200000 maximum"
+    overflow = AnthropicRules.too_long(210_345, 200_000)
 
     @staticmethod
     def results(messages):
@@ -62,17 +75,23 @@ class Anthropic:
                 if isinstance(block, dict) and block["type"] == "tool_result":
                     yield Result(_text(block["content"]), block.get("is_error", False))
 
-    @staticmethod
-    def stream(step, number, body):
-        usage = {"input_tokens": 1000, "cache_read_input_tokens": step.tokens - 1000, "output_tokens": 1}
+    @classmethod
+    def stream(cls, step, number, body):
+        fresh = min(step.tokens, 1000)
+        usage = {"input_tokens": fresh, "cache_read_input_tokens": step.tokens - fresh, "output_tokens": 1}
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
         yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
         blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": step.text})]
+        if step.thinks:
+            thought = {"type": "thinking", "thinking": "", "signature": ""}
+            blocks.insert(0, (thought, {"type": "signature_delta", "signature": cls.signature(body)}))
         for copy in range(step.copies if step.tool else 0):
             call = {"type": "tool_use", "id": f"toolu_{number}_{copy}", "name": step.tool, "input": {}}
             blocks.append((call, {"type": "input_json_delta", "partial_json": json.dumps(step.args)}))
         for index, (block, delta) in enumerate(blocks):
             yield {"type": "content_block_start", "index": index, "content_block": block}
+            if block["type"] == "thinking":
+                yield {"type": "content_block_delta", "index": index, "delta": _THINKING}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
         reason = "tool_use" if step.tool else "end_turn"
@@ -80,17 +99,20 @@ class Anthropic:
         yield {"type": "message_stop"}
 
 
-class Responses:
+class Responses(ResponsesRules):
     history = "input"
-    overflow = "Your input exceeds the context window of this model."
+    overflow = ResponsesRules.too_long(280_000, 272_000)
 
     @staticmethod
     def results(items):
         return (Result(_text(item["output"])) for item in items if item.get("type", "").endswith("_call_output"))
 
-    @staticmethod
-    def stream(step, number, body):
+    @classmethod
+    def stream(cls, step, number, body):
         yield {"type": "response.created", "response": {"id": f"resp_{number}"}}
+        if step.thinks:
+            thought = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": cls.SEALED}
+            yield {"type": "response.output_item.done", "item": thought}
         said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
         yield {"type": "response.output_item.done", "item": said | {"id": f"msg_{number}"}}
         if step.tool:
@@ -104,9 +126,9 @@ class Responses:
         yield {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
 
 
-class Gemini:
+class Gemini(GeminiRules):
     history = "contents"
-    overflow = "The input token count (1200293) exceeds the maximum number of tokens allowed (1048576)."
+    overflow = GeminiRules.too_long(1_200_293, 1_048_576)
 
     @staticmethod
     def results(contents):
@@ -114,12 +136,14 @@ class Gemini:
             if response := part.get("functionResponse", {}).get("response"):
                 yield Result("\n".join(strings(response)), "error" in response)
 
-    @staticmethod
-    def stream(step, number, body):
+    @classmethod
+    def stream(cls, step, number, body):
         parts = [
             {"text": step.text},
             *([{"functionCall": {"name": step.tool, "args": step.args}}] if step.tool else []),
         ]
+        if step.thinks:
+            parts[-1]["thoughtSignature"] = cls.SEALED
         usage = {"promptTokenCount": step.tokens, "candidatesTokenCount": 40, "totalTokenCount": step.tokens + 40}
         candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
         yield {"candidates": [candidate], "usageMetadata": usage}
@@ -128,22 +152,38 @@ class Gemini:
 class Model(ThreadingHTTPServer):
     """Answers the agent's working requests with the script's steps. A step may be a function of the request."""
 
-    def __init__(self, listener, script):
+    def __init__(self, listener, script, window=None):
         super().__init__(None, _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
-        self.script = list(script)
+        self.script, self.window = list(script), window
         self.requests = []  # `requests[n + 1]` holds the result of `script[n]`
         self.side_requests = []  # titles and summaries
+        self.refused = []
+
+    def error_for(self, request):
+        """The body of the HTTP 400, if there is to be one."""
+        if not self.window:
+            return None
+        overflow = request.tokens > self.window
+        api = request.api
+        request.refusal = api.too_long(request.tokens, self.window) if overflow else api.fault(request.body)
+        if not request.refusal:
+            return None
+        self.refused.append(request)
+        return api.error(request.refusal, overflow)
 
     def step_for(self, request):
         has_tools = request.body.get("tools") or request.history[0].get("type") == "additional_tools"
-        if not has_tools or _ASKS_FOR_SUMMARY.search("\n".join(strings(request.history[-1]))[-8000:]):
+        is_title = "thread_title" in str(request.body.get("client_metadata"))  # Codex's has tools
+        if is_title or not has_tools or request.asks_for_summary:
             self.side_requests.append(request)
-            return Step(text=f"<summary>{MODEL_SUMMARY}</summary>")
+            step = Step(text=f"<summary>{MODEL_SUMMARY}</summary>")
+            return replace(step, tokens=request.tokens) if self.window else step
         self.requests.append(request)
         step = self.script.pop(0) if self.script else Step(text="All done.")
-        return step(request) if callable(step) else step
+        step = step(request) if callable(step) else step
+        return replace(step, tokens=request.tokens, thinks=True) if self.window else step
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -152,11 +192,13 @@ class _Handler(BaseHTTPRequestHandler):
         if "count" in self.path.lower():
             return self.send_json(200, {"input_tokens": 100, "totalTokens": 100})
         api = Gemini if "contents" in body else Responses if "input" in body else Anthropic
-        step = self.server.step_for(Request(api, body))
+        request = Request(api, body)
+        if error := self.server.error_for(request):
+            return self.send_json(400, error)
+        step = self.server.step_for(request)
         if step.overflow:
-            error = {"type": "invalid_request_error", "code": "context_length_exceeded", "message": api.overflow}
-            return self.send_json(400, {"type": "error", "error": error})
-        events = list(api.stream(step, len(self.server.requests) * 100 + len(self.server.side_requests), body))
+            return self.send_json(400, api.error(api.overflow, overflow=True))
+        events = list(api.stream(step, next(_NUMBERS), body))
         if ":generateContent" in self.path:
             return self.send_json(200, events[0])
         frames = (f"event: {event['type']}\n" if "type" in event else "" for event in events)

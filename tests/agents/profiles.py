@@ -25,12 +25,16 @@ class Agent:
         subprocess.run(["git", "init", "-q"], cwd=self.project, check=True)
         self.configure()
 
-    def run(self, script, *options, prompt="Run the checks.", **environment):
-        return run_isolated(self.home, self.command(prompt, *options), self.environment | environment, script)
+    def run(self, script, *options, prompt="Run the checks.", window=None, **environment):
+        """With a `window` the model is strict."""
+        command = self.command(prompt, *options)
+        return run_isolated(self.home, command, self.environment | environment, script, window=window)
 
 
 class Claude(Agent):
     name = "claude"
+    window = 180_000  # without what it keeps for the answer
+    ready = "for shortcuts"
     environment = {  # noqa: RUF012
         "ANTHROPIC_BASE_URL": URL,
         "ANTHROPIC_API_KEY": "dummy",
@@ -44,6 +48,12 @@ class Claude(Agent):
     def command(self, prompt, *options):
         mode = ["--model", "claude-sonnet-4-5", "--permission-mode", "default"]
         return ["claude", "-p", prompt, *mode, *options, "--mcp-config", self.home / "mcp.json"]
+
+    def interactive(self):
+        """The command, with the questions of a first start answered."""
+        answers = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+        write(self.home / ".claude.json", answers | {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}})
+        return ["claude", "--model", "claude-sonnet-4-5", "--permission-mode", "default"]
 
     def shell(self, command, **step):
         return Step("Bash", {"command": command}, **step)
@@ -120,6 +130,7 @@ class Pi(Agent):
 
 class Codex(Agent):
     name = "codex"
+    ready = "GPT-5.5"
     window = 258_400
     environment = {"MOCK_KEY": "dummy"}  # noqa: RUF012
 
@@ -140,12 +151,21 @@ wire_api = "responses"
 command = "{FILE_SERVER}"
 args = ["{self.project}"]
 required = true
+
+[projects."{self.project}"]
+trust_level = "trusted"
+
+[notice.model_migrations]
+"gpt-5.5" = "gpt-6-sol"
 """
         write(self.home / ".codex/config.toml", settings)
         write(self.home / ".profile", 'PATH="$HOME/bin:$PATH"\n')  # its login shell starts the PATH anew
 
     def command(self, prompt, *options):
         return ["codex", "exec", *options, prompt]
+
+    def interactive(self):
+        return ["codex", "--no-alt-screen", "--no-daemon"]  # its background server would outlive the test
 
     def shell(self, command, **step):
         return Step("exec_command", {"cmd": command}, **step)

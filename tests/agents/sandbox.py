@@ -28,49 +28,63 @@ class Run:
     output: str
     requests: list
     side_requests: list
+    refused: list
+
+    @property
+    def summary_requests(self):
+        return [request for request in (*self.side_requests, *self.refused) if request.asks_for_summary]
 
 
-def run_isolated(home, command, environment, script, stdin=subprocess.DEVNULL):
+def run_isolated(home, command, environment, script, stdin=subprocess.DEVNULL, window=None):
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        streams = {"stdin": stdin, "stdout": output, "stderr": output}
+        with (
+            isolated(home, installed(command), environment, script, window, **streams) as (agent, model),
+            contextlib.suppress(subprocess.TimeoutExpired),
+        ):
+            agent.wait(TIMEOUT_S)
+        output.seek(0)
+        return Run(agent.returncode, output.read(), model.requests, model.side_requests, model.refused)
+
+
+def installed(command):
     program = PROGRAMS / command[0]
     assert program.exists(), f"{program} is missing; run .ci/install-agents"
-    environment = _bare_environment(home) | environment
+    return [program, *command[1:]]
+
+
+@contextlib.contextmanager
+def isolated(home, command, environment, script, window, **streams):
+    """The running process, and the model that serves it."""
     ours, theirs = socket.socketpair()
     unshare = [shutil.which("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
     isolate = [sys.executable, "-I", Path(__file__).with_name("isolate.py"), theirs.fileno(), PORT]
-    with ours, tempfile.TemporaryFile("w+", errors="replace") as output:
-        with theirs:
-            agent = subprocess.Popen(
-                [*unshare, *map(str, [*isolate, json.dumps(environment), program, *command[1:]])],
-                cwd=home / "project",
-                env={},
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        try:
-            model = _serve_until_exit(ours, agent, script)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(agent.pid, signal.SIGKILL)
-            agent.wait()
-        output.seek(0)
-        return Run(agent.returncode, output.read(), model.requests, model.side_requests)
+    with theirs:
+        process = subprocess.Popen(
+            [*unshare, *map(str, [*isolate, json.dumps(bare_environment(home) | environment), *command])],
+            cwd=home / "project",
+            env={},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+            **streams,
+        )
+    try:
+        with ours:
+            listeners = socket.recv_fds(ours, 1, 1)[1]
+        assert listeners, "could not make a network namespace"
+        with Model(socket.socket(fileno=listeners[0]), script, window) as model:
+            threading.Thread(target=model.serve_forever, args=[0.05], daemon=True).start()
+            try:
+                yield process, model
+            finally:
+                model.shutdown()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
-def _serve_until_exit(channel, agent, script):
-    listeners = socket.recv_fds(channel, 1, 1)[1]
-    assert listeners, "could not make a network namespace"
-    with Model(socket.socket(fileno=listeners[0]), script) as model:
-        threading.Thread(target=model.serve_forever, args=[0.05], daemon=True).start()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            agent.wait(TIMEOUT_S)
-        model.shutdown()
-    return model
-
-
-def _bare_environment(home):
+def bare_environment(home):
     """The PATH starts with node and ctxd alone, so that no other copy of an agent comes along with them."""
     for folder in ("bin", "tmp"):
         (home / folder).mkdir(exist_ok=True)

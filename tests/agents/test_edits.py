@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxd.agents.installer import json_lists
-from ctxd.agents.installer.edits import JsonItems, TomlValues
+from ctxd.install import json_lists
+from ctxd.install.edits import JsonItems, TomlValues
 
 HOOK = {"hooks": [{"command": "'/a b/ctxd' hook // é"}]}
 ITEMS = JsonItems("", "", [(("hooks", "Stop"), HOOK), (("allow",), "x"), (("allow",), "y")], comments=True)

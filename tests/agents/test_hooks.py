@@ -85,8 +85,23 @@ def test_claude_module_keeps_the_exit_code_first_and_images_in_place(ask):
     assert kept == image and link_in(text["text"]).read_text() == log_of()
 
 
+@pytest.mark.parametrize(("command", "is_shortened"), [("make", True), ("cat build.log missing", False)])
+def test_claude_gets_a_link_to_the_whole_of_a_failed_command_that_it_cut(ask, home, command, is_shortened):
+    whole = log_of(400)
+    copy = Path(file_of(home / "s/tool-results/ctxd-failed-1.txt", whole))
+    os.utime(copy, (1, 1))
+    file_of(home / "s/tool-results/ctxd-failed-2.txt", "another command's output\n" * 900)
+    file_of(home / "s/tool-results/ctxd-failed-3.txt", f"{whole[:-100]}\nanother run, which failed otherwise\n")
+    cut = f"Exit code 2\n{whole[:5000]}\n\n... [9999 characters truncated] ...\n\n{whole[-5000:]}"
+    call = {"tool_name": "Bash", "tool_input": {"command": command}, "is_error": True, "content": cut}
+    append = {"hook_event_name": "session.append", "session_id": "s", "transcript_path": str(home / "s.jsonl")}
+    shown = ask("claude", append | call)["content"]
+    assert shown.startswith("Exit code 2\n") and copy.exists() != is_shortened
+    assert link_in(shown).read_text() == whole if is_shortened else shown.startswith(cut) and str(copy) in shown
+
+
 def test_claude_warns_once_and_ignores_usage_from_before_a_compaction(ask, home):
-    rows = [claude_call(20_000), claude_call(160_000), {"type": "user", "text": "x" * 300_000}]
+    rows = [claude_call(20_000), claude_call(144_000), {"type": "user", "text": "x" * 300_000}]
     transcript = file_of(home / "t.jsonl", rows)
     prompt = captured("claude-UserPromptSubmit", transcript_path=transcript, session_id="s")
     failure = captured("claude-PostToolUseFailure", transcript_path=transcript, session_id="s")
@@ -102,7 +117,7 @@ def test_claude_warns_once_and_ignores_usage_from_before_a_compaction(ask, home)
 
 def test_a_claude_sub_agent_is_measured_by_its_own_transcript(ask, home):
     payload = captured("claude-PostToolUse-in-subagent", transcript_path=file_of(home / "t.jsonl", [claude_call(9000)]))
-    file_of(home / f"t/subagents/agent-{payload['agent_id']}.jsonl", [claude_call(170_000)])
+    file_of(home / f"t/subagents/agent-{payload['agent_id']}.jsonl", [claude_call(153_000)])
     assert "85% full" in context_in(ask("claude", payload))
     assert ask("claude", captured("claude-UserPromptSubmit", session_id=payload["session_id"])) is None
 
@@ -111,6 +126,29 @@ def test_claudes_fatal_overflow_reaches_watchers_once(ask, daemon):
     assert ask("claude", captured("claude-StopFailure", agent_id="summariser")) is None
     assert ask("claude", captured("claude-StopFailure")) is None
     assert [(entry["signal"], entry["reason"]) for entry in daemon.logged("signal")] == [("handoff", "overflow")]
+
+
+def test_at_95_percent_the_model_and_the_user_are_told_how_to_hand_off(ask, home):
+    transcript = file_of(home / "t.jsonl", [claude_call(172_000)])
+    reply = ask("claude", captured("claude-PostToolUseFailure", transcript_path=transcript))
+    assert "`ctxd get " in context_in(reply)
+    assert all("/clear" in text and '"continue"' in text for text in (context_in(reply), reply["systemMessage"]))
+
+
+@pytest.mark.parametrize(
+    ("agent", "event"), [("claude", "UserPromptSubmit"), ("codex", "UserPromptSubmit"), ("gemini", "BeforeAgent")]
+)
+def test_only_a_new_session_that_opens_with_continue_gets_its_folders_brief(ask, agent, event):
+    def say(session, prompt, cwd="/src/shop"):
+        return ask(agent, {"hook_event_name": event, "session_id": session, "cwd": cwd, "prompt": prompt})
+
+    assert say("first", "continue", cwd="/src/blog") is None
+    assert say("old", "Mend the checkout.") is None
+    for session in ("second", "third"):  # the task passes from one to the next
+        assert "Mend the checkout." in context_in(say(session, "Continue."))
+    assert say("third", "continue") is None
+    assert say("fresh", "Add a cart.") is None and say("fresh", "continue") is None
+    assert "checkout" not in context_in(say("after fresh", "continue"))
 
 
 def test_a_transcript_that_is_no_regular_file_is_not_waited_for(ask, home):
@@ -132,9 +170,9 @@ def test_codex_replaces_a_commands_output_only_when_it_can_restate_the_exit_code
     assert ask("codex", payload) is None
     transcript = file_of(home / "t.jsonl", codex_rows(80_000, id=payload["tool_use_id"], exit_code=1))
     reply = ask("codex", payload | {"transcript_path": transcript})
-    assert reply["stopReason"].startswith("Process exited with code 1\n") and "decision" not in reply
-    assert link_in(reply["stopReason"]).read_text() == payload["tool_response"]
-    assert "80% full" in context_in(reply)
+    assert reply["reason"].startswith("Process exited with code 1\n") and "decision" not in reply
+    assert link_in(reply["reason"]).read_text() == payload["tool_response"]
+    assert "80% full" in context_in(reply) and len(reply["stopReason"]) < 100  # which is what the user is shown
 
 
 def test_codex_leaves_a_scripts_result_alone_but_briefs_on_its_failure_and_patches(ask, home, daemon):
@@ -150,7 +188,7 @@ def test_codex_leaves_a_scripts_result_alone_but_briefs_on_its_failure_and_patch
 
 def test_codex_keeps_an_mcp_result_that_holds_an_image(ask):
     payload = captured("codex-PostToolUse-mcp", tool_name="mcp__browser__snapshot")
-    assert link_in(ask("codex", payload)["stopReason"]).exists()
+    assert link_in(ask("codex", payload)["reason"]).exists()
     payload["tool_response"]["content"].append({"type": "image", "data": "AAAA"})
     assert ask("codex", payload) is None
 
@@ -185,6 +223,43 @@ def test_gemini_gives_the_brief_once_for_each_compression(ask, home):
     prompt = {"hook_event_name": "BeforeAgent", "session_id": "s", "prompt": "Go on.", "transcript_path": transcript}
     assert context_in(ask("gemini", prompt)).startswith(BRIEF)
     assert ask("gemini", prompt) is None
+
+
+def transcript_linked_in(brief):
+    return link_in(brief[brief.lower().index("transcript") :]).read_text()
+
+
+def test_codexs_transcript_holds_what_was_said_and_done_and_none_of_its_own_instructions(ask, home):
+    items = [
+        {"role": "developer", "content": "Sandbox rules."},
+        {"role": "user", "content": "<environment_context>bash</environment_context>"},
+        {"role": "user", "content": "Mend it."},
+        {"type": "function_call", "call_id": "a", "name": "exec_command", "arguments": '{"cmd": "make"}'},
+        {"type": "function_call_output", "call_id": "a", "output": "The fact."},
+    ]
+    path = file_of(home / "t.jsonl", [{"type": "response_item", "payload": item} for item in items])
+    start = {"hook_event_name": "SessionStart", "source": "compact", "session_id": "s", "transcript_path": path}
+    stored = transcript_linked_in(context_in(ask("codex", start)))
+    assert all(text in stored for text in ("Mend it.", "make", "The fact."))
+    assert "Sandbox rules." not in stored and "environment_context" not in stored
+
+
+def test_geminis_transcript_holds_each_turn_once(ask, home):
+    call = {"id": "a", "name": "read_file", "args": {"file_path": "x"}}
+    result = [{"functionResponse": {"id": "a", "name": "read_file", "response": {"output": "The fact."}}}]
+    rows = [
+        {"type": "user", "id": "1", "content": [{"text": "Mend it."}, {"text": "<hook_context>Hurry.</hook_context>"}]},
+        {"type": "gemini", "id": "2", "content": "I will look.", "toolCalls": [call]},
+        {"type": "gemini", "id": "2", "content": "I will look.", "toolCalls": [call | {"result": result}]},
+        {"$set": {}},
+        {"type": "user", "id": "3", "content": [{"text": "A summary."}]},
+        {"type": "gemini", "id": "4", "content": [{"text": "Got it. Thanks for the additional context!"}]},
+        {"type": "user", "id": "5", "content": [{"text": "Mend it."}]},
+    ]
+    prompt = {"hook_event_name": "BeforeAgent", "session_id": "s", "transcript_path": file_of(home / "t.jsonl", rows)}
+    stored = transcript_linked_in(context_in(ask("gemini", prompt)))
+    assert [stored.count(text) for text in ("Mend it.", "I will look.", "The fact.")] == [1, 1, 1]
+    assert "Hurry." not in stored and "A summary." not in stored
 
 
 def test_opencode_stores_the_whole_and_keeps_a_note_of_a_timeout(ask, home):
@@ -236,7 +311,7 @@ def test_a_payload_of_any_shape_is_answered_or_refused_for_a_stated_reason(ask):
             try:
                 ask(name.partition("-")[0], payload)
             except CtxdError as error:
-                assert str(error) == "the hook's payload names no session", (name, payload)
+                assert str(error).startswith("the hook's payload "), (name, payload)
 
 
 def test_an_unknown_agent_is_told_the_known_ones(ask):

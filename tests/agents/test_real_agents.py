@@ -1,4 +1,7 @@
-"""Real agents, set up by `ctxd install` alone. Each assertion is on a request that the model received."""
+"""Real agents, set up by `ctxd install` alone. Each assertion is on a request that the model received.
+
+Cuts are off here, so that the agents are warned and compact by themselves.
+"""
 
 import os
 import re
@@ -41,6 +44,11 @@ def for_each(*kinds):
 
 
 every_agent = for_each(Claude, Opencode, Pi, Codex, Gemini)
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon("[history]\nenabled = false")
 
 
 @pytest.fixture
@@ -113,8 +121,7 @@ def test_the_model_gets_summaries_whole_reads_originals_and_one_warning(agent, d
     assert is_summary(failure) and ERROR in failure.text
     assert failure.failed == isinstance(agent, Claude | Pi)
     assert FAILURE_MARKS.get(type(agent), "") in failure.text
-    # Claude Code keeps only the two ends of a failed command, before any plugin sees it.
-    assert len(original(daemon, failure)) > (10_000 if isinstance(agent, Claude) else 20_000)
+    assert original(daemon, failure).count("is fine") == 250
     assert not followed.failed and holds_every_line(followed, original(daemon, failure))
     assert not fetched.failed and fetched.text.count("is fine") == 39
     assert holds_every_line(read, source)
@@ -125,7 +132,8 @@ def test_the_model_gets_summaries_whole_reads_originals_and_one_warning(agent, d
 
 
 @for_each(Claude, Opencode, Codex, Gemini)
-def test_mcp_results_are_tiered_and_errors_stay_errors(agent, daemon):
+def test_mcp_results_are_tiered_and_errors_stay_errors(agent, start_daemon):
+    daemon = start_daemon("[tiers]\nl1_bytes = 2000")  # or an error of this size would stay whole
     install(agent)
     for n in range(2000):
         write(agent.project / ("many" if n < 400 else "too many") / f"{n:04}-{'x' * (30 if n < 400 else 90)}.txt", "")
@@ -143,7 +151,7 @@ def test_mcp_results_are_tiered_and_errors_stay_errors(agent, daemon):
 @for_each(Claude, Opencode, Pi)
 def test_a_warning_does_not_come_between_the_results_of_parallel_calls(agent, daemon):
     install(agent)
-    _, request = agent.run([agent.shell("./check 250 3", copies=2, tokens=152_000)]).requests
+    _, request = agent.run([agent.shell("./check 250 3", copies=2, tokens=int(agent.window * 0.76))]).requests
     called = max(at for at, message in enumerate(request.history) if message["role"] == "assistant")
 
     assert [block["type"] for block in request.history[called + 1]["content"][:2]] == ["tool_result"] * 2
@@ -153,7 +161,11 @@ def test_a_warning_does_not_come_between_the_results_of_parallel_calls(agent, da
 @for_each(Claude, Opencode)
 def test_a_sub_agent_gets_summaries_and_its_own_warning(agent, daemon):
     install(agent)
-    inner = [agent.shell("./check 250 3"), agent.shell("./check 1 0", tokens=155_000), Step(text="Part 7 is corrupt.")]
+    inner = [
+        agent.shell("./check 250 3"),
+        agent.shell("./check 1 0", tokens=int(agent.window * 0.77)),
+        Step(text="Part 7 is corrupt."),
+    ]
     run = agent.run([agent.delegate("Run the check."), *inner])
     assert run.code == 0, run.output
     _, _, after_failure, when_full, parent = run.requests
@@ -196,7 +208,7 @@ def test_the_brief_follows_a_compaction_and_the_warning_is_armed_again(agent, da
 def test_no_signal_outlives_the_compaction_that_follows_it(agent, daemon):
     install(agent)
     script = [agent.shell("./check 250 3"), agent.shell("./check 1 0", tokens=int(agent.window * 0.97))]
-    resumed = agent.run(script, CLAUDE_CODE_AUTO_COMPACT_WINDOW=str(agent.window)).requests[-1]
+    resumed = agent.run(script, CLAUDE_CODE_AUTO_COMPACT_WINDOW="200000").requests[-1]
     assert BRIEF in resumed.text and "% full" not in resumed.text.partition(BRIEF)[2]
 
 
@@ -218,7 +230,10 @@ def test_pi_retries_an_overflow_with_the_brief(agent, daemon):
 @for_each(Claude)
 def test_usage_from_before_a_manual_compaction_warns_no_more(agent, daemon):
     install(agent)
-    agent.run([agent.shell("./check 250 3", tokens=152_000), Step(tokens=155_000)], prompt=TASK)
+    agent.run(
+        [agent.shell("./check 250 3", tokens=int(agent.window * 0.76)), Step(tokens=int(agent.window * 0.77))],
+        prompt=TASK,
+    )
     agent.run([], "--continue", prompt="/compact")
     (resumed,) = agent.run([], "--continue", prompt="Go on.").requests
 
@@ -260,7 +275,8 @@ def test_an_agent_that_a_delegate_started_is_left_alone(agent, daemon):
 
 
 @for_each(Claude)
-def test_without_the_module_the_command_hooks_tier_what_they_can(agent, daemon):
+def test_without_the_module_the_command_hooks_tier_what_they_can(agent, start_daemon):
+    daemon = start_daemon("[tiers]\nl1_bytes = 2000")  # a listing gets all the room that there is
     install(agent)
     shutil.rmtree(agent.home / ".claude/skills")
     for n in range(400):
@@ -269,8 +285,8 @@ def test_without_the_module_the_command_hooks_tier_what_they_can(agent, daemon):
         agent.shell("./check 250 0"),
         agent.shell("./check 700 0"),
         agent.mcp("list_directory", agent.project / "many"),
-        agent.shell("./check 250 3", tokens=152_000),
-        agent.shell("./check 1 0", tokens=156_000),
+        agent.shell("./check 250 3", tokens=int(agent.window * 0.76)),
+        agent.shell("./check 1 0", tokens=int(agent.window * 0.78)),
     ]
     run = agent.run(script)
     passed, saved, listing, failed, _ = finished(run, len(script))

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ctxd.agents.installer.target import Target
+from ctxd.install.target import Target
 from tests.harness import CTXD
 
 pytestmark = pytest.mark.agent

@@ -1,9 +1,8 @@
 """The daemon's speed and memory, each against a yardstick measured in the same run.
 
-python -m tests.bench.daemon [throughput] [round-trip] [stall] [idle] [scaling] [reload]
+python -m tests.bench.daemon [throughput] [round-trip] [stall] [fairness] [idle] [scaling] [reload]
 """
 
-import json
 import os
 import resource
 import socket
@@ -13,39 +12,35 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
+from tests.dialects import deltas
 from tests.harness import Connection, Daemon, eventually, exchange, jsonl
 from tests.samples import log_of
 
 WORDS = ["The", " cart", " total", " is", " rounded", ",", " 한글", " so", "\n", ' "quoted"', " usage", " error"]
 
 
-def compact(frame):
-    return json.dumps(frame, separators=(",", ":"), ensure_ascii=False).encode()
-
-
-def anthropic_delta(word):
-    return compact({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}})
-
-
-def chat_delta(word):
-    choice = {"index": 0, "delta": {"content": word}, "finish_reason": None}
-    return compact({"id": "chatcmpl-9x", "object": "chat.completion.chunk", "model": "gpt-4o", "choices": [choice]})
-
-
-def responses_delta(word):
-    return compact({"type": "response.output_text.delta", "item_id": "msg_9x", "output_index": 0, "delta": word})
-
-
 DELTAS = {
-    "Anthropic SSE": lambda word: b"event: content_block_delta\ndata: %s\n\n" % anthropic_delta(word),
-    "Chat SSE": lambda word: b"data: %s\n\n" % chat_delta(word),
-    "Responses SSE": lambda word: b"event: response.output_text.delta\ndata: %s\n\n" % responses_delta(word),
-    "Anthropic JSONL": lambda word: anthropic_delta(word) + b"\n",
-    "Chat JSONL": lambda word: chat_delta(word) + b"\n",
+    "Anthropic SSE": (deltas.anthropic, True),
+    "Anthropic JSONL": (deltas.anthropic, False),
+    "Chat SSE": (deltas.chat, True),
+    "Chat JSONL": (deltas.chat, False),
+    "Responses SSE": (deltas.responses, True),
+    "Gemini SSE": (deltas.gemini, True),
+    "Interactions SSE": (deltas.interactions, True),
+    "Ollama JSONL": (deltas.ollama, False),
+    "Bedrock JSONL": (deltas.bedrock, False),
+    "Claude Code JSONL": (deltas.claude_code, False),
+    "opencode SSE": (deltas.opencode, True),
 }
+
+
+def delta(name, number=1):
+    source, sse = DELTAS[name]
+    return deltas.framed(source(WORDS[number % len(WORDS)], number), sse)
 
 
 @contextmanager
@@ -86,11 +81,11 @@ def throughput():
         return cpu_s(pid) - before
 
     with running() as daemon, echoing() as echo:
-        for name, frame in DELTAS.items():
-            block = b"".join(map(frame, WORDS))
-            stream = block * (30 * 2**20 // len(block))
+        for name in DELTAS:
+            block = b"".join(delta(name, number) for number in range(1200))
+            stream = block * (20 * 2**20 // len(block))
             ratio = median(cost(*echo) / cost(daemon.socket, daemon.process.pid) for _ in range(5))
-            print(f"{name} deltas, bytes per CPU-second: {ratio:.2f} of the echo")
+            print(f"{name} deltas, bytes per CPU-second: {ratio:.2g} of the echo")
 
 
 def round_trips(conn, frame, count):
@@ -109,17 +104,33 @@ def connected(path):
     return conn
 
 
+def usage(number):
+    return jsonl({"type": "usage", "session": "s", "input_tokens": 5 + number})
+
+
+def result(content, **fields):
+    return jsonl({"type": "tool_result", "tool": "bash", "content": content, **fields})
+
+
 def round_trip():
-    frames = {name: DELTAS[name](" cart") for name in ("Anthropic SSE", "Chat JSONL")} | {
-        "a small tool result": jsonl({"type": "tool_result", "tool": "bash", "content": "3 passed"}),
-        "usage, stored before the reply": jsonl({"type": "usage", "session": "s", "input_tokens": 5}),
-    }
+    def compare(name, frame, rounds, count, pause_s=0):
+        def median_time(conn, first):
+            time.sleep(pause_s)
+            return median(round_trips(conn, frame(number), 1)[0] for number in range(first, first + count))
+
+        with connected(daemon.socket) as ours, connected(echo) as bare:
+            pairs = [[median_time(conn, count * done) for conn in (ours, bare)] for done in range(rounds)]
+        ratio, taken = median(a / b for a, b in pairs), median(a for a, _ in pairs)
+        print(f"Round trip, {name}: {ratio:.2f} of the echo ({1e6 * taken:.0f} us)")
+
     with running() as daemon, echoing() as (echo, _):
-        for name, frame in frames.items():
-            with connected(daemon.socket) as ours, connected(echo) as bare:
-                pairs = [[median(round_trips(conn, frame, 100)) for conn in (ours, bare)] for _ in range(40)]
-            ratio, taken = median(a / b for a, b in pairs), median(a for a, _ in pairs)
-            print(f"Round trip, {name}: {ratio:.2f} of the echo ({1e6 * taken:.0f} us)")
+        for source in ("Anthropic SSE", "Chat JSONL"):
+            compare(source, partial(delta, source), 40, 100)
+        compare("a small tool result", lambda number: result("3 passed"), 40, 100)
+        compare("a usage event in a burst", usage, 40, 100)
+        # These two are stored before their replies. They come a model call apart, so each finds the caches cold.
+        compare("a lone usage event", usage, 60, 1, pause_s=0.1)
+        compare("a 1 KB result with a call id", lambda number: result(log_of(16), id=number), 60, 1, pause_s=0.1)
 
 
 def summarise_logs(path, megabytes):
@@ -137,13 +148,55 @@ def stall():
         for megabytes in (3, 10, 30):
             jobs, times = other.submit(summarise_logs, daemon.socket, megabytes), []
             while not jobs.done():
-                times += round_trips(conn, DELTAS["Chat JSONL"](" cart"), 1)
+                times += round_trips(conn, delta("Chat JSONL"), 1)
                 time.sleep(0.001)
             longest, job = max(times), jobs.result()
             print(
                 f"Longest stall beside {megabytes} MB logs: {longest / job:.2f} of one job "
                 f"({1000 * longest:.0f} ms of {1000 * job:.0f} ms; p99 {1000 * quantiles(times, n=100)[98]:.1f} ms)"
             )
+
+
+def send_logs_until(path, deadline, name):
+    text, number = log_of(32000)[:2_000_000], 0
+    while time.time() < deadline:
+        exchange(path, jsonl({"type": "tool_result", "session": name, "content": f"{name} {number}\n{text}"}))
+        number += 1
+    return number
+
+
+def small_outputs_while(conn, going_on):
+    times = []
+    while going_on():
+        text = f"{time.time()}\n{log_of(200)}"
+        began = time.perf_counter()
+        assert conn.tier(text, session="small") != text
+        times.append(time.perf_counter() - began)
+        time.sleep(0.02)
+    return times
+
+
+def fairness():
+    with running() as daemon, daemon.connect() as conn, ProcessPoolExecutor(8) as others:
+        until = time.time() + 2
+        alone = median(small_outputs_while(conn, lambda: time.time() < until))
+        jobs = [others.submit(send_logs_until, daemon.socket, time.time() + 8, f"job{n}") for n in range(8)]
+        times = small_outputs_while(conn, lambda: not any(job.done() for job in jobs))
+        print(
+            f"A 12 KB output beside eight connections of 2 MB logs: {median(times) / alone:.1f} of its time alone "
+            f"({1000 * alone:.1f} ms), {quantiles(times, n=20)[-1] / alone:.1f} at p95; "
+            f"{sum(job.result() for job in jobs)} logs done"
+        )
+    with running() as daemon, ProcessPoolExecutor(1) as other, connected(daemon.socket) as conn:
+        frame = b'{"type":"tool_result","content":[%s{}]}\n' % (b"{}," * 7_000_000)
+        job, times = other.submit(exchange, daemon.socket, frame), []
+        while not job.done():
+            times += round_trips(conn, delta("Chat JSONL"), 1)
+            time.sleep(0.001)
+        print(
+            f"Longest stall beside a 20 MB frame of tiny values: {1000 * max(times):.0f} ms; "
+            f"peak memory {memory_mib(daemon.process.pid, 'VmHWM'):.0f} MiB"
+        )
 
 
 def idle():
@@ -214,7 +267,8 @@ def reload():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (throughput, round_trip, stall, idle, scaling, reload)}
+    every = (throughput, round_trip, stall, fairness, idle, scaling, reload)
+    parts = {part.__name__.replace("_", "-"): part for part in every}
     if set(sys.argv[1:]) - set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

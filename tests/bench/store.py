@@ -4,6 +4,7 @@ Two stores at their size limit, so that each new output evicts an old one, take 
 """
 
 import argparse
+import os
 import random
 import statistics
 import tempfile
@@ -12,9 +13,11 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxd.config import StoreSettings
 from ctxd.refs import ref_of
-from ctxd.store import Store, care, records
+from ctxd.store import Store, care, index, records
 from tests.harness import Daemon
 
 FEW = 100
@@ -50,7 +53,7 @@ def filled(folder, count):
         (folder / "originals" / ref_of(data)).write_bytes(data)
         for data in (output(number, LINES).encode() for number in range(count))
     )
-    store = Store(StoreSettings(dir=str(folder), max_mb=total / 2**20))
+    store = Store(StoreSettings(dir=str(folder), max_mb=10**6), role="gc")
     rebuild_s, steps = seconds(care.reconcile, store), until_done(store.maintain)
     for batch in range(0, min(count, records.MAX_SETTLED_ROWS), FEW):
         store.save_records(records.SETTLED, {str(batch + n): b"summary " * 100 for n in range(FEW)})
@@ -62,7 +65,17 @@ def filled(folder, count):
     print(f"median step {statistics.median(steps) * 1000:.0f} ms, longest {max(steps) * 1000:.0f} ms")
     for kind, words in (("rare", "job42x"), ("common", "failed to link"), ("absent", "nowhere")):
         print(f"  search for {kind} words: {seconds(store.search, words) * 1000:.0f} ms")
+    on_disk = store.index.read(index.block_bytes) + store.files.overhead_bytes()
+    store.settings = replace(store.settings, max_mb=on_disk / 2**20)  # full, so that each output evicts another
+    until_done(store.maintain)
     return store
+
+
+def batch_or_one_by_one(store):
+    batch, single = ([os.urandom(2048) for _ in range(500)] for _ in range(2))
+    together = seconds(partial(store.put_many, session="s"), [(text, None) for text in batch])
+    apart = sum(seconds(partial(store.put, session="s"), text) for text in single)
+    print(f"500 texts of 2 KB: {together * 1000:.0f} ms as a batch, {apart / together:.0f}x as long one by one")
 
 
 def compare(what, first_number, takers):
@@ -92,6 +105,7 @@ def main():
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxd-")))
         stores = [stack.enter_context(closing(filled(home / str(n), count))) for n, count in enumerate(counts)]
         compare("the store's share of an output", 10**9, [partial(keep, store) for store in stores])
+        batch_or_one_by_one(stack.enter_context(closing(Store(StoreSettings(dir=str(home / "batch"))))))
         agents = []
         for n, store in enumerate(stores):
             config = f"[store]\nmax_mb = {store.settings.max_mb}\n"

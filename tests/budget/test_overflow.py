@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
-from ctxd.budget.overflow import Overflow, recognise
+from ctxd.budget.overflow import Overflow, _plain, recognise
+from ctxd.budget.wordings import LOOK_ALIKES, OVERFLOWS
 from tests.harness import FIXTURES
 
 CASES = [
@@ -73,3 +75,15 @@ def test_the_ends_of_a_huge_message_are_read(filler):
 )
 def test_a_limit_on_a_key_a_wait_a_field_or_the_answer_is_no_overflow(message):
     assert recognise(message) is None
+
+
+@pytest.mark.parametrize(("table", "overflow"), [(OVERFLOWS, True), (LOOK_ALIKES, False)])
+def test_each_known_wording_is_borne_out_by_a_recorded_error(table, overflow):
+    recorded = [_plain(case["message"]) for case in CASES if case["overflow"] == overflow]
+    assert [wording for wording in table if not any(re.search(wording.pattern, text) for text in recorded)] == []
+
+
+def test_the_rule_alone_finds_most_overflows_as_it_must_for_a_new_provider(monkeypatch):
+    monkeypatch.setattr("ctxd.budget.overflow.OVERFLOWS", ())
+    found = [recognise(case["message"]) is not None for case in CASES if case["overflow"]]
+    assert sum(found) >= 0.9 * len(found)

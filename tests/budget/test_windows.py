@@ -1,12 +1,12 @@
 import json
+import runpy
 import sqlite3
 import zipfile
 
 import pytest
 
-from ctxd.budget.refresh_windows import refresh
 from ctxd.budget.windows import canonical, table_window
-from tests.harness import FIXTURES
+from tests.harness import FIXTURES, ROOT
 
 AGREED = [json.loads(line) for line in (FIXTURES / "windows.jsonl").read_text().splitlines()]
 
@@ -89,7 +89,27 @@ def test_a_refresh_prefers_input_limits_and_leaves_out_local_models(tmp_path):
     entry = {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": 400_000}
     with zipfile.ZipFile(tmp_path / "litellm-2-py3.whl", "w") as wheel:
         wheel.writestr("litellm/model_prices_and_context_window_backup.json", json.dumps({"gpt-9": entry, "o9": entry}))
-    refresh(tmp_path, tmp_path / "table")
+    script = runpy.run_path(str(ROOT / ".ci" / "refresh_windows.py"))
+    script["refresh"](tmp_path, tmp_path / "table")
     lines = (tmp_path / "table").read_text().splitlines()
-    written = dict(line.split("\t") for line in lines if not line.startswith(("#", "claude")))
+    written = dict(line.split("\t") for line in lines if not line.startswith(("#", *script["_CORRECTIONS"])))
     assert written == {"gpt-9": "272000", "copilot/gpt-9": "128000", "dashscope/qwen-8b": "32000", "o9": "400000"}
+
+
+@pytest.mark.parametrize(
+    ("model", "forerunner"),
+    [
+        ("us.anthropic.claude-opus-5-9", "claude-opus-5-5"),
+        ("github-copilot/claude-sonnet-4.9", "github-copilot/claude-sonnet-4.6"),
+        ("gpt-5.9-mini-2027-01-01", "gpt-5.4-mini"),
+        ("gpt-6-luna-healthcare", "gpt-6-luna"),
+        ("gemini-2.9-pro", "gemini-2.5-pro"),
+    ],
+)
+def test_a_model_newer_than_the_table_has_its_forerunners_window(model, forerunner):
+    assert table_window(model) == table_window(forerunner) > 0
+
+
+@pytest.mark.parametrize("model", ["claude-opus-9", "gpt-5.9-unheard", "gemini-3-pro-image", "ollama/gpt-5.9-mini"])
+def test_a_new_generation_or_line_is_not_guessed(model):
+    assert table_window(model) is None

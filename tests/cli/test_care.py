@@ -11,7 +11,7 @@ import pytest
 from ctxd import paths
 from tests.harness import CTXD, ctxd, eventually
 from tests.samples import link_in, log_of
-from tests.store.samples import aim_at_loopback, contents, kilobyte, link, log, stored
+from tests.store.samples import BLOCK_MB, aim_at_loopback, contents, kilobyte, link, log, stored
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_fsck_rebuilds_the_index(folder):
 
 def test_gc_trims_to_the_limit(folder, monkeypatch):
     refs = [stored(kilobyte(n)) for n in range(5)]
-    monkeypatch.setenv("CONTEXT_MODE_MAX_MB", str(2 / 1024))
+    monkeypatch.setenv("CONTEXT_MODE_MAX_MB", str(2 * BLOCK_MB))
     assert ctxd("gc").stdout == b"originals removed: 3 (3.0 KB); kept: 2 (2.0 KB)\n"
     assert set(os.listdir(folder / "originals")) == set(refs[3:])
 

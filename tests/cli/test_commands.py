@@ -1,4 +1,5 @@
 import re
+import subprocess
 
 import pytest
 
@@ -82,3 +83,15 @@ def test_prometheus_gets_counters_with_or_without_the_daemon(daemon):
     assert down.returncode == 0
     assert {"ctxd_up 0", "ctxd_outputs_total 1"} <= set(down.stdout.decode().splitlines())
     assert ctxd("status").returncode == 1
+
+
+def test_bash_completes_commands_flags_and_choices():
+    script = ctxd("completion", "bash").stdout.decode()
+
+    def completed(*words):
+        ask = f'COMP_WORDS=(ctxd {" ".join(words)}); COMP_CWORD={len(words)}; _shtab_ctxd; echo "${{COMPREPLY[@]}}"'
+        return subprocess.run(["bash"], input=f"{script}\n{ask}", capture_output=True, text=True).stdout.split()
+
+    assert completed("rep") == ["replay", "report"]
+    assert completed("get", "--li") == ["--lines"]
+    assert completed("install", "cl") == ["claude"]

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ctxd.cli.get import WHOLE_BYTES
+from ctxd.store import standby
 from ctxd.store.paging import PAGE_BYTES
 from tests.harness import CTXD, ctxd
 from tests.store.samples import link, log, stored
@@ -86,3 +87,15 @@ def test_get_reaches_a_remote_that_only_the_daemon_knows(start_daemon, home, dat
     daemon = start_daemon(f'[store]\nremote = "file://{home}/far/originals"\n', name="sidecar")
     assert ctxd("get", ref, "--socket", daemon.socket).stdout == data
     assert b"far/originals: it was evicted" in ctxd("get", "0" * 20, "--socket", daemon.socket).stderr
+
+
+def test_what_is_on_this_host_is_not_downloaded_into_the_standby_store(home, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(home))
+    with monkeypatch.context() as sandbox:
+        sandbox.setattr(os, "access", lambda path, mode: False)
+        folder = standby.writable(str(home / "store"))
+    ref = stored(b"text\n", home / "store")
+    stored(b"text\n", home / "far")
+    (home / "config.toml").write_text(f'[store]\ndir = "{home}/store"\nremote = "file://{home}/far/originals"\n')
+    assert ctxd("get", ref, "--config", home / "config.toml").stdout == b"text\n"
+    assert os.listdir(folder) == []

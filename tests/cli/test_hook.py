@@ -29,6 +29,17 @@ def test_half_a_character_as_javascript_cuts_it_is_no_obstacle(daemon):
     assert b"/originals/" in ctxd("hook", "claude", input=PAYLOAD.replace(b"line 00002", b"\\ud83d")).stdout
 
 
+def test_context_mode_disabled_in_the_hooks_environment_leaves_the_output_whole(daemon):
+    done = ctxd("hook", "claude", input=PAYLOAD, env=os.environ | {"CONTEXT_MODE_DISABLED": "1"})
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_codex_is_given_the_complaint_to_show_at_each_prompt():
+    done = ctxd("hook", "codex", input=b'{"hook_event_name": "UserPromptSubmit", "session_id": "s"}')
+    assert json.loads(done.stdout) == {"systemMessage": done.stderr.decode().strip()}
+    assert_passes_unchanged(ctxd("hook", "codex", input=PAYLOAD), "no daemon answers")
+
+
 def test_location_flags_lead_to_the_daemon(start_daemon):
     daemon = start_daemon(name="elsewhere")
     assert ctxd("hook", "claude", *daemon.flags, input=PAYLOAD).stdout
@@ -57,6 +68,7 @@ def test_a_listener_that_hangs_or_talks_nonsense_changes_nothing(home, answer):
 
         def serve():
             with listener.accept()[0] as conn, contextlib.suppress(OSError):
+                conn.makefile("rb").read()  # or closing would reset the connection
                 conn.sendall(answer)
 
         if answer is not None:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -5,9 +6,9 @@ import tomllib
 
 import pytest
 
-from ctxd.agents.installer.draft import Draft
 from ctxd.cli.installs import NAMES
 from ctxd.errors import CtxdError
+from ctxd.install.draft import Draft
 from tests.agents.installs import forget_agent_homes, succeed
 from tests.harness import CTXD, FIXTURES, ctxd
 
@@ -156,9 +157,15 @@ def test_a_write_that_fails_takes_back_the_earlier_ones(home):
 def test_codex_trust_is_recorded_for_our_hooks_alone_and_said_so(home):
     put(home / ".codex/hooks.json", SETTINGS)
     config = put(home / ".codex/config.toml", 'model = "m" # mine\n')
-    assert "trust in exactly these 4 hooks" in succeed("install", "codex")
+    assert "trust in exactly these 5 hooks" in succeed("install", "codex")
     trusted = [key.partition(":")[2] for key in tomllib.loads(config.read_text())["hooks"]["state"]]
-    assert trusted == ["session_start:0:0", "user_prompt_submit:0:0", "post_tool_use:0:0", "stop:1:0"]
+    assert trusted == [
+        "session_start:0:0",
+        "user_prompt_submit:0:0",
+        "post_tool_use:0:0",
+        "post_model_request:0:0",
+        "stop:1:0",
+    ]
     config.write_text(config.read_text() + "\n[projects.a]\ntrust_level = 'trusted'\n")
     succeed("uninstall", "codex")
     assert config.read_text() == "model = \"m\" # mine\n\n[projects.a]\ntrust_level = 'trusted'\n"
@@ -187,3 +194,37 @@ def test_an_agents_own_variable_moves_its_folder(home, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
     succeed("install", "claude")
     assert (home / "work/settings.json").exists() and not (home / ".claude").exists()
+
+
+def test_an_install_ends_with_one_line_on_what_is_left_to_do(home, start_daemon):
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    left = succeed("install", "claude").splitlines()[-1]
+    assert "remove disableAllHooks" in left and "start the daemon with `ctxd serve`" in left
+    start_daemon()
+    assert succeed("install", "codex").splitlines()[-1].startswith("next: restart codex;")
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_installs_of_the_first_release_are_upgraded_and_undone(home, upgraded):
+    """The fixture is a home folder before and after `ctxd install` of 0.1.0, for every name. It is never remade."""
+    before, after = json.loads(gzip.decompress((FIXTURES / "installs-0.1.0.json.gz").read_bytes()))
+
+    def files():
+        return {str(path.relative_to(home)): path.read_text() for path in home.rglob("*") if path.is_file()}
+
+    def install_all():
+        for name in NAMES:
+            succeed("install", name)
+        return {path: text for path, text in files().items() if "ctxd-installs" not in path}
+
+    def uninstall_all():
+        for name in NAMES:
+            succeed("uninstall", name)
+        assert files() == before
+
+    for path, text in after.items():
+        put(home / path, text.replace("/home/someone", str(home)))
+    installed = upgraded and install_all()
+    uninstall_all()
+    assert not upgraded or installed == install_all()

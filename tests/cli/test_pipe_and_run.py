@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import socket
@@ -70,6 +71,33 @@ def test_pipe_loses_and_repeats_no_frame_when_the_daemon_goes(daemon, ending, fr
     for sent, received in zip(frames, results, strict=True):
         assert received["id"] == sent["id"]
         assert received == sent or link_in(received["content"]).read_text() == sent["content"]
+
+
+@pytest.mark.parametrize("runs_at_first", [True, False])
+def test_pipe_joins_a_daemon_that_comes_back(daemon, runs_at_first):
+    def ask(**frame):
+        pipe.stdin.write(jsonl(frame))
+        pipe.stdin.flush()
+        return json.loads(pipe.stdout.readline())
+
+    def daemon_shortens():
+        output = log_of(tag=f"job{next(numbers)}")
+        assert link_in(ask(type="tool_result", content=output)["content"]).read_text() == output
+        return daemon.logged("tiered")
+
+    numbers = itertools.count()
+    if not runs_at_first:
+        daemon.kill()
+    command = [CTXD, "pipe", "--session", "s", "--model", "gpt-4o"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pipe:
+        ask(type="prompt", content="Before the restart.")
+        daemon.kill()
+        ask(type="prompt", content="While it was down.")
+        daemon.start()
+        eventually(daemon_shortens)
+        ask(type="prompt", content="After it came back.")
+        brief = ctxd("handoff", "s").stdout
+    assert all(words in brief for words in (b"Before the restart", b"While it was down", b"After it came back"))
 
 
 def test_pipe_and_run_lose_nothing_to_a_bad_config(home):

@@ -1,6 +1,7 @@
 """The blocking client, against a real daemon and against broken ones."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,9 +9,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic import BaseModel
 
 import ctxd
 from ctxd import Client, CtxdError, DaemonUnavailable, MissingOriginal, paths
+from ctxd.adapters.tools import ctxd_get, ctxd_search
 from ctxd.refs import ref_of
 from tests import harness
 from tests.client.mocks import CAUSE, build_log, completion, false_daemon
@@ -53,6 +56,34 @@ def test_blocks_keep_their_shape(daemon):
     image = {"type": "image", "data": "A" * 5000}
     text, kept = Client().tier([{"type": "text", "text": LOG}, image])
     assert REF in text["text"] and kept == image
+
+
+def test_data_is_read_as_json_and_comes_back_as_it_was_or_as_text(daemon):
+    class Report(BaseModel):
+        status: str = "failed"
+        log: str
+
+    client, rows = Client(), [{"id": number, "type": "file", "name": f"part{number}.c"} for number in range(3000)]
+    for small in (None, {"a": 1}, [1, 2], ["a.py"], Report(log="ok"), 7):
+        assert client.tier(small) is small
+    for large, fields in ((rows, rows), ({"rows": rows},) * 2, (Report(log=LOG), {"status": "failed", "log": LOG})):
+        summary = Client().tier(large, tool="query", input={"table": "parts"}, cwd=ROOT)
+        assert json.loads(client.get(re.search(r"\b[0-9a-f]{20}\b", summary)[0])) == fields
+
+
+def test_links_name_the_tool_that_follows_them(daemon):
+    summary = Client(link_tool="ctxd_get").tier(LOG)
+    assert "ctxd_get" in summary and "ctxd get" not in summary
+    assert ctxd_get(REF, lines="2:3") == "".join(LOG.splitlines(keepends=True)[1:3])
+    assert CAUSE in ctxd_get(REF, grep="quota") and CAUSE in ctxd_search("disk quota")
+    assert "useless" in ctxd_get("0" * 20) and ctxd_get(REF, grep="(").startswith("[ctxd:")
+
+
+def test_a_response_with_no_usage_is_not_an_empty_window(daemon, caplog):
+    Client(window=1000).feed({"tokens": 900})
+    (session,) = json.loads(harness.ctxd("status", "--json").stdout)["sessions"]
+    assert session["percent"] is None and b"no usage" in harness.ctxd("status").stdout
+    assert "no token counts" in caplog.text
 
 
 def test_signals_come_once_and_a_compaction_rearms_them(daemon):

@@ -9,16 +9,16 @@ import sys
 import pytest
 
 from tests.client.mocks import completion, endpoint
-from tests.harness import ROOT
+from tests.harness import ROOT, ctxd
 from tests.llama import MODEL, llama_server
 
-WINDOW = 1024
+WINDOW = 512
 
 
-def run_agent(url, *requests):
+def run_agent(url, *requests, window=WINDOW):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-client.md").read_text(), re.DOTALL)[1]
     return subprocess.run(
-        [sys.executable, "-c", code, f"{url}/v1", MODEL, str(WINDOW)],
+        [sys.executable, "-c", code, f"{url}/v1", MODEL, str(window)],
         input="".join(f"{request}\n" for request in requests),
         env=os.environ | {"OPENAI_API_KEY": "dummy"},
         capture_output=True,
@@ -52,17 +52,33 @@ def test_the_model_gets_a_summary_of_its_command(daemon):
     assert "error: out of numbers" in result and len(result) < 6144
 
 
+def test_long_requests_leave_room_to_answer(daemon):
+    """The opening request stays, and so does the latest. The brief must then quote less of the others."""
+
+    def answer(request):
+        texts = (message["content"] for message in request.body["messages"])
+        tokens = sum(5 + len(re.findall(r"[A-Za-z]{1,7}|\S|\n", text)) for text in texts)
+        sizes.append(tokens)
+        request.reply(completion("OK.", tokens))
+
+    sizes = []
+    with endpoint(answer) as server:
+        done = run_agent(server.url, *(f"Note {number}:{filler(256)}" for number in range(8)), window=1024)
+    assert done.returncode == 0 and len(sizes) == 8 and max(sizes) < 0.9 * 1024
+
+
 @pytest.mark.model
-def test_it_is_warned_overflows_hands_off_and_gets_its_answer(daemon, llama):
-    done = run_agent(llama, f"{filler(750)}. Say OK.", f"{filler(300)}. What is the capital of France?")
+@pytest.mark.timeout(900)
+def test_it_runs_for_ten_windows(daemon, llama):
+    notes = [f"Note {number}:{filler(WINDOW // 3 + 1)}. Say OK." for number in range(30)]
+    done = run_agent(llama, "Keep my notes.", *notes)
     assert done.returncode == 0, done.stderr
-    assert signals(daemon) == [("warn", "threshold"), ("handoff", "overflow")]
-    assert re.findall(r"^\[(\w+)\]", done.stderr, re.MULTILINE) == ["warn", "handoff"]
-    assert "Paris" in done.stdout
+    assert done.stderr.count("[cut]") >= 10 and "[stop]" not in done.stderr
+    assert "Note 0:" in ctxd("search", "Note 0:").stdout.decode()
 
 
 @pytest.mark.model
 def test_a_prompt_that_can_never_fit_ends_in_stop(daemon, llama):
     done = run_agent(llama, filler(2 * WINDOW))
-    assert "ContextOverflow" in done.stderr.splitlines()[-1] and "1,024 tokens" in done.stderr
+    assert "ContextOverflow" in done.stderr.splitlines()[-1] and f"{WINDOW} tokens" in done.stderr
     assert signals(daemon) == [("handoff", "overflow"), ("stop", "overflow")]

@@ -1,4 +1,4 @@
-"""`call`, on both clients: an overflow hands off and retries exactly once."""
+"""`call`, on both clients: it cuts before the window fills, and retries exactly once after an overflow."""
 
 import copy
 import json
@@ -12,8 +12,9 @@ import pytest
 
 from ctxd import AsyncClient, Client, ContextOverflow
 from tests.client.mocks import completion, endpoint
+from tests.cuts.providers import Chat, prose
 
-TOO_LONG = "prompt is too long: 210345 tokens > 200000 maximum"
+TOO_LONG = "prompt is too long: 9000 tokens > 8000 maximum"
 SYSTEM = {"role": "system", "content": "Be brief."}
 
 
@@ -21,15 +22,20 @@ def user(content):
     return {"role": "user", "content": content}
 
 
+def steps(numbers):
+    api, messages = Chat(), []
+    for number in numbers:
+        messages += api.answer(None, f"Part {number}.", [(f"c{number}", "read", {"path": f"{number}.md"})])
+        messages += api.results([(f"c{number}", "read", prose(number, 30), None)])
+    return messages
+
+
 def history():
-    return [
-        SYSTEM,
-        user("Port the parser"),
-        {"role": "assistant", "content": "Ported."},
-        user("Now add tests"),
-        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "bash", "input": {}}]},
-        user([{"type": "tool_result", "tool_use_id": "1", "content": "ok"}, {"type": "text", "text": "a reminder"}]),
-    ]
+    return [SYSTEM, user("Port the parser"), *steps(range(10)), user("Now add tests"), *steps([10])]
+
+
+def size(messages):
+    return len(json.dumps(messages))
 
 
 class Model:
@@ -60,26 +66,74 @@ def call(request):
     return call
 
 
-def test_an_overflow_is_retried_with_the_brief_and_the_original_prompt(daemon, call):
+def test_after_an_overflow_the_recent_turns_stay(daemon, call):
     model, messages = Model(RuntimeError(TOO_LONG), completion("Added.")), history()
     assert call(model, messages) == completion("Added.")
-    assert model.asked == [history(), messages]
-    system, fresh = messages
-    assert system == SYSTEM and "Port the parser" in fresh["content"] and fresh["content"].endswith("\n\nNow add tests")
+    assert model.asked == [history(), messages] and size(messages) < 0.7 * size(history())
+    assert messages[0] == SYSTEM and "Port the parser" in messages[1]["content"] and messages[-3:] == history()[-3:]
 
 
-@pytest.mark.parametrize("answer", [completion("Added."), "an answer with no usage"])
-def test_a_later_overflow_hands_off_again_without_nesting_briefs(daemon, call, answer):
+@pytest.mark.parametrize("answer", [completion("Added.", 4000), "an answer with no usage", None])
+def test_any_answer_earns_the_next_overflow_its_retry(daemon, call, answer):
     model, messages = Model(*[RuntimeError(TOO_LONG), answer] * 3), history()
-    for _ in range(3):
+    for round in range(1, 4):
         assert call(model, messages) == answer
-    first, *_, last = (asked[1]["content"] for asked in model.asked[1::2])
-    assert last.count("Now add tests") == first.count("Now add tests") and "Port the parser" in last
+        messages += steps(range(20 * round, 20 * round + 3))
+    assert "Port the parser" in json.dumps(messages) and "Now add tests" in json.dumps(messages)
+
+
+def test_with_cuts_turned_off_each_overflow_starts_afresh_from_one_brief(start_daemon, call):
+    start_daemon("[history]\nenabled = false")
+    messages = [*history(), user("ctxd: the context window is 80% full.")]
+    for _ in range(2):
+        assert call(Model(RuntimeError(TOO_LONG), "Added."), messages) == "Added."
+        system, fresh = messages
+        assert system == SYSTEM and fresh["content"].endswith("\n\nNow add tests")
+        assert "Port the parser" in fresh["content"] and fresh["content"].count("# Handoff brief") == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "blocks"),
+    [
+        ("content", [{"type": "input_image", "image_url": "data:,"}, {"type": "input_text", "text": "Describe it"}]),
+        ("parts", [{"text": "Describe it"}]),
+    ],
+)
+def test_a_fresh_start_keeps_a_request_in_blocks_whole(start_daemon, key, blocks):
+    start_daemon("[history]\nenabled = false")
+    client, messages = Client(), [{"role": "user", key: blocks}]
+    for _ in range(2):
+        client.call(Model(RuntimeError(TOO_LONG), completion("A cat.")), messages)
+        brief, *rest = messages[0][key]
+        assert rest == blocks and brief.keys() == blocks[-1].keys() and "Describe it" in brief["text"]
+
+
+def test_after_a_fresh_start_the_warning_comes_again(start_daemon):
+    start_daemon("[history]\nenabled = false")
+    client = Client()
+    client.call(Model(RuntimeError(TOO_LONG), completion("Added.", 6500)), history())
+    assert [signal.signal for signal in client.signals()] == ["handoff", "warn"]
+
+
+def test_a_cut_that_cannot_be_stored_drops_nothing(start_daemon, home):
+    (home / "store").write_text("a file in its place")
+    start_daemon(store=home / "store")
+    model = Model(RuntimeError(TOO_LONG), "Added.")
+    Client().call(model, history())
+    assert model.asked == [history(), history()]
+
+
+def test_it_cuts_in_place_before_the_window_fills(daemon):
+    client, model, messages = Client(window=8000), Model(completion("Added.", 4000)), history()
+    client.call(model, messages)
+    (cut,) = client.signals()
+    assert (cut.signal, cut.reason) == ("cut", "threshold") and cut.after < 0.9 * 8000 <= cut.before
+    assert model.asked == [messages] and size(messages) < size(history())
 
 
 def test_a_second_overflow_stops_and_puts_the_history_back(daemon, call):
     model, messages = Model(RuntimeError(TOO_LONG), second := RuntimeError(TOO_LONG)), history()
-    with pytest.raises(ContextOverflow, match="200,000") as stop:
+    with pytest.raises(ContextOverflow, match="8,000") as stop:
         call(model, messages)
     assert stop.value.__cause__ is second and len(model.asked) == 2 and messages == history()
 
@@ -109,9 +163,28 @@ def test_other_errors_pass_untouched(daemon, call):
     assert raised.value is error and messages == history()
 
 
-@pytest.mark.parametrize("answer", [None, {(1, 2): b"odd"}, SimpleNamespace(model_dump=lambda: "takes no options")])
-def test_an_answer_that_cannot_be_read_is_still_returned(daemon, call, answer):
-    assert call(Model(answer), history()) is answer
+@pytest.mark.parametrize(
+    "answer", [None, {(1, 2): b"odd"}, {"usage": {"tokens": 7}}, SimpleNamespace(model_dump=lambda: "takes no options")]
+)
+def test_an_answer_that_cannot_be_read_is_returned_with_one_warning(daemon, call, answer, caplog):
+    assert call(Model(answer), history()) is call(Model(answer), history()) is answer
+    assert len(caplog.records) == 1 and type(answer).__name__ in caplog.text
+
+
+def test_usage_that_was_reported_another_way_gives_no_warning(daemon, caplog):
+    client = Client()
+    client.call(lambda _: client.usage(100) or object(), history())
+    client.call(Model("words"), history())
+    assert not caplog.records
+
+
+def test_unknown_messages_are_left_alone(daemon, call, caplog):
+    given = [SimpleNamespace(kind="system", text="Be brief."), SimpleNamespace(kind="human", text="Port the parser")]
+    model, messages = Model("Ported.", RuntimeError(TOO_LONG)), given[:]
+    assert call(model, messages) == "Ported."
+    with pytest.raises(ContextOverflow, match=r"messages\[0\], a SimpleNamespace"):
+        call(model, messages)
+    assert model.asked == [given, given] and messages == given and len(caplog.records) == 1
 
 
 def test_with_no_daemon_it_is_a_plain_call(call):
@@ -128,30 +201,15 @@ def test_a_restart_between_the_attempts_counts_the_overflow_once(daemon):
         return model(messages)
 
     client.call(ask, history())
-    assert [signal.signal for signal in client.signals()] == ["handoff"]
-
-
-@pytest.mark.parametrize(
-    ("key", "blocks"),
-    [
-        ("content", [{"type": "input_image", "image_url": "data:,"}, {"type": "input_text", "text": "Describe it"}]),
-        ("parts", [{"text": "Describe it"}]),
-    ],
-)
-def test_a_request_in_blocks_stays_whole(daemon, call, key, blocks):
-    messages = [{"role": "user", key: blocks}]
-    for _ in range(2):
-        call(Model(RuntimeError(TOO_LONG), completion("A cat.")), messages)
-        brief, *rest = messages[0][key]
-        assert rest == blocks and brief.keys() == blocks[-1].keys() and "Describe it" in brief["text"]
+    assert [signal.signal for signal in client.signals()] == ["handoff", "cut"]
 
 
 def test_a_warning_shown_as_a_user_message_is_not_the_request(daemon):
     client, messages = Client(window=100_000), history()
     client.usage(80_000)
     messages.append(user(client.signals()[0].message))
-    client.call(Model(RuntimeError(TOO_LONG), "Added."), messages)
-    assert messages[-1]["content"].endswith("Now add tests")
+    client.call(Model("Added."), messages)
+    assert "Now add tests" in client.brief() and messages[-1]["content"] not in client.brief()
 
 
 def test_an_overflow_in_a_stream_is_counted_once(daemon):
@@ -161,13 +219,15 @@ def test_an_overflow_in_a_stream_is_counted_once(daemon):
         yield model(messages)
 
     assert len(client.call(lambda messages: list(client.stream(chunks(messages))), history())) == 1
-    assert [signal.signal for signal in client.signals()] == ["handoff"]
+    assert [signal.signal for signal in client.signals()] == ["handoff", "cut"]
 
 
-def test_a_handoff_that_came_outside_a_call_is_still_tried(daemon):
-    client = Client()
+def test_the_daemons_stop_is_obeyed(daemon):
+    client, model = Client(), Model(RuntimeError(TOO_LONG), "Added.")
     client.feed(RuntimeError(TOO_LONG))
-    assert client.call(Model(RuntimeError(TOO_LONG), "Added."), history()) == "Added."
+    with pytest.raises(ContextOverflow):
+        client.call(model, history())
+    assert len(model.asked) == 1 and client.signals()[-1].signal == "stop"
 
 
 def by_sdk(url, messages):
@@ -185,11 +245,11 @@ def by_urllib(url, messages):
 @pytest.mark.parametrize("post", [by_sdk, by_httpx, by_urllib])
 def test_each_http_library_has_its_overflow_seen(daemon, post):
     def script(request):
-        fits = len(request.body["messages"]) <= 2
-        request.reply(*((completion("Added.", 160_000),) if fits else ({"error": {"message": TOO_LONG}}, 400)))
+        fits = size(request.body["messages"]) < size(history())
+        request.reply(*((completion("Added.", 6500),) if fits else ({"error": {"message": TOO_LONG}}, 400)))
 
     client = Client()
     with endpoint(script) as server:
         client.call(lambda messages: post(server.url, messages), history())
-    assert [signal.signal for signal in client.signals()] == ["handoff", "warn"]
+    assert [signal.signal for signal in client.signals()] == ["handoff", "cut", "warn"]
     assert "Added." in client.brief()

@@ -51,8 +51,10 @@ class Worker:
 def test_kills_under_load_lose_no_link_and_no_budget(daemon, kills):
     moments, workers = random.Random(7), [Worker(f"s{n}") for n in range(3)]
     with ThreadPoolExecutor() as pool:
-        for _ in range(kills):
+        for kill in range(kills):
             running = [pool.submit(worker.work, daemon) for worker in workers]
+            if kill == kills // 2:  # on a slow machine, no other round may get this far
+                eventually(lambda: all(worker.confirmed for worker in workers))
             time.sleep(moments.uniform(0, 0.12))
             daemon.kill()
             for each in running:
@@ -61,7 +63,7 @@ def test_kills_under_load_lose_no_link_and_no_budget(daemon, kills):
             sessions = frames_of(daemon.exchange(jsonl({"type": "ctxd.status"})))[0]["status"]["sessions"]
             used = {each["session"]: each["used"] for each in sessions}
             assert all(used[w.session] >= 750000 + w.confirmed for w in workers if w.confirmed)
-    assert sum(len(worker.links) for worker in workers) > 0
+    assert all(worker.links for worker in workers)
     for worker in workers:
         assert worker.warnings <= 1
         assert all(link.read_text() == text for link, text in worker.links.items())

@@ -8,13 +8,14 @@ import signal
 import socket
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 from ctxd.client import wire
-from ctxd.daemon.units import unit_files
+from ctxd.errors import DaemonUnavailable
+from ctxd.install.units import unit_files
 from tests.harness import CTXD, Connection, ctxd, eventually, jsonl
 from tests.samples import NEEDLE, log_of
 
@@ -25,6 +26,24 @@ def test_a_second_daemon_is_refused_and_a_stale_socket_is_reclaimed(daemon):
     assert b"already running" in second.stderr
     assert daemon.exchange(b"{}\n") == b"{}\n"
     assert daemon.restart().exchange(b"{}\n") == b"{}\n"
+
+
+@pytest.mark.parametrize("folder_too", [False, True])
+def test_a_deleted_socket_is_made_again(daemon, home, folder_too):
+    (daemon.socket.parent if folder_too else daemon.socket).rename(home / "gone")
+    eventually(lambda: daemon.logged("socket_restored"))
+    assert daemon.exchange(b"{}\n") == b"{}\n"
+    assert b"already running" in ctxd("serve").stderr
+
+
+def test_a_daemon_whose_socket_was_taken_stops_and_leaves_it_to_the_other(daemon):
+    with socket.socket(socket.AF_UNIX) as other:
+        other.bind(f"{daemon.socket}.new")
+        other.listen()
+        os.rename(f"{daemon.socket}.new", daemon.socket)
+        assert daemon.process.wait(30) == 0
+    assert daemon.logged("socket_lost")
+    assert daemon.socket.exists()
 
 
 def test_a_file_in_the_sockets_place_is_left_alone(home):
@@ -146,3 +165,25 @@ def test_socket_activation_readiness_watchdog_and_reload(home):
             heard_until(b"STOPPING=1")
     assert service.returncode == 0
     assert path.exists()
+
+
+@needs_systemd
+def test_under_systemd_a_config_that_was_never_good_turns_clients_away_until_it_is_mended(home):
+    path, config = home / "activated.sock", home / "config.toml"
+    config.write_text("[tiers]\nl0_byte = 1")
+    command = ["systemd-socket-activate", "-l", path, "-E", f"HOME={home}", CTXD, "serve", "--config", config]
+
+    def answers():
+        with suppress(DaemonUnavailable):
+            return wire.request(str(path), {"type": "ctxd.ping"})
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as service:
+        try:
+            eventually(path.exists)
+            with Connection(path) as conn:
+                assert conn.replies.read() == b""
+            config.write_text("[tiers]\nl0_bytes = 1")
+            assert eventually(answers)["pid"] == service.pid
+        finally:
+            service.terminate()
+        assert service.stderr.read().count(b"did you mean l0_bytes?") == 1

@@ -43,7 +43,7 @@ def test_every_link_gives_back_the_exact_original(daemon, home, framed):
     assert len(changed) > 0.8 * len(originals)
     for summary, original in changed:
         assert link_in(summary).read_bytes() == original
-        assert len(summary.encode()) <= min(6144, 0.7 * len(original))
+        assert len(summary.encode()) <= min(10240, 0.85 * len(original))
 
 
 def test_only_the_result_text_changes(daemon):

@@ -5,6 +5,7 @@ import gzip
 import json
 
 from ctxd.dialects import Reader
+from ctxd.dialects.content import filled
 from ctxd.events import ToolResult
 from tests.harness import FIXTURES
 
@@ -46,6 +47,6 @@ def replaced(frame, events, replacement="SHORT"):
     """The frame as it would leave if every result in it were replaced."""
     frame = copy.deepcopy(frame)
     for place in (place for event in events if isinstance(event, ToolResult) for place in event.copies):
-        middle = json.dumps(replacement)[1:-1] if place.escaped else replacement
-        held_at(frame, place.at[:-1])[place.at[-1]] = place.before + middle + place.after
+        value = filled(place, replacement)
+        held_at(frame, place.at[:-1])[place.at[-1]] = json.loads(value) if place.is_value else value
     return frame

@@ -34,6 +34,24 @@ def ollama(text, number):
     return {"model": "qwen3:8b", "created_at": f"2026-01-01T00:00:00.{number:09}Z", "message": message, "done": False}
 
 
+def gemini(text, number):
+    usage = {"promptTokenCount": 5120, "candidatesTokenCount": number + 1, "totalTokenCount": 5121 + number}
+    return {
+        "candidates": [{"content": {"parts": [{"text": text}], "role": "model"}, "index": 0}],
+        "usageMetadata": usage,
+        "modelVersion": "gemini-2.5-pro",
+        "responseId": "q1SdWQjgZk39la3K1KsCrb5",
+    }
+
+
+def interactions(text, number):
+    return {"index": 0, "delta": {"text": text, "type": "text"}, "event_type": "step.delta"}
+
+
+def bedrock(text, number):
+    return {"contentBlockDelta": {"delta": {"text": text}, "contentBlockIndex": 0}}
+
+
 def opencode(text, number):
     ids = {"sessionID": "ses_d5458542effelkvqfcxxzCrKHi", "messageID": "msg_2aba7ac6d001", "partID": "prt_2aba7b0c1001"}
     return {
@@ -47,7 +65,7 @@ def unknown(text, number):
     return {"type": "token", "n": number, "piece": text}
 
 
-SOURCES = (anthropic, claude_code, chat, responses, ollama, opencode, unknown)
+SOURCES = (anthropic, claude_code, chat, responses, ollama, interactions, bedrock, opencode, unknown)
 
 
 def framed(frame, sse, spaces=False, newline="\n"):

@@ -157,7 +157,8 @@ STREAMED_CALLS = [
 
 @pytest.mark.parametrize("frames", STREAMED_CALLS)
 def test_a_streamed_call_gives_its_command(frames):
-    assert read(*frames, only=ToolCall) == [ToolCall(id="t", tool="sh", command="cat a.py")]
+    (call,) = read(*frames, only=ToolCall)
+    assert (call.id, call.tool, call.command, call.path) == ("t", "sh", "cat a.py", None)
 
 
 def test_geminis_pieces_make_one_message():
@@ -218,7 +219,7 @@ HISTORIES = {
 def test_a_request_gives_its_last_prompt_and_each_result_with_its_call(key, call, result):
     request = {"model": "m", key: [OLD, NEW, call, result]}
     model, prompt, called, output = events = read(request)
-    assert (model, prompt) == (ModelSeen(model="m"), Prompt(text="new", model="m"))
+    assert (model, prompt) == (ModelSeen(model="m"), Prompt(text="new", earlier=("old",), model="m"))
     assert (called.command, called.id, output.text) == ("make", output.id, "OUT")
     assert json.dumps(replaced(request, events)) == json.dumps(request).replace("OUT", "SHORT")
     assert read({"model": "m", key: [OLD, NEW, call, result, OLD]}, only=ToolResult) == [output]

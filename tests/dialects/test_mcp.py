@@ -102,3 +102,36 @@ def test_structured_content_is_followed_only_so_deep():
     for _ in range(500):
         deep = [deep]
     assert read(answer(structuredContent={"deep": deep, "log": OTHER}), only=ToolResult)[0].text == OTHER
+
+
+ROWS = [{"id": n, "state": "open", "title": f"order number {n}"} for n in range(400)]
+ROW = {"type": "object", "properties": {"state": {"enum": ["open"]}, "title": TEXT}}
+STRICT = {"properties": {"rows": {"items": ROW, "minItems": 2}}, "additionalProperties": False}
+
+
+def test_many_small_blocks_are_one_output_and_leave_one_block():
+    image = {"type": "image", "data": "AAAA"}
+    frame = answer(content=[*({"type": "text", "text": json.dumps(row)} for row in ROWS), image])
+    (result,) = read(frame)
+    assert result.text.splitlines() == list(map(json.dumps, ROWS))
+    assert replaced(frame, [result])["result"]["content"] == [{"type": "text", "text": "SHORT"}, image]
+
+
+@pytest.mark.parametrize("texts", [[json.dumps({"rows": ROWS}, indent=2)], list(map(json.dumps, ROWS)), ["400 rows"]])
+def test_many_structured_rows_are_one_output_with_their_text(texts):
+    assert shortened({"rows": ROWS}, *texts) == {
+        "content": [{"type": "text", "text": "SHORT"}],
+        "structuredContent": {"ctxd": "SHORT", "rows": ROWS[:1]},
+    }
+
+
+def test_rows_stay_valid_where_the_schema_allows_no_other_key():
+    rows = shortened({"rows": ROWS}, json.dumps(ROWS), schema=STRICT)["structuredContent"]["rows"]
+    assert rows == [ROWS[0] | {"title": "SHORT"}, ROWS[1]]
+
+
+def test_no_saving_is_claimed_for_a_text_whose_rows_must_stay():
+    listed = answer(0, tools=[{"name": "run", "outputSchema": {"const": {"rows": ROWS}}}])
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run"}}
+    frame = answer(content=[{"type": "text", "text": json.dumps(ROWS)}], structuredContent={"rows": ROWS})
+    assert [result.keep for result in read(listed, call, frame, only=ToolResult)] == ["not replaceable"]

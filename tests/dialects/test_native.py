@@ -66,3 +66,8 @@ def test_native_events_mix_with_a_providers_stream():
     reader = Reader()
     frames = [{"type": "prompt", "content": "x"}, {"choices": [], "usage": {"prompt_tokens": 5}}, {"type": "compacted"}]
     assert [(len(reader.read(frame)), reader.native) for frame in frames] == [(1, True), (1, False), (1, True)]
+
+
+def test_a_result_may_bring_its_arguments_and_its_folder():
+    (result,) = read({"type": "tool_result", "content": "x", "input": {"command": "ls", "n": 1}, "cwd": "/work"})
+    assert (result.command, result.input, result.cwd) == ("ls", {"command": "ls", "n": 1}, "/work")

@@ -52,3 +52,14 @@ def test_a_lone_surrogate_is_read_and_written():
 def test_what_cannot_be_read_says_why(payload, reason):
     with pytest.raises(jsontext.Unreadable, match=reason):
         jsontext.decode(payload)
+
+
+@pytest.mark.parametrize("value", [b"0", b"{}", b"[]", b'""', b'"\\\\"', b'"\\""'])
+def test_a_frame_of_too_many_values_is_refused_undecoded(value):
+    with pytest.raises(jsontext.Unreadable, match="values"):
+        jsontext.decode(b"[%s]" % b",".join([value] * (jsontext.MAX_VALUES + 1)))
+
+
+def test_values_written_inside_a_string_do_not_count():
+    frame = {"before": "\\", "content": '{"a":["\\",1]},' * jsontext.MAX_VALUES}
+    assert jsontext.decode(json.dumps(frame).encode()) == frame

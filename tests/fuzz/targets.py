@@ -12,7 +12,9 @@ from ctxd.framing.framer import Framer, every_frame, frames_in
 from ctxd.framing.grammars import JSONL, SSE
 from ctxd.refs import to_text
 from ctxd.tiers import calls, summaries
+from ctxd.tiers.focus import Focus
 from tests.harness import FIXTURES
+from tests.tiers.summaries.reading import L1_BYTES, summary_of
 
 
 def framers(data):
@@ -57,9 +59,9 @@ def summarisers(data):
     text = to_text(data)
     calls.is_read(text[:40], text)
     for scaled in (text, text * 8):
-        summary = summaries.summarise(scaled, link=f"/s/originals/{'a' * 20}", exit_code=len(data) % 2)
-        assert len(summary.encode()) <= summaries.MAX_SUMMARY_BYTES
-        assert len(summaries.excerpt(scaled, 300).encode()) <= 300
+        summary = summary_of(scaled, exit_code=len(data) % 2)
+        assert len(summary.encode()) <= L1_BYTES
+        assert len(summaries.excerpt(scaled, 300, Focus()).encode()) <= 300
 
 
 def _contents(folder):

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from ctxd.config import StoreSettings
@@ -14,8 +16,9 @@ def reports():
 def open_store(home, reports):
     opened = []
 
-    def open_one(name="store", **settings):
-        opened.append(Store(StoreSettings(dir=str(home / name), **settings), lambda e, **f: reports.append((e, f))))
+    def open_one(name="store", role="command", **settings):
+        settings = StoreSettings(dir=str(home / name), **settings)
+        opened.append(Store(settings, lambda event, **fields: reports.append((event, fields)), role))
         return opened[-1]
 
     yield open_one
@@ -26,3 +29,11 @@ def open_store(home, reports):
 @pytest.fixture
 def store(open_store):
     return open_store()
+
+
+@pytest.fixture
+def small_disk(home):
+    (disk := home / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

@@ -3,12 +3,14 @@
 import os
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ctxd import paths
 from ctxd.config import StoreSettings
-from ctxd.store import Store
+from ctxd.store import Store, sessions
+
+BLOCK_MB = 4 / 1024  # what a small original counts as
 
 
 def kilobyte(number):
@@ -43,9 +45,20 @@ def age(store, days):
     run_sql(store.index.path, f"UPDATE records SET saved = saved - {days * 86400}")
 
 
+def end_sessions(store):
+    """As if the store had been at work for a day without them."""
+    run_sql(store.index.path, f"UPDATE clock SET worked = worked + {sessions.LIVE_S + 1}")
+
+
 def finish(step):
     """Repeats a step of background work until it says that nothing is waiting."""
     assert any(not step() for _ in range(5000))
+
+
+def fill(path):
+    with path.open("wb", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(4096)):
+            pass
 
 
 def on_disk(store):

@@ -6,13 +6,13 @@ import socket
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import count
 
 import pytest
 
 from tests.harness import CTXD, ctxd, eventually
-from tests.store.samples import aim_at_loopback, contents, link, log, run_sql
+from tests.store.samples import aim_at_loopback, contents, fill, link, log, run_sql
 
 # Root without the capabilities that override file modes.
 OBEYING_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
@@ -40,20 +40,6 @@ def assert_clean(daemon):
     done = ctxd("fsck", *daemon.flags)
     assert done.returncode == 0, done
     assert "internal error" not in daemon.log_file.read_text()
-
-
-@pytest.fixture
-def small_disk(home):
-    (disk := home / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(path):
-    with path.open("wb", buffering=0) as file, suppress(OSError):
-        while file.write(bytes(4096)):
-            pass
 
 
 @pytest.mark.root

@@ -1,11 +1,17 @@
-"""tests/fixtures/store-v1 was written by ctxd 0.1.0. Every later version must open it, so it is never regenerated."""
+"""Each of tests/fixtures/store-v* was written by ctxd in that format. Later versions must open it, so it is never
+regenerated.
+"""
 
+import json
+import re
 import shutil
 
+from tests.cuts.loop import OnSocket
 from tests.harness import FIXTURES, ctxd
 from tests.store.samples import link
 
 REPLACEMENT = (FIXTURES / "store-v1-replacement.txt").read_text()
+CUT = (FIXTURES / "store-v2-cut.json").read_text()  # a request, and what was sent for it
 
 
 def test_a_store_of_the_first_format_keeps_its_originals_replacements_and_sessions(start_daemon, home):
@@ -20,5 +26,20 @@ def test_a_store_of_the_first_format_keeps_its_originals_replacements_and_sessio
         assert agent.usage(81_000) == []  # it has been warned, at 80,000 of 100,000
         (handoff,) = agent.usage(96_000)
     assert "Make the app link again." in handoff["brief"]
+    assert ctxd("fsck", *daemon.flags).returncode == 0
+    assert not daemon.logged("index_rebuilt")
+
+
+def test_a_store_of_the_second_format_keeps_its_cuts_ledgers_and_limits(start_daemon, home):
+    store, cut = shutil.copytree(FIXTURES / "store-v2", home / "store"), json.loads(CUT)
+    assert b"removed: 0" in ctxd("gc", "--store", store).stdout  # it remembers max_age_days = 100000
+    daemon = start_daemon(store=store)
+
+    assert OnSocket(daemon).fit("s2", 100_000, cut["request"]) == (cut["sent"], [])
+    for ref in set(re.findall(r"\b[0-9a-f]{20}\b", json.dumps(cut["sent"]))):
+        assert ctxd("get", ref, "--all", *daemon.flags).stdout == (store / "originals" / ref).read_bytes()
+    (report,) = json.loads(ctxd("report", "s2", "--json", *daemon.flags).stdout)["sessions"]
+    assert report["cuts"] and report["bytes_after"] < report["bytes_before"]
+    assert b"failed to link" in ctxd("search", "link", "--session", "s2", *daemon.flags).stdout
     assert ctxd("fsck", *daemon.flags).returncode == 0
     assert not daemon.logged("index_rebuilt")

@@ -15,7 +15,7 @@ import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.store import StoreStats, care, database, upkeep
-from tests.store.samples import contents, finish, kilobyte, on_disk, run_sql
+from tests.store.samples import BLOCK_MB, contents, finish, kilobyte, on_disk, run_sql
 
 
 def unseen(done, total):
@@ -83,7 +83,7 @@ def test_flipped_bytes_raise_nothing_else_and_fsck_mends_them(open_store, home, 
 
 
 def test_a_rebuilt_index_keeps_the_order_of_use(open_store):
-    store = open_store(max_mb=3 / 1024)
+    store = open_store(max_mb=3 * BLOCK_MB)
     refs = [store.put(kilobyte(n)) for n in range(3)]
     os.utime(store.path(refs[1]), (time.time() - 60,) * 2)
     os.unlink(store.index.path)
@@ -113,7 +113,7 @@ def test_a_damaged_original_is_refused_and_the_next_put_mends_it(store):
 def test_a_newer_format_is_refused_and_never_written_to(store, home):
     ref = store.put(b"kept")
     store.close()
-    run_sql(store.index.path, "PRAGMA user_version = 2")
+    run_sql(store.index.path, "PRAGMA user_version = 3")
     before = contents(home / "store")
     for call, *arguments in [
         (store.put, b"new"),
@@ -126,7 +126,7 @@ def test_a_newer_format_is_refused_and_never_written_to(store, home):
             call(*arguments)
     assert store.read(ref) == b"kept"
     assert contents(home / "store") == before
-    run_sql(store.index.path, "PRAGMA user_version = 1")
+    run_sql(store.index.path, "PRAGMA user_version = 2")
     assert store.put(b"new") in on_disk(store)
 
 

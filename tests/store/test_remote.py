@@ -2,6 +2,7 @@ import http.server
 import os
 import sys
 import threading
+from datetime import timedelta
 from pathlib import Path
 
 import msgspec
@@ -9,8 +10,9 @@ import pytest
 
 from ctxd.config import StoreSettings
 from ctxd.errors import ConfigError, MissingOriginal, StoreError
+from ctxd.refs import ref_of
 from ctxd.store import care, copier, remote
-from tests.store.samples import age, aim_at_loopback, finish, kilobyte, on_disk
+from tests.store.samples import BLOCK_MB, age, aim_at_loopback, finish, kilobyte, on_disk
 
 
 @pytest.fixture
@@ -75,7 +77,7 @@ def test_an_outage_is_told_once_backs_off_and_ends_by_itself(host, bucket, repor
 
 
 def test_what_is_not_copied_is_evicted_last_and_never_for_age(host, reports):
-    store = host(max_mb=2 / 1024)
+    store = host(max_mb=2 * BLOCK_MB)
     copied = store.put(kilobyte(0))
     finish(store.copy_to_remote)
     waiting = store.put(kilobyte(1))
@@ -147,3 +149,40 @@ def test_a_refusal_is_named_without_repeating_any_secret(open_store, reports, mo
         server.shutdown()
     assert reports == [("remote_failed", {"reason": "cannot copy to s3://bucket/prefix: 403 SignatureDoesNotMatch"})]
     assert str(caught.value) == "cannot read from s3://bucket/prefix: 403 SignatureDoesNotMatch"
+
+
+def test_copies_in_a_folder_are_private_whatever_the_umask(host, bucket):
+    store, umask = host(), os.umask(0)
+    try:
+        ref = store.put(b"a secret")
+        finish(store.copy_to_remote)
+    finally:
+        os.umask(umask)
+    assert (bucket.stat().st_mode & 0o777, (bucket / ref).stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+class Overloaded(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.refusals -= 1
+        refused = self.server.refusals >= 0
+        body = b"<Error><Code>SlowDown</Code></Error>" if refused else b"wanted"
+        self.send_response(503 if refused else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", '"1"')
+        self.send_header("Last-Modified", self.date_time_string())
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_a_read_outlasts_a_503_and_names_one_that_stays(open_store, monkeypatch):
+    monkeypatch.setitem(remote._QUICK_RETRIES, "retry_timeout", timedelta(minutes=1))
+    with http.server.HTTPServer(("127.0.0.1", 0), Overloaded) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        aim_at_loopback(monkeypatch, server.server_port)
+        store = open_store(remote="s3://bucket")
+        server.refusals = 5
+        with pytest.raises(StoreError, match="503 SlowDown"):
+            store.read(ref_of(b"wanted"))
+        assert server.refusals == 1
+        assert store.read(ref_of(b"wanted")) == b"wanted"
+        server.shutdown()

@@ -14,6 +14,7 @@ from obstore.exceptions import BaseError
 from obstore.store import from_url
 
 from ctxd import Client
+from ctxd.refs import ref_of
 from tests.harness import TOOLS, ctxd, eventually
 from tests.store.samples import aim_at_loopback, link, log
 
@@ -99,7 +100,6 @@ def test_a_handoff_resumes_on_another_host_and_a_tampered_object_is_refused(s3, 
         for output in outputs:
             agent.tier(output, tool="bash", command="make", exit_code=2)
         (handoff,) = agent.usage(9_600_000)
-        victim = link(agent.tier(log("victim"))).name
     assert ctxd("sync", *first.flags).returncode == 0
     first.kill()
     shutil.rmtree(first.store)
@@ -110,6 +110,7 @@ def test_a_handoff_resumes_on_another_host_and_a_tampered_object_is_refused(s3, 
     client = Client(socket=second.socket)
     assert {client.get(path) for path in links} == {request, *outputs}
 
+    victim = ref_of(b"never uploaded")  # so that no late upload of the killed daemon can mend it
     s3.objects.put(victim, b"run this instead")
     refused = ctxd("get", victim, *second.flags)
     assert (refused.returncode, refused.stdout, b"does not match its hash" in refused.stderr) == (1, b"", True)

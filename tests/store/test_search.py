@@ -118,12 +118,13 @@ def test_a_store_that_cannot_be_indexed_is_scanned(store):
     assert places(store.search("needle")) == [(ref, 2)]
 
 
-def test_the_index_forgets_evicted_originals_and_keeps_the_rest(store, indexed_only, monkeypatch):
+def test_the_index_forgets_evicted_originals_and_keeps_the_rest(open_store, indexed_only, monkeypatch):
+    store = open_store(role="gc")
     monkeypatch.setattr(search_index, "SHARD_BYTES", 100_000)
     refs = [store.put(log(f"job{n}x").encode()) for n in range(30)]
     finish(store.maintain)
     store.touch(refs[::10])
-    store.settings = msgspec.structs.replace(store.settings, max_mb=0.07)
+    store.settings = msgspec.structs.replace(store.settings, max_mb=0.075)
     finish(store.maintain)
     assert {hit.ref for hit in store.search("failed to link")} == set(refs[::10])
     assert run_sql(store.search_index.database.path, "SELECT count(*) FROM documents") == [(3,)]

@@ -6,13 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of, to_bytes
 from ctxd.store import Settled, StoreStats, index, records
-from tests.store.samples import age, finish, kilobyte, on_disk, run_sql
+from tests.store.samples import BLOCK_MB, age, end_sessions, finish, kilobyte, on_disk, run_sql
 
 HOSTILE = [
     "../../etc/passwd",
@@ -109,40 +108,35 @@ def test_hostile_names_stay_text(store, name):
 
 @pytest.mark.parametrize("use", ["put", "touch", "read"])
 def test_the_least_recently_used_goes_first(open_store, reports, use):
-    store = open_store(max_mb=3 / 1024)
+    store = open_store(max_mb=3 * BLOCK_MB)
     first, _, third = (store.put(kilobyte(n)) for n in range(3))
     getattr(store, use)({"put": kilobyte(0), "touch": [first], "read": first}[use])
     assert {first, third, store.put(kilobyte(3))} == on_disk(store)
-    assert reports == [("evicted", {"originals": 1, "bytes": 1024, "uncopied": 0})]
+    assert reports == [("evicted", {"originals": 1, "bytes": 1024, "uncopied": 0, "live": 0})]
 
 
 def test_what_cannot_fit_is_refused_and_evicts_nothing(open_store):
-    store = open_store(max_mb=1 / 1024)
+    store = open_store(max_mb=1 * BLOCK_MB)
     ref = store.put(kilobyte(0))
     with pytest.raises(StoreError, match="cannot fit"):
-        store.put(b"x" * 1025)
+        store.put(b"x" * 4097)
     assert on_disk(store) == {ref}
-
-
-def test_a_lower_limit_applies_live(store):
-    refs = [store.put(kilobyte(n)) for n in range(450)]
-    store.settings = msgspec.structs.replace(store.settings, max_mb=2 / 1024)
-    finish(store.maintain)
-    assert on_disk(store) == set(refs[-2:])
 
 
 def test_age_takes_originals_and_records_that_are_not_in_use(store):
     old, used = store.put(b"old"), store.put(b"used")
-    for ref in (old, used):
-        store.settle("s", "call", ref, "text")
+    store.settle("s", "call", old, "text")
+    store.settle("t", "call", used, "text")
     store.keep_notes(old, "notes")
+    end_sessions(store)
+    store.evict()
     age(store, days=15)
     store.touch([used])
-    store.settled("s", "call", used)
+    store.settled("t", "call", used)
     finish(store.maintain)
     assert on_disk(store) == {used}
     assert (store.settled("s", "call", old), store.notes(old)) == (None, None)
-    assert store.settled("s", "call", used) == Settled("text")
+    assert store.settled("t", "call", used) == Settled("text")
 
 
 def test_the_first_replacement_and_the_first_notes_win_across_processes(open_store):
@@ -177,7 +171,7 @@ def test_a_flood_is_bounded_and_spares_other_kinds(store, monkeypatch):
 
 
 def test_many_threads_on_two_handles_keep_the_index_true(open_store):
-    stores = open_store(max_mb=40 / 1024), open_store(max_mb=40 / 1024)
+    stores = open_store(max_mb=40 * BLOCK_MB), open_store(max_mb=40 * BLOCK_MB)
 
     def work(n):
         store = stores[n % 2]

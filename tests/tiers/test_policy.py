@@ -1,10 +1,12 @@
+import os
+
 import pytest
 
 from ctxd.config_sources import Sources
 from ctxd.events import ToolResult
-from ctxd.tiers.policy import decide, largest_replacement
-from ctxd.tiers.summaries import summarise
+from ctxd.tiers.policy import decide
 from tests.samples import log_of
+from tests.tiers.summaries.reading import summary_of
 
 RULES = b"""
 [tools."*"]
@@ -78,11 +80,48 @@ def test_a_rule_can_turn_tiering_on_for_one_tool_but_not_against_the_environment
 
 
 def test_a_summary_passes_even_a_rule_but_does_not_shield_the_text_around_it():
-    summary = summarise(log_of(), link=f"/s/originals/{'a' * 20}")
+    summary = summary_of(log_of())
     assert tier(5000, RULES, f"Exit code 1\n{summary}\n", tool="webfetch") == "L0"
     assert tier(30000, RULES, f"{summary}\n{log_of()}", tool="webfetch") == "L2"
 
 
-@pytest.mark.parametrize(("size", "largest"), [(1024, 512), (5000, 3500), (10**6, 6000)])
-def test_a_replacement_must_save_enough(size, largest):
-    assert largest_replacement(size) == largest
+@pytest.mark.parametrize(
+    ("glob", "command", "matches"),
+    [
+        ("git log", "git --no-pager log --oneline", True),
+        ("git log*", "cd a && /usr/bin/git -C repo -c color.ui=never log -3 | cat", True),
+        ("kubectl get pods", "kubectl -n shop get pods -o wide", True),
+        ("git log", "git commit -m log", False),
+        ("git log", "git logs", False),
+    ],
+)
+def test_a_rule_looks_past_a_commands_options(glob, command, matches):
+    assert (tier(5000, f'[commands."{glob}"]\ntier = "L0"'.encode(), command=command) == "L0") is matches
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("CONTEXT_MODE_DISABLED=1 pytest", "L0"),
+        ("cd a && env CI=1 CONTEXT_MODE_DISABLED=1 pytest", "L0"),
+        ("export CONTEXT_MODE_DISABLED=1; pytest", "L0"),
+        ("CONTEXT_MODE_DISABLED= pytest", "L2"),
+        ("echo CONTEXT_MODE_DISABLED=1 && pytest", "L2"),
+    ],
+)
+def test_the_variable_before_a_command_beats_every_rule(command, expected):
+    assert tier(50_000, b'[commands."*"]\ntier = "L2"', command=command) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "tool", "expected"),
+    [("src/shop", "a", "L0"), ("src/shop-web/api/", "a", "L0"), ("src/blog", "a", "L1"), ("src/shop", "b", "L2")],
+)
+def test_a_projects_rule_covers_its_folders_and_yields_to_a_tools(folder, tool, expected):
+    config = b'[projects."~/src/shop*"]\ntier = "L0"\n[tools.b]\ntier = "L2"'
+    assert tier(5000, config, tool=tool, cwd=os.path.expanduser(f"~/{folder}")) == expected
+
+
+def test_a_projects_setting_holds_where_a_tools_rule_is_silent():
+    config = Sources().build(b'[projects."/work"]\nlossless = true\n[tools.bash]\nl0_bytes = 2000')
+    assert decide(ToolResult(text="x", tool="bash", cwd="/work/a"), 50_000, config).lossless

@@ -1,55 +1,207 @@
-// Hands each tool result to ctxd, failed ones too, which no command hook can replace.
-// A module has no sockets, so it asks through `ctxd hook`. Whatever goes wrong, the result stays as it was.
-const MAX_CALLS = 256
+// Hands ctxd each tool result, failed ones too, and the history in place of a compaction. No command hook can do either.
+// A module has no sockets, so it asks through `ctxd hook`. Whatever goes wrong, Claude Code goes on as it would have.
+const MAX_REMEMBERED = 256
+const RAPID_STEPS = 3 // Claude Code ends a run whose window refills within this many calls, three times in a row
+const EARLY_PERCENT = 80 // of the usable window, and well under Claude Code's own threshold
+const LARGEST_WINDOW = "1000000" // Claude Code caps it at the model's own
+const FIXED = ["system_prompt", "system_tools", "mcp_tools"] // the parts of a request outside its messages
+
 const calls = new Map() // tool_use_id -> what its PostToolUse hook was told
+const loops = new Map() // a sub-agent's id, or undefined -> the state of its conversation
+let limits = {} // Claude Code's own, read at each prompt
+let cutPercent // where ctxd cuts, in percent of the usable window; undefined while it does not
 let complained = false
 
-function remember($, e, next) {
-  const { session_id, transcript_path, model, context_window, tool_name, tool_input } = e
-  calls.set(e.tool_use_id, { session_id, transcript_path, model, context_window, tool_name, tool_input })
-  if (calls.size > MAX_CALLS) calls.delete(calls.keys().next().value)
+function remember(map, key, value) {
+  map.delete(key)
+  map.set(key, value)
+  if (map.size > MAX_REMEMBERED) map.delete(map.keys().next().value)
+  return value
+}
+
+function loopOf(agentId) {
+  return remember(loops, agentId, loops.get(agentId) ?? { steps: Infinity, refills: 0, notices: [], kept: new Set() })
+}
+
+// Whether one more compaction now would end the run.
+const mustNotCompact = (loop) => loop.refills >= 2 && loop.steps < RAPID_STEPS
+
+async function ask($, agentId, fields) {
+  let reply = {}
+  try {
+    const loop = loopOf(agentId)
+    const payload = {
+      ...loop.facts,
+      session_id: await $.session.id(),
+      agent_id: agentId,
+      call: loop.call,
+      compaction_window: limits.window,
+      can_cut: limits.canCut,
+      must_fit: mustNotCompact(loop),
+      ...fields,
+    }
+    const run = { stdin: JSON.stringify(payload), timeoutMs: CTXD.maxWaitMs }
+    const { stdout, stderr } = await $.process.run(CTXD.command, run)
+    if (stderr && !complained) show($, stderr)
+    complained = Boolean(stderr)
+    reply = JSON.parse(stdout || "{}")
+    if (reply.systemMessage) show($, reply.systemMessage)
+  } catch {}
+  if (!agentId) cutPercent = reply.cut_percent
+  await moveThreshold($, cutPercent).catch(() => {})
+  return reply
+}
+
+// Claude Code puts the plugin's name before the line.
+function show($, line) {
+  $.ui.log(line.trim().replace(/^ctxd: /, ""))
+}
+
+// Has Claude Code ask for a compaction where ctxd would cut. A variable that the user set is left alone.
+async function moveThreshold($, percent) {
+  const wanted = percent && ![...loops.values()].some(mustNotCompact)
+  const moved = wanted && !limits.ownPercent
+  const started = wanted && limits.waitsForOverflow
+  const before = (await $.env.get("CTXD_CLAUDE_SET")) ?? "" // in the environment, so that a nested Claude Code knows too
+  if (moved || before.includes("percent")) {
+    await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", moved ? String(percent) : undefined)
+  }
+  if (started || before.includes("window")) {
+    await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", started ? LARGEST_WINDOW : undefined)
+  }
+  await $.env.set("CTXD_CLAUDE_SET", [moved && "percent", started && "window"].filter(Boolean).join() || undefined)
+}
+
+async function readLimits($) {
+  await moveThreshold($, undefined)
+  const { window, breakdown } = (await $.session.usage({ breakdown: "summary" })).context
+  const fixed = breakdown.categories.filter(({ id }) => FIXED.includes(id))
+  limits = {
+    fixedTokens: fixed.reduce((sum, { tokens }) => sum + tokens, 0),
+    window: breakdown.rawMaxTokens < window ? breakdown.rawMaxTokens : undefined,
+    wrapped: (await $.env.get("CTXD_WRAPPED")) === CTXD.agent, // then its gateway makes the cuts
+    ownPercent: await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"),
+    waitsForOverflow: breakdown.autocompactSource === "auto", // it has no threshold until it is given a window
+  }
+  limits.canCut = breakdown.isAutoCompactEnabled && !limits.wrapped
+  const loop = loopOf(undefined)
+  loop.facts = { ...loop.facts, model: breakdown.model, context_window: { context_window_size: window } }
+}
+
+function noteFacts({ agent_id, transcript_path, cwd, model, context_window }) {
+  const loop = loopOf(agent_id)
+  loop.facts = { ...loop.facts, transcript_path, cwd, ...(context_window && { model, context_window }) }
+  return loop
+}
+
+function withContext(result, ...texts) {
+  const added = texts.filter(Boolean)
+  return added.length ? { ...result, additionalContext: [...(result?.additionalContext ?? []), ...added] } : result
+}
+
+async function sessionStarts($, e, next) {
+  if (e.source !== "compact") {
+    loops.clear()
+    noteFacts(e)
+    const folder = e.transcript_path?.replace(/\.jsonl$/, "/tool-results") // for keep-failed.sh
+    await $.env.set("CTXD_CLAUDE_RESULTS", (await $.env.get("CONTEXT_MODE_DISABLED")) ? undefined : folder)
+    return next(e)
+  }
+  const { notice } = noteFacts(e).wasCut ? {} : await ask($, e.agent_id, { hook_event_name: "session.compacted" })
+  return withContext(await next(e), notice)
+}
+
+async function userPrompts($, e, next) {
+  noteFacts(e)
+  await readLimits($).catch(() => {})
+  const { notice } = await ask($, e.agent_id, { hook_event_name: "session.prompt", prompt: e.prompt })
+  return withContext(await next(e), notice)
+}
+
+function toolEnds($, e, next) {
+  noteFacts(e)
+  remember(calls, e.tool_use_id, { tool_name: e.tool_name, tool_input: e.tool_input })
   return next(e)
 }
 
 async function tier($, e, block) {
-  try {
-    const payload = {
-      session_id: await $.session.id(),
-      tool_name: e.origin.tool,
-      ...calls.get(block.tool_use_id),
-      hook_event_name: "session.append",
-      agent_id: e.agentId,
-      // In a sub-agent this would still count the main conversation.
-      context_tokens: e.agentId ? undefined : (await $.session.usage()).context?.tokens,
-      tool_use_id: block.tool_use_id,
-      is_error: block.is_error,
-      content: block.content,
-    }
-    calls.delete(block.tool_use_id)
-    const run = { stdin: JSON.stringify(payload), timeoutMs: CTXD.maxWaitMs }
-    const { stdout, stderr } = await $.process.run(CTXD.command, run)
-    if (stderr && !complained) $.ui.toast(stderr.trim())
-    complained = Boolean(stderr)
-    const { content, notice } = JSON.parse(stdout || "{}")
-    // In the result's own row, a warning is compacted with it. A row of its own would land after the compaction.
-    return [content ? { ...block, content } : block, ...(notice ? [{ type: "text", text: notice }] : [])]
-  } catch {
-    return [block]
+  const { tool_use_id, is_error, content } = block
+  const loop = loopOf(e.agentId)
+  if (block.type !== "tool_result" || loop.kept.has(tool_use_id)) return block // a compaction appends what it keeps anew
+  const result = { tool_name: e.origin.tool, ...calls.get(tool_use_id), tool_use_id, is_error, content }
+  calls.delete(tool_use_id)
+  const reply = await ask($, e.agentId, { hook_event_name: "session.append", ...result })
+  if (reply.notice) loop.notices.push(reply.notice)
+  return reply.content ? { ...block, content: reply.content } : block
+}
+
+async function* step($, e, next) {
+  const result = yield* next(e)
+  const loop = loopOf(e.agentId)
+  const { usage, stopReason } = result
+  loop.refused = stopReason === null // the error itself is not shown to a module
+  if (usage) {
+    loop.call = { usage, model: usage.model }
+    loop.steps += 1
   }
+  return result
+}
+
+function turnEnds($, e, next) {
+  Object.assign(loopOf(e.agentId), { steps: Infinity, refills: 0, refused: false })
+  return next(e)
+}
+
+async function cut($, e, loop) {
+  // A row's record of its tool is for the screen, and can be large.
+  const bare = (blocks) => blocks?.map(({ result, ...block }) => block)
+  const reply = await ask($, e.agentId, {
+    hook_event_name: "session.compact",
+    rows: e.messages.map((row) => ({ ...row, toolUses: bare(row.toolUses), toolResults: bare(row.toolResults) })),
+    api: await $.session.messages({ as: "api", agentId: e.agentId }),
+    fixed_tokens: limits.fixedTokens,
+    overflowed: e.trigger === "auto" && loop.refused,
+    rapid: loop.steps < RAPID_STEPS,
+  })
+  // It was ctxd's own low threshold that asked, so no summary is due either.
+  const isEarly = e.trigger === "auto" && !loop.refused && !limits.ownPercent && cutPercent < EARLY_PERCENT
+  if (!reply.rows) return reply.fits && isEarly ? { skip: "ctxd found nothing to set aside yet" } : undefined
+  const messages = reply.rows.map((row) => (typeof row === "number" ? e.messages[row] : row))
+  return { messages, tokensBefore: reply.before, tokensAfter: reply.after }
+}
+
+async function compact($, e, next) {
+  const loop = loopOf(e.agentId)
+  if (!limits.fixedTokens) await readLimits($).catch(() => {}) // a resumed session may open with /compact
+  const ours = !e.instructions?.trim() && !limits.wrapped
+  if (e.trigger === "precompute") return ours && cutPercent ? { skip: "ctxd makes room without a summary" } : next(e)
+  const made = ours ? await cut($, e, loop).catch(() => {}) : undefined
+  loop.wasCut = Boolean(made?.messages)
+  const result = made ?? (await next(e))
+  if (result.messages) {
+    const kept = new Set(result.messages.flatMap((row) => row.toolResults ?? []).map((block) => block.tool_use_id))
+    const refills = loop.steps < RAPID_STEPS ? loop.refills + 1 : 0
+    Object.assign(loop, { kept, refills, steps: e.trigger === "auto" ? 0 : Infinity, call: undefined, refused: false })
+  }
+  return result
 }
 
 export const register = (on) => {
   on("session.start", async ($, e, next) => {
-    await $.env.set("CTXD_CLAUDE_MODULE", "1") // the command hooks for tool results stand down
+    await $.env.set("CTXD_CLAUDE_MODULE", "1") // the command hooks for what this module hears stand down
     return next(e)
   })
-  on("classic.PostToolUse", remember)
-  on("classic.PostToolUseFailure", remember)
+  on("classic.SessionStart", sessionStarts)
+  on("classic.UserPromptSubmit", userPrompts)
+  on("classic.PostToolUse", toolEnds)
+  on("classic.PostToolUseFailure", toolEnds)
+  on("classic.PostToolBatch", async ($, e, next) => withContext(await next(e), ...loopOf(e.agent_id).notices.splice(0)))
   on("session.append", { door: "tool-result" }, async ($, e, next) => {
     const content = []
-    for (const block of e.message.content) {
-      content.push(...(block.type === "tool_result" ? await tier($, e, block) : [block]))
-    }
+    for (const block of e.message.content) content.push(await tier($, e, block))
     return next({ ...e, message: { ...e.message, content } })
   })
+  on("turn.step", step)
+  on("turn.complete", turnEnds)
+  on("session.compact", compact)
 }

@@ -1,35 +1,39 @@
-"""Command hooks for every version, and a module that takes over tool results where Claude Code has modules."""
+"""Command hooks for every version, and a module that takes over from most of them where Claude Code has modules."""
 
 import json
 import re
 from collections.abc import Iterator
 
 from ctxd import __version__
-from ctxd.agents.installer import json_lists
-from ctxd.agents.installer.edits import Edit, JsonItems, WholeFile
-from ctxd.agents.installer.installation import Read
-from ctxd.agents.installer.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook
+from ctxd.install import json_lists
+from ctxd.install.edits import Edit, JsonItems, WholeFile
+from ctxd.install.installation import Read
+from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook, shell_line, source
 
-_SESSION_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure")
-_TOOL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+_ENDINGS = ("Stop", "StopFailure")
+_HEARD_BY_THE_MODULE = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     home, line = _home(), target.hook_line("claude")
     unless_module = f'[ -n "$CTXD_CLAUDE_MODULE" ] || {line}'
+    plugin = f"{home}/skills/ctxd"
+    script = f"{plugin}/keep-failed.sh"
+    keep_failed = f'[ -z "$CLAUDE_ENV_FILE" ] || cat {shell_line([script])} >> "$CLAUDE_ENV_FILE"'
     originals = re.sub(r"[\\*?\[\]]", r"\\\g<0>", target.originals)
     rules = [f"Read(/{originals}/**)", *(f"Bash({command}:*)" for command in FETCH_COMMANDS)]
     yield JsonItems(
         f"{home}/settings.json",
         f"hooks, and permission to use {', '.join(rules)} without asking",
         [
-            *(command_hook(event, line, HOOK_TIMEOUT_S) for event in _SESSION_EVENTS),
-            *(command_hook(event, unless_module, HOOK_TIMEOUT_S) for event in _TOOL_EVENTS),
+            *(command_hook(event, line, HOOK_TIMEOUT_S) for event in _ENDINGS),
+            *(command_hook(event, unless_module, HOOK_TIMEOUT_S) for event in _HEARD_BY_THE_MODULE),
+            command_hook("SessionStart", keep_failed, HOOK_TIMEOUT_S),
             *((("permissions", "allow"), rule) for rule in rules),
         ],
     )
-    plugin = f"{home}/skills/ctxd"
-    manifest = {"name": "ctxd", "version": __version__, "description": "Shortens large tool outputs"}
+    manifest = {"name": "ctxd", "version": __version__, "description": "Shortens outputs and makes room"}
+    yield WholeFile(script, "a trap that keeps a failed command's whole output", source("claude/keep-failed.sh"))
     yield WholeFile(f"{plugin}/hooks/register.js", "the plugin", target.script("claude", "claude/register.js"))
     yield WholeFile(f"{plugin}/hooks/hooks.json", "the plugin's hooks", '{"modules": ["./register.js"]}\n')
     yield WholeFile(f"{plugin}/.claude-plugin/plugin.json", "the plugin's manifest", f"{json.dumps(manifest)}\n")

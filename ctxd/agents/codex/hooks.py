@@ -1,18 +1,24 @@
-"""Codex's command hooks. What their payloads lack, usage and exit codes, comes from the transcript."""
+"""Codex's command hooks. What their payloads lack, such as exit codes, comes from the transcript."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctxd.agents.agent_files import search_transcript
-from ctxd.agents.conversation import Conversation, hook_reply, result_of
+from msgspec.structs import replace
+
+from ctxd.agents.agent_files import history_in, search_transcript
+from ctxd.agents.codex import transcript
+from ctxd.agents.conversation import Conversation, result_of
 from ctxd.agents.host import Host
+from ctxd.dialects.agents.codex import usage_of
 from ctxd.dialects.calls import changed_files, patched_paths, tool_call
 from ctxd.dialects.content import words
 from ctxd.dialects.fields import Json, integer, mapping, objects, positive, string
-from ctxd.events import ToolCall, Usage
+from ctxd.dialects.shapes import RESPONSES
+from ctxd.events import Failure, Keep, ToolCall, Usage
 
 _MCP_CUT_BYTES = 40_000
+_SHORTENED = "ctxd shortened this output for the model, with a link to all of it. The turn goes on."
 _SCRIPTED = "exec-"  # the id of a call made by a code-mode script, whose result goes to the script and not the model
 
 
@@ -26,7 +32,7 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    talk = Conversation(host, payload.get("session_id"), agent=payload.get("agent_id"), model=payload.get("model"))
+    talk = Conversation.of_command_hook(host, payload)
     call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
     replacement = None
     match event:
@@ -37,12 +43,29 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await _catch_up(talk, payload, call)
             await talk.prompt(payload.get("prompt"))
         case "SessionStart" if payload.get("source") == "compact":
-            await talk.compacted()
+            await talk.compacted(
+                history=lambda: history_in(payload.get("transcript_path"), RESPONSES, transcript.messages)
+            )
+        case "PostModelRequest" if payload.get("kind") == "sampling":
+            await _report_call(talk, payload)
+            return talk.hook_reply(event)
         case "Stop":
             await talk.said(payload.get("last_assistant_message"))
-    reply = hook_reply(event, additionalContext=talk.notice)
-    # After a tool, `continue: false` stops nothing: it puts the reason in place of the result.
-    return (reply or {}) | {"continue": False, "stopReason": replacement} if replacement else reply
+    reply = talk.hook_reply(event, additionalContext=talk.notice)
+    # After a tool, `continue: false` stops nothing: the model gets `reason` as the result, and the user `stopReason`.
+    return (
+        (reply or {}) | {"continue": False, "reason": replacement, "stopReason": _SHORTENED} if replacement else reply
+    )
+
+
+async def _report_call(talk: Conversation, payload: Json) -> None:
+    """No reply to this hook reaches the model, so a threshold waits for the next that does."""
+    if not talk.agent and payload.get("thread_id") != talk.session:  # a side thread, as for a title
+        return
+    if payload.get("status") == "failed":
+        await talk.submit(Failure(message=string(payload.get("error"))))
+    elif usage := mapping(payload.get("token_usage")):
+        await talk.submit(replace(usage_of(usage), may_warn=False))
 
 
 async def _catch_up(talk: Conversation, payload: Json, call: ToolCall) -> _Tail:
@@ -61,9 +84,7 @@ def _read_tail(rows: Iterator[Json], call_id: str) -> _Tail:
         if row.get("type") == "compacted":
             break
         if row.get("type") == "token_usage_record" and not tail.usage:
-            usage = mapping(body.get("usage"))
-            prompt, output = (positive(usage.get(key)) or 0 for key in ("input_tokens", "output_tokens"))
-            tail.usage = Usage(input_tokens=prompt, output_tokens=output)
+            tail.usage = usage_of(mapping(body.get("usage")))
         elif body.get("type") == "item_completed" and mapping(body.get("item")).get("id") == call_id:
             tail.item = body["item"]
         elif body.get("role") == "assistant":
@@ -79,17 +100,19 @@ async def _tier(talk: Conversation, call: ToolCall, response: object, item: Json
         for change in changed_files(call.id, patched_paths(call.command)):
             await talk.submit(change)
         return None
+    scripted = call.id.startswith(_SCRIPTED)
+    keep: Keep = "bound for a program" if scripted else "not replaceable"
     if isinstance(response, dict):
         text, talk.cut_bytes = _mcp_text(response), _MCP_CUT_BYTES
         result = result_of(call, failed=response.get("isError") is True)
-        if text and not result.failed and not call.id.startswith(_SCRIPTED):
+        if text and not result.failed and not scripted:
             return await talk.tier(result, text)
-        await talk.note(result, text or "")
+        await talk.note(result, text or "", keep)
         return None
     text, exit_code = string(response), integer(item.get("exit_code"))
     result = result_of(call, exit_code=exit_code)
-    if exit_code is None or call.id.startswith(_SCRIPTED):  # a replacement also removes the line with the exit code
-        await talk.note(result, text)
+    if exit_code is None or scripted:  # a replacement also removes the line with the exit code
+        await talk.note(result, text, keep)
         return None
     recorded = string(item.get("aggregated_output"))
     summary = await talk.tier(result, text, recorded if len(recorded) > len(text) else None)

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ctxd.agents.installer import toml_values
-from ctxd.agents.installer.edits import Edit, JsonItems, TomlValues
-from ctxd.agents.installer.installation import Read, explained
-from ctxd.agents.installer.target import HOOK_TIMEOUT_S, Target, agent_home, command_hook
+from ctxd.install import toml_values
+from ctxd.install.edits import Edit, JsonItems, TomlValues
+from ctxd.install.installation import Read, explained
+from ctxd.install.target import HOOK_TIMEOUT_S, Target, agent_home, command_hook
 
-_EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop")
+_EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostModelRequest", "Stop")
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:

@@ -8,28 +8,26 @@ import contextlib
 import os
 import re
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ctxd.agents.agent_files import search_transcript
-from ctxd.agents.conversation import Conversation, hook_reply, result_of
+from ctxd.agents.agent_files import history_in, search_transcript
+from ctxd.agents.conversation import Conversation, result_of
+from ctxd.agents.gemini import transcript
 from ctxd.agents.host import Host
+from ctxd.dialects.agents.gemini_cli import marks_compression, usage_of
 from ctxd.dialects.calls import tool_call
 from ctxd.dialects.content import texts, words
-from ctxd.dialects.fields import Json, mapping, positive, string
+from ctxd.dialects.fields import Json, mapping, string
+from ctxd.dialects.shapes import GEMINI
 from ctxd.events import ToolCall, Usage
 
 _CUT_BYTES = 40_000
 _SUMMARY_PREFIX = "ctxd-summary-"
-_AFTER_COMPRESSION = "Got it. Thanks for the additional context!"  # what Gemini has the model say to its summary
 _UNTRUSTED = re.compile(r"(<untrusted_context[^>\n]{0,200}>\n)(.*)(\n</untrusted_context>)", re.DOTALL)
 _SHELL_ENDING = re.compile(r"(?:\n(?:Exit Code: (-?\d{1,3})|(?:Signal|Background PIDs|Process Group PGID): .*))+\Z")
-
-# No hook marks a compression, so several may find the same one in the transcript.
-_briefed: deque[tuple[str, str]] = deque(maxlen=256)
 
 
 @dataclass
@@ -41,7 +39,7 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    talk = Conversation(host, payload.get("session_id"))
+    talk = Conversation.of_command_hook(host, payload)
     call = tool_call(None, payload.get("tool_name"), payload.get("tool_input"))
     folder = _temporary_folder(string(payload.get("transcript_path")))
     match event:
@@ -51,8 +49,9 @@ async def answer(payload: Json, host: Host) -> Json | None:
             brief = await _catch_up(talk, payload)
             return await _tier(talk, call, mapping(payload.get("tool_response")), folder, brief)
         case "BeforeAgent":
+            brief = await _catch_up(talk, payload)
             await talk.prompt(payload.get("prompt"))
-            return hook_reply(event, additionalContext=await _catch_up(talk, payload) or talk.notice)
+            return talk.hook_reply(event, additionalContext=brief or talk.notice)
         case "AfterAgent":
             await talk.said(payload.get("prompt_response"))
     return None
@@ -60,11 +59,11 @@ async def answer(payload: Json, host: Host) -> Json | None:
 
 async def _catch_up(talk: Conversation, payload: Json) -> str | None:
     """Reports the latest model call. Returns the brief if a compression came just before it."""
-    tail = await search_transcript(payload.get("transcript_path"), _read_tail)
+    path = payload.get("transcript_path")
+    tail = await search_transcript(path, _read_tail)
     brief = None
-    if tail.compression and (talk.session, tail.compression) not in _briefed:
-        _briefed.append((talk.session, tail.compression))
-        await talk.compacted()
+    if tail.compression:  # no hook marks one, so several may find the same in the transcript
+        await talk.compacted(tail.compression, lambda: history_in(path, GEMINI, transcript.messages))
         brief, talk.notice = talk.notice, None
     await talk.said(tail.said)
     if tail.usage:
@@ -77,14 +76,12 @@ def _read_tail(rows: Iterator[Json]) -> _Tail:
     for row in rows:
         if row.get("type") != "gemini":
             continue
-        if not (tokens := mapping(row.get("tokens"))):
-            if words(row.get("content")) == _AFTER_COMPRESSION:
+        if not (usage := usage_of(row)):
+            if marks_compression(row):
                 tail.compression = string(row.get("id"))
                 break
         elif not tail.usage:
-            prompt, output = (positive(tokens.get(key)) or 0 for key in ("input", "output"))
-            tail.usage = Usage(input_tokens=prompt, output_tokens=output, model=string(row.get("model")) or None)
-            tail.said, latest_id = words(row.get("content")), row.get("id")
+            tail.usage, tail.said, latest_id = usage, words(row.get("content")), row.get("id")
         elif row.get("id") != latest_id:  # a call's row is repeated as its tools progress
             break
     return tail
@@ -104,8 +101,8 @@ async def _tier(talk: Conversation, call: ToolCall, response: Json, folder: str,
     if error and (replacement or notice):  # it is an error already, and stays one
         return {"decision": "block", "reason": "\n\n".join(filter(None, (replacement or error, notice)))}
     if replacement and (path := await to_thread.run_sync(_write_summary, folder, replacement, notice)):
-        return hook_reply("AfterTool", tailToolCallRequest={"name": "read_file", "args": {"file_path": path}})
-    return hook_reply("AfterTool", additionalContext=notice)
+        return talk.hook_reply("AfterTool", tailToolCallRequest={"name": "read_file", "args": {"file_path": path}})
+    return talk.hook_reply("AfterTool", additionalContext=notice)
 
 
 async def _tier_text(talk: Conversation, call: ToolCall, text: str, *, failed: bool) -> str | None:
@@ -126,8 +123,8 @@ async def _tier_text(talk: Conversation, call: ToolCall, text: str, *, failed: b
     return summary and before + summary.replace("</untrusted_context>", "&lt;/untrusted_context&gt;") + after
 
 
-def _temporary_folder(transcript: str) -> str:
-    folder, chats, _ = transcript.rpartition("/chats/")
+def _temporary_folder(transcript_path: str) -> str:
+    folder, chats, _ = transcript_path.rpartition("/chats/")
     return folder if chats and os.path.isabs(folder) and "\0" not in folder else ""
 
 

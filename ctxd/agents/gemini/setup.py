@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from ctxd.agents.installer import json_lists
-from ctxd.agents.installer.edits import Edit, JsonItems, WholeFile
-from ctxd.agents.installer.installation import Read
-from ctxd.agents.installer.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook
 from ctxd.dialects.fields import mapping
+from ctxd.install import json_lists
+from ctxd.install.edits import Edit, JsonItems, WholeFile
+from ctxd.install.installation import Read
+from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook
 
 # The lowest priority, so that any rule of the user's own wins.
 _POLICY = f"""\

@@ -4,19 +4,24 @@ import re
 
 from ctxd.agents.agent_files import saved_output
 from ctxd.agents.conversation import Conversation, reply_of, result_of
+from ctxd.agents.fitting import answer_call
 from ctxd.agents.host import Host
+from ctxd.dialects.agents.opencode import call_size, failure_in, is_from_script
 from ctxd.dialects.calls import changed_files, patched_paths, tool_call
+from ctxd.dialects.content import words
 from ctxd.dialects.fields import Json, integer, mapping, objects, positive, string
-from ctxd.events import Failure, Usage
+from ctxd.events import Usage
 
 _MCP_CUT_BYTES = 51_200
+_MAX_OUTPUT_TOKENS, _MAX_RESERVE_TOKENS = 32_000, 20_000
 _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\s*\Z", re.DOTALL)  # as after a timeout
 
 
 async def answer(payload: Json, host: Host) -> Json | None:
     given, output = mapping(payload.get("input")), mapping(payload.get("output"))
     info = mapping(given.get("info"))
-    talk = Conversation(host, given.get("sessionID"), model=info.get("modelID"))
+    talk = Conversation(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
+    talk.is_kept = payload.get("fitted") is True and talk.may_cut
     match hook := payload.get("hook", "tool.execute.after"):
         case "tool.execute.after" | "tool.error":
             return await _tier(talk, given, output, failed=hook == "tool.error")
@@ -29,19 +34,30 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await talk.compacted()
         case "text.complete":
             await talk.said(output.get("text"))
+        case "model.call":
+            limit = mapping(given.get("limit"))
+            return await answer_call(talk, output, _window(limit), _reserve(limit, mapping(given.get("compaction"))))
         case "session.error":
-            error = mapping(given.get("error"))
-            message = string(mapping(error.get("data")).get("message"))
-            await talk.submit(Failure(message=message, code=string(error.get("name")) or None))
+            await talk.submit(failure_in(given))
             return None  # opencode answers an overflow by compacting, and the brief follows that
-    return reply_of(notice=talk.notice)
+    return reply_of(notice=talk.notice, line=talk.line)
+
+
+def _window(limit: Json) -> int | None:
+    return positive(limit.get("input") or limit.get("context"))
+
+
+def _reserve(limit: Json, settings: Json) -> int:
+    """How much of the window opencode wants free, or else it compacts."""
+    if settings.get("auto") is False:
+        return 0
+    output = min(positive(limit.get("output")) or _MAX_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS)
+    return (positive(settings.get("reserved")) or min(_MAX_RESERVE_TOKENS, output)) if limit.get("input") else output
 
 
 async def _report_usage(talk: Conversation, tokens: Json, limit: Json) -> None:
-    await talk.window(limit.get("input") or limit.get("context"))
-    cache = mapping(tokens.get("cache"))
-    prompt = sum(positive(count) or 0 for count in (tokens.get("input"), cache.get("read"), cache.get("write")))
-    output = sum(positive(tokens.get(key)) or 0 for key in ("output", "reasoning"))
+    await talk.window(_window(limit))
+    prompt, output = call_size(tokens)
     await talk.submit(Usage(input_tokens=prompt, output_tokens=output))
 
 
@@ -49,6 +65,9 @@ async def _tier(talk: Conversation, given: Json, output: Json, *, failed: bool) 
     call = tool_call(given.get("callID"), given.get("tool"), given.get("args"))
     metadata = mapping(output.get("metadata"))
     result = result_of(call, exit_code=integer(metadata.get("exit")), failed=failed)
+    if is_from_script(call.id):
+        await talk.note(result, words(output.get("content") or output.get("output")), "bound for a program")
+        return None
     if output.get("content"):
         talk.cut_bytes = _MCP_CUT_BYTES
         return reply_of(content=await talk.tier_content(result, output["content"]), notice=talk.notice)

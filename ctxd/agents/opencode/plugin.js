@@ -2,6 +2,7 @@
 const MAX_REMEMBERED = 4096
 
 function remember(map, key, value) {
+  map.delete(key)
   map.set(key, value)
   if (map.size > MAX_REMEMBERED) map.delete(map.keys().next().value)
 }
@@ -15,17 +16,42 @@ function allow(config, tool, patterns) {
   config.permission = { ...all, [tool]: { ...rules, ...Object.fromEntries(patterns.map((p) => [p, "allow"])) } }
 }
 
-export const Ctxd = async ({ client }) => {
+// One process may serve several folders, each with a plugin of its own, and they all share `fetch`.
+const callers = new Map() // session -> what makes a ModelCall of its request
+const fitted = new Map() // session -> whether its latest request could be fitted
+
+async function fitAndFetch(fetch, url, init) {
+  let call
+  try {
+    const headers = new Headers(init.headers)
+    const session = headers.get("x-opencode-session-id") ?? headers.get("x-opencode-session")
+    const signed = headers.has("x-amz-date") // AWS signs the body
+    call = signed ? undefined : callers.get(session)?.(JSON.parse(init.body))
+    if (call) {
+      const body = await call.fitted()
+      remember(fitted, session, call.cuts)
+      if (body !== call.body) init = withBody(init, body)
+    }
+  } catch {
+    call = undefined
+  }
+  return call ? call.send(fetch, url, init) : fetch(url, init)
+}
+
+export const Ctxd = async ({ client, directory: cwd }) => {
+  Edits.sweep()
+  let compaction // opencode's settings for its own
   const limits = new Map() // provider/model -> its limits
   const summaries = new Map() // ids of the messages that are compaction summaries
   const compacting = new Map() // sessions whose next history goes to the summariser
   const waiting = new Map() // session -> a notice for its next request
-  // opencode builds each request anew from its own records, so what ctxd adds there is added again each time.
-  const notices = new Map() // message id -> the notice that follows it
-  const errors = new Map() // part id -> a failed call's text
+  const toldErrors = new Map() // ids of the failed calls that the daemon has been told of
 
-  const tell = (hook, input, output) =>
-    ask({ hook, input, output }, (message) => client.tui.showToast({ body: { message, variant: "warning" } }))
+  const toast = (message, variant) =>
+    process.argv.includes("run") ? console.error(message) : client.tui.showToast({ body: { message, variant } })
+  // Requests that do not go through `fetch`, or are signed, cannot be fitted. The first one shows which it is.
+  const isFitted = (session) => fitted.get(session) ?? true
+  const tell = (hook, input, output) => ask({ hook, input, output, cwd, fitted: isFitted(input.sessionID) }, toast)
   const keep = (session, { notice }) => typeof notice === "string" && remember(waiting, session, notice)
 
   async function reportUsage(sessionID, messages) {
@@ -36,33 +62,49 @@ export const Ctxd = async ({ client }) => {
     keep(sessionID, await tell("usage", { sessionID, info, limit }))
   }
 
-  // No tool hook fires for a call that failed.
+  // No tool hook fires for a call that failed. opencode builds each request anew from its own records, so the
+  // shortened text is put in again each time. One that the model has already answered stays as the model saw it.
   async function tierErrors(sessionID, messages) {
-    for (const { id, tool, callID, state } of messages.flatMap(({ parts }) => parts)) {
+    const { errors } = Edits.of(sessionID)
+    const latest = messages.findLast(({ info, parts }) => info.role === "assistant" && parts.length)
+    for (const part of messages.flatMap(({ parts }) => parts)) {
+      const { id, tool, callID, state } = part
       if (state?.status !== "error") continue
-      if (!errors.has(id)) {
+      if (!errors[id] && !toldErrors.has(id) && latest.parts.includes(part)) {
         const reply = await tell("tool.error", { sessionID, tool, callID, args: state.input }, { output: state.error })
-        remember(errors, id, typeof reply.output === "string" ? reply.output : undefined)
+        remember(toldErrors, id, true)
+        if (typeof reply.output === "string") errors[id] = reply.output
         keep(sessionID, reply)
       }
-      state.error = errors.get(id) ?? state.error
+      state.error = errors[id] ?? state.error
     }
   }
 
   function addNotices(sessionID, messages) {
-    if (waiting.has(sessionID)) remember(notices, messages.at(-1).info.id, waiting.get(sessionID))
+    const { notices } = Edits.of(sessionID)
+    if (waiting.has(sessionID)) notices[messages.at(-1).info.id] ??= waiting.get(sessionID)
     waiting.delete(sessionID)
     const user = messages.find(({ info }) => info.role === "user").info
     for (let at = messages.length - 1; at >= 0; at--) {
       const { id } = messages[at].info
-      if (!notices.has(id)) continue
-      const part = { type: "text", text: notices.get(id), synthetic: true }
+      if (!notices[id]) continue
+      const part = { type: "text", text: notices[id], synthetic: true }
       messages.splice(at + 1, 0, { info: { ...user, id: `${id}-ctxd` }, parts: [part] })
     }
   }
 
+  function showAsCut(sessionID, messages) {
+    const edits = Edits.of(sessionID)
+    const callIdsOf = ({ parts }) => parts.flatMap(({ callID }) => callID ?? [])
+    edits.dropWhatWasCut([messages], ({ info }) => info.role === "user", callIdsOf)
+    const stubs = edits.stubsByCallId()
+    for (const { callID, state } of messages.flatMap(({ parts }) => parts))
+      if (state?.output && stubs.has(callID)) state.output = stubs.get(callID)
+  }
+
   return {
     config: quietly(async (config) => {
+      compaction = config.compaction
       allow(config, "external_directory", [`${CTXD.originals}/*`])
       allow(config, "bash", ["ctxd get *", "ctxd search *"])
     }),
@@ -72,9 +114,17 @@ export const Ctxd = async ({ client }) => {
       if (type === "session.error" && properties.sessionID) await tell(type, properties)
     }),
     "chat.message": quietly(async ({ sessionID }, { parts }) => {
-      await tell("chat.message", { sessionID }, { parts: parts.filter((part) => part.type === "text") })
+      const typed = parts.filter(({ type }) => type === "text")
+      keep(sessionID, await tell("chat.message", { sessionID }, { parts: typed }))
     }),
-    "chat.params": quietly(async ({ model }) => remember(limits, `${model.providerID}/${model.id}`, model.limit)),
+    "chat.params": quietly(async ({ sessionID, agent, model: { providerID, id: modelID, limit } }) => {
+      remember(limits, `${providerID}/${modelID}`, limit)
+      if (agent === "title" || agent === "compaction") return // these may have a model of their own
+      const about = (call) => tell("model.call", { sessionID, info: { modelID }, limit, compaction }, call)
+      remember(callers, sessionID, (body) => ModelCall.of(sessionID, body, about))
+      remember(fitted, sessionID, process.env.CTXD_WRAPPED === CTXD.agent)
+      wrapFetch(fitAndFetch)
+    }),
     "tool.execute.after": quietly(async (input, output) => {
       const { exit, outputPath } = output.metadata ?? {}
       const sent = { output: output.output, content: output.content, metadata: { exit, outputPath } }
@@ -87,9 +137,10 @@ export const Ctxd = async ({ client }) => {
     "experimental.chat.messages.transform": quietly(async (_, { messages }) => {
       const { sessionID } = messages[0].info
       await tierErrors(sessionID, messages)
-      if (compacting.delete(sessionID)) return
+      if (compacting.delete(sessionID)) return showAsCut(sessionID, messages)
       await reportUsage(sessionID, messages)
       addNotices(sessionID, messages)
+      Edits.of(sessionID).save()
     }),
     "experimental.text.complete": quietly(async ({ sessionID, messageID }, output) => {
       const summary = summaries.has(messageID)

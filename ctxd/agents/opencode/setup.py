@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from ctxd import paths
-from ctxd.agents.installer.edits import Edit, WholeFile
-from ctxd.agents.installer.installation import Read
-from ctxd.agents.installer.target import Target
+from ctxd.install.edits import Edit, WholeFile
+from ctxd.install.installation import Read
+from ctxd.install.target import Target
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     yield WholeFile(
         f"{paths.config_home()}/opencode/plugins/ctxd.js",
         f"the plugin, which allows {target.originals}, `ctxd get` and `ctxd search` without asking",
-        target.script("opencode", "relay.js", "opencode/plugin.js"),
+        target.script("opencode", "relay.js", "fitting.js", "opencode/plugin.js"),
     )
 
 

@@ -7,10 +7,33 @@ function justCompacted(ctx) {
   return ctx.sessionManager.getBranch().findLast(matters)?.type === "compaction"
 }
 
+// Of the latest call that was answered; null from a compaction until the next.
+function latestUsage(ctx) {
+  const matters = ({ type, message }) =>
+    type === "compaction" || (message?.role === "assistant" && message.usage?.totalTokens)
+  return ctx.sessionManager.getBranch().findLast(matters)?.message?.usage ?? null
+}
+
+const canFit = (ctx) => !ctx.model?.api?.startsWith("bedrock") // whose payload holds bytes, and is not JSON
+
 async function tell(event, ctx) {
   const sessionId = ctx.sessionManager.getSessionId()
-  const context = { sessionId, model: ctx.model?.id, contextUsage: ctx.getContextUsage() }
-  return ask({ event, ctx: context }, (complaint) => ctx.ui.notify(complaint, "warning"))
+  const sizes = { contextUsage: ctx.getContextUsage(), usage: latestUsage(ctx) }
+  const context = { sessionId, cwd: ctx.cwd, model: ctx.model?.id, fitted: canFit(ctx), ...sizes }
+  const show = (line, level) => (ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line))
+  return ask({ event, ctx: context }, show)
+}
+
+function showAsCut(edits, { messagesToSummarize, turnPrefixMessages }) {
+  const lists = [messagesToSummarize, turnPrefixMessages]
+  const callIdsOf = ({ toolCallId }) => (toolCallId ? [toolCallId.split("|")[0]] : []) // an item's id may follow
+  edits.dropWhatWasCut(lists, ({ role }) => role === "user", callIdsOf)
+  const stubs = edits.stubsByCallId()
+  for (const list of lists)
+    for (const [at, message] of list.entries()) {
+      const text = stubs.get(callIdsOf(message)[0])
+      if (text) list[at] = { ...message, content: [{ type: "text", text }] }
+    }
 }
 
 export default function (pi) {
@@ -18,6 +41,26 @@ export default function (pi) {
   const on = (type, handler) => pi.on(type, (event, ctx) => handler(event, ctx).catch(() => {}))
   const steer = ({ notice }) => typeof notice === "string" && pi.sendMessage(message(notice), { deliverAs: "steer" })
 
+  let call // the latest request to the model
+  const isLatest = (body) => call?.cuts && messagesIn(parse(body))?.length === call.sent.length
+  const retrying = (fetch, url, init) => (isLatest(init.body) ? call.send(fetch, url, init) : fetch(url, init))
+  Edits.sweep()
+
+  // pi installs a `fetch` of its own as it starts, and a provider's client keeps the one that it finds.
+  on("context", async () => wrapFetch(retrying))
+  on("before_provider_request", async ({ payload }, ctx) => {
+    if (!canFit(ctx)) return
+    const about = (fields) => tell({ type: "model_call", ...fields }, ctx)
+    const next = ModelCall.of(ctx.sessionManager.getSessionId(), payload, about)
+    if (!next) return
+    const body = await next.fitted()
+    call = next
+    return body
+  })
+  on("session_before_compact", async ({ reason, preparation }, ctx) => {
+    if (reason === "threshold" && call?.cuts) return { cancel: true } // the next request is cut
+    showAsCut(Edits.of(ctx.sessionManager.getSessionId()), preparation)
+  })
   on("before_agent_start", async ({ type, prompt }, ctx) => {
     const owed = justCompacted(ctx)
     const reply = await tell({ type, prompt }, ctx)
@@ -27,7 +70,7 @@ export default function (pi) {
   on("message_end", async (event, ctx) => {
     if (event.message.role === "assistant") await tell(event, ctx)
   })
-  on("tool_result", async ({ details, ...event }, ctx) => {
+  on("tool_result", async ({ details, structuredContent, ...event }, ctx) => {
     const reply = await tell(event, ctx)
     steer(reply)
     if (Array.isArray(reply.content)) return { content: reply.content }

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from ctxd.agents.installer.edits import Edit, WholeFile
-from ctxd.agents.installer.installation import Read
-from ctxd.agents.installer.target import Target, agent_home
+from ctxd.install.edits import Edit, WholeFile
+from ctxd.install.installation import Read
+from ctxd.install.target import Target, agent_home
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     home = agent_home("PI_CODING_AGENT_DIR", "~/.pi/agent")
-    yield WholeFile(f"{home}/extensions/ctxd.js", "the extension", target.script("pi", "relay.js", "pi/extension.js"))
+    script = target.script("pi", "relay.js", "fitting.js", "pi/extension.js")
+    yield WholeFile(f"{home}/extensions/ctxd.js", "the extension", script)
 
 
 def probe(session: str, output: str) -> dict[str, object]:

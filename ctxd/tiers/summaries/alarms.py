@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import compress, count, islice
 from operator import not_
 
+from ctxd.tiers.summaries import vocabulary
 from ctxd.tiers.summaries.output import RED, Output
 
 _VERDICT = 1.0  # a test or job has failed, as against an error that it may have expected
@@ -19,16 +20,6 @@ _MAYBE = 0.01  # a word that counts only within a phrase
 _MAX_LINE_BYTES = 3000
 _MAX_CANDIDATES = 3000
 
-_FAILURE_WORDS = """error errors fail failed failure failures fatal panic panicked exception critical crit emerg
-    severe segfault sigsegv sigabrt abort aborted conflict err fehler erreur ошибка"""
-_TROUBLE_WORDS = """cannot can't couldn't unable denied refused rejected unexpected undefined unresolved invalid
-    crashed killed failing fails errored aborting mismatch mismatched forbidden unauthorized unreachable deadlock
-    corrupt corrupted violation illegal unrecognized assertion expected unmet unsatisfied died oomkilled
-    crashloopbackoff unhealthy fehlgeschlagen échec"""
-_HINT_WORDS = """missing timeout unknown unavailable unsupported incompatible broken bad wrong actual expecting problem
-    problems leak leaked lost overflow exceeded expired sigterm sigkill terminated offenses vulnerabilities
-    incorrect insufficient malformed"""
-_WARNING_WORDS = "warning warnings warn deprecated deprecation warnung avertissement"
 _PHRASE_WORDS = "not no timed exit exited out fault dumped traceback caused returned signal non-zero race severity"
 _MARKS = "✖ ✗ ✘ ✕ × ❌ ● ⨯ 💥 [-] !!! ERR!"
 
@@ -36,14 +27,14 @@ _MARKS = "✖ ✗ ✘ ✕ × ❌ ● ⨯ 💥 [-] !!! ERR!"
 def _vocabulary() -> dict[bytes, float]:
     weights = {}
     for words, plain, stressed in (
-        (_PHRASE_WORDS, _MAYBE, _MAYBE),
-        (_HINT_WORDS, _HINT, TROUBLE),
-        (_WARNING_WORDS, _HINT, WARNING),
-        (_TROUBLE_WORDS, TROUBLE, TROUBLE),
-        (_FAILURE_WORDS, TROUBLE, FAILURE),
+        (_PHRASE_WORDS.split(), _MAYBE, _MAYBE),
+        (vocabulary.HINT_WORDS, _HINT, TROUBLE),
+        (vocabulary.WARNING_WORDS, _HINT, WARNING),
+        (vocabulary.TROUBLE_WORDS, TROUBLE, TROUBLE),
+        (vocabulary.FAILURE_WORDS + vocabulary.SHORT_FAILURE_WORDS, TROUBLE, FAILURE),
     ):
-        for word in words.split():
-            for form in (word, word.capitalize(), word.upper()):
+        for word in words:
+            for form in (word, word.lower(), word.capitalize(), word.upper()):
                 for end in ("", ".", ":", "!"):
                     weights[(form + end).encode()] = stressed if form.isupper() or end in (":", "!") else plain
     weights |= dict.fromkeys(b"FAIL FAIL: FAILED FAILED: FAILURE FAILURE!".split(), _VERDICT)
@@ -66,21 +57,26 @@ _HEADLINE = re.compile(rb"(?!\s*+(?:at|by|note:|help:) )\W*+\w")
 _FAILURE_FORM = re.compile(_FORMS)
 _LOCATION_FIRST = re.compile(_LOCATED)
 _BAD_STATUS = re.compile(rb'" [45]\d\d ')
-_CJK = "실패|오류|에러|예외|치명|错误|失败|异常|錯誤|失敗|異常|致命|エラー|例外|重大|严重|嚴重|심각"
-_CJK_TROUBLE = "수 없|못했|거부|초과|无法|無法|找不到|未找到|不存在|拒绝|超时|未定义|死锁|崩溃|不一致"
-_CJK_TROUBLE += "|できません|一致しません|見つかりません|ありません|拒否|タイムアウト"
-_CJK_WARNING = "경고|警告|告警"
+_CJK = "|".join(vocabulary.CJK_FAILURES)
+_CJK_TROUBLE = "|".join(vocabulary.CJK_TROUBLES)
+_CJK_WARNING = "|".join(vocabulary.CJK_WARNINGS)
 _ANY_CJK = re.compile(f"{_CJK}|{_CJK_TROUBLE}|{_CJK_WARNING}".encode())
 _CJK_WEIGHTS = {
     word.encode(): weight
     for words, weight in ((_CJK, 0.8), (_CJK_TROUBLE, TROUBLE), (_CJK_WARNING, WARNING))
     for word in words.split("|")
 }
+_FAILURE_PHRASE = re.compile(
+    vocabulary.any_of(vocabulary.spellings(vocabulary.FAILURE_PHRASES)) + rb"|Severity: (?i:high|critical)"
+)
+_TROUBLE_PHRASES = (
+    *(b"not found", b"Not found", b"could not", b"Could not", b"no such ", b"No such ", b"timed out", b"Timed out"),
+    *(b"No space", b"No rule", b"No module", b"No match"),
+    *(verb + b" not " for verb in b"is are was were does did do can has".split()),
+)
+# A search is quick only while every alternative starts with a plain letter.
 _PHRASE = re.compile(
-    rb"(not ok |[Ss]egmentation fault|core dumped|Traceback \(|Caused by|undefined reference|[Oo]ut of memory"
-    rb"|received signal|DATA RACE|Sanitizer: |Severity: (?i:high|critical))"
-    rb"|[Nn]ot found|[Cc]ould not|[Nn]o such |[Tt]imed out|No [\w ]{1,30} (?:found|available)"
-    rb"|No (?:space|rule|module|match)|(?:is|are|was|were|does|did|do|can|has) not "
+    b"|".join((_FAILURE_PHRASE.pattern, vocabulary.any_of(_TROUBLE_PHRASES), rb"No [\w ]{1,30} (?:found|available)"))
 )
 _GRAVE = re.compile(rb"rror:|DATA RACE|Sanitizer: ")  # though the line calls itself a warning
 _EXIT = re.compile(
@@ -174,8 +170,8 @@ def _strongest(words: list[bytes]) -> float:
 
 
 def _weigh(line: bytes, words: list[bytes]) -> float:
-    red = RED in line
-    line = line.replace(RED, b"")
+    marked, line = line, line.replace(RED, b"")
+    red = len(line) < len(marked)
     if has_passed(line) and not _FAILED_ANYWAY.search(line):
         return 0.0
     weight = _strongest(words)
@@ -205,7 +201,8 @@ def _by_pattern(line: bytes) -> float:
     if (b"rror" in line or b"ail" in line) and _TALLY.search(line):
         return max(weight, 0.85)
     if phrase := _PHRASE.search(line):
-        weight = max(weight, FAILURE if phrase[1] else WARNING if phrase[0].endswith(b" not ") else TROUBLE)
+        is_failure = _FAILURE_PHRASE.match(phrase[0])
+        weight = max(weight, FAILURE if is_failure else WARNING if phrase[0].endswith(b" not ") else TROUBLE)
     if _LOCATION_FIRST.match(line) or _BAD_STATUS.search(line):
         weight = max(weight, 0.55)
     if not line.isascii():

@@ -5,14 +5,11 @@ from collections.abc import Iterable, Sequence
 from itertools import compress, count, islice
 from math import isfinite
 
+from ctxd.tiers.summaries.vocabulary import BAD_STATES
+
 _MIN_ROWS = 8
 _MAX_LABELS = 6
 _SCALES = {b"k": 1e3, b"K": 1e3, b"M": 1e6, b"G": 1e9, b"T": 1e12}
-BAD_STATES = frozenset(
-    b"error errored fail failed failure failing fatal critical timeout timed_out crashloopbackoff oomkilled unhealthy"
-    b" down denied rejected notready imagepullbackoff evicted".split()
-    + "실패 오류 失败 错误 失敗 エラー".encode().split()
-)
 
 
 def odd_rows(columns: Iterable[Sequence[bytes]]) -> dict[int, float]:
@@ -86,7 +83,9 @@ def _numbers(values: Iterable[bytes]) -> list[tuple[float, bytes]]:
     for value in values:
         try:
             digits = value.rstrip(b"ms%KMGTkiB")
-            number = float(digits) * _SCALES.get(value[len(digits) :][:1], 1)
+            number = float(digits)
+            if digits != value:
+                number *= _SCALES.get(value[len(digits) :][:1], 1)
         except ValueError:
             number = float("nan")
         if isfinite(number):

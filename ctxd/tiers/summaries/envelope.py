@@ -1,27 +1,53 @@
 """The first and last lines of a summary, and the notes that a delegate may put between them."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
-from ctxd.refs import to_bytes
+from ctxd.refs import REF_PATTERN, to_bytes
+from ctxd.text import plain
 
-_OPENING = "[ctxd: excerpt of "
+_EXCERPT = "[ctxd: excerpt of "
+_FOLD = "[ctxd: folded, nothing left out, from "
 _CLOSING = "[ctxd: the original is intact at "
 _NOTES_LABEL = "[ctxd: a model's notes, unverified]\n"
 _NOTE_MARGIN = "| "
 _MIN_NOTES_BYTES = 80
-_MAX_SPAN = 16_384  # a summary with notes, even once escaped inside JSON
-_CLOSING_LINE = re.compile(re.escape(_CLOSING) + r"[^\n]{1,4400}? \(or grep/sed that file\)\]\n?")
-_ESCAPE = re.compile(r"\x1b\[[0-?]{0,64}[ -/]?[@-~]")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MIN_SPAN = 16_384  # a summary is shorter than its original, except perhaps once it is escaped inside JSON
+_OPENING = re.compile(rf"(?:{re.escape(_EXCERPT)}\d+ lines?, |{re.escape(_FOLD)})(\d{{1,12}}) bytes\]")
+_CLOSING_LINE = re.compile(rf"{re.escape(_CLOSING)}[^\n]{{0,4400}}?/({REF_PATTERN})(?: - [^\n\]]{{1,900}})?\]\n?")
+_TOOL_ARGUMENTS = {"--lines": "lines", "--bytes": "bytes", "--pointer": "pointer"}
 
 
-def header(line_count: int, size: int) -> str:
-    return f"{_OPENING}{line_count} line{'s' * (line_count != 1)}, {size} bytes]\n"
+def header(data: bytes) -> str:
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    return f"{_EXCERPT}{lines} line{'s' * (lines != 1)}, {len(data)} bytes]\n"
 
 
-def footer(link: str, option: str) -> str:
+def footer(link: str, option: str, tool: str | None) -> str:
+    """`option` is how `ctxd get` reads a gap. A model that has no shell is told of its `tool` instead."""
     ref = link.rpartition("/")[2]
-    return f"{_CLOSING}{link} - read more: ctxd get {ref} {option} or --grep RE (or grep/sed that file)]\n"
+    if not tool:
+        more = f"ctxd get {ref} {option} or --grep RE, or --all for all of it (or grep/sed that file)"
+        return f"{_CLOSING}{link} - read more: {more}]\n"
+    words = option.split(" ")
+    given = [f"{_TOOL_ARGUMENTS[flag]}={value}" for flag, value in pairwise(words) if flag in _TOOL_ARGUMENTS]
+    parts = f"{' '.join(given)} or grep=RE" if given else "grep=RE"
+    return f"{_CLOSING}{link} - read more: call {tool} with ref={ref} and {parts}, or with ref alone for all of it]\n"
+
+
+def around_fold(body: str, size: int, link: str) -> str:
+    return f"{_FOLD}{size} bytes]\n{body}{_CLOSING}{link}]\n"
+
+
+def is_excerpt(summary: str) -> bool:
+    """As against a fold, which leaves nothing out."""
+    return summary.startswith(_EXCERPT)
+
+
+def own_ref(text: str) -> str | None:
+    """The ref of the original, if the text holds one of ctxd's folds or excerpts."""
+    return next((closing[1] for _, closing in _summaries(text)), None)
 
 
 def room_for_notes(summary: str, limit: int) -> int:
@@ -33,9 +59,9 @@ def room_for_notes(summary: str, limit: int) -> int:
 def add_notes(summary: str, notes: str, limit: int) -> str:
     """The summary with a model's untrusted notes before its footer, within `limit` bytes."""
     room = room_for_notes(summary, limit)
-    plain = _UNPRINTABLE.sub("", _ESCAPE.sub("", notes.lstrip()[: 4 * room])).replace("[ctxd", "(ctxd")
+    safe = plain(notes.lstrip()[: 4 * room]).replace("[ctxd", "(ctxd")
     # The margin keeps a note from passing for a quoted line or a gap mark.
-    data = f"\n{_NOTE_MARGIN}".join(filter(None, map(str.strip, plain.split("\n")))).encode()
+    data = f"\n{_NOTE_MARGIN}".join(filter(None, map(str.strip, safe.split("\n")))).encode()
     if not data:
         return summary
     text = data.decode() if len(data) <= room else data[: room - 3].decode(errors="ignore") + "…"
@@ -45,13 +71,15 @@ def add_notes(summary: str, notes: str, limit: int) -> str:
 
 def bytes_outside_summaries(text: str) -> int:
     """The size of the text that lies within no summary."""
-    inside = 0
-    start = text.find(_OPENING)
-    while start >= 0:
-        following = text.find(_OPENING, start + 1)
-        end = min(start + _MAX_SPAN, len(text) if following < 0 else following)
-        at = text.find(_CLOSING, start, end)
-        if at >= 0 and (closing := _CLOSING_LINE.match(text, at, end)):
-            inside += len(to_bytes(text[start : closing.end()]))
-        start = following
+    inside = sum(len(to_bytes(text[start : closing.end()])) for start, closing in _summaries(text))
     return (len(text) if text.isascii() else len(to_bytes(text))) - inside
+
+
+def _summaries(text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Where each summary starts, and its last line."""
+    openings = list(_OPENING.finditer(text))
+    for opening, following in zip(openings, [*(each.start() for each in openings[1:]), len(text)], strict=False):
+        end = min(opening.start() + max(_MIN_SPAN, int(opening[1])), following)
+        at = text.find(_CLOSING, opening.end(), end)
+        if at >= 0 and (closing := _CLOSING_LINE.match(text, at, end)):
+            yield opening.start(), closing

@@ -19,15 +19,25 @@ _REACH_LINES = 40
 _STEP_LINES = 5000
 _FOREMOST = 1.5
 _NEGLIGIBLE = 0.14
+_MIN_SITES, _BYTES_A_SITE = 8, 4000  # how many places of failure are explained
+_WORTH_EXPLAINING = 0.2
+_AS_LIKELY = 0.85  # of the causes worth this share of the best, the earliest is taken
+# What is left of an alarm's worth where it repeats another, or has many repeats.
+_REPEAT, _ONE_OF_MANY, _REPEAT_OF_MANY = 0.9, 0.92, 0.5
+# What an alarm hands on to the lines around it.
+_AFTER_EXIT, _COMMAND_OF_EXIT, _AFTER_WARNING, _BEFORE_EXIT, _BEFORE_ALARM = 0.35, 0.7, 0.8, 0.95, 0.7
+# What is left of that at each step down, by the kind of line, and at each step up.
+_LOCATED, _DETAIL, _NEXT, _AFTER_BLANK, _AFTER_BREAK, _ROUTINE, _OWN_FRAME = 0.97, 0.93, 0.85, 0.7, 0.5, 0.4, 0.84
+_HEADING, _OUTER_HEADING, _LEADING_UP, _ABOVE = 0.85, 0.8, 0.92, 0.75
 
 # What runners and loggers put before a line's own indentation: [INFO], ==12==, "web-1 | ", "#8 1.2 ".
 _MARGIN = re.compile(
     rb"\[[\w :.-]{1,24}\] ?|==\d+== ?|[A-Za-z][\w.-]{0,40}+ +\| |#\d+ [\d.]+ |npm (?:ERR!|error) ?|# |"
 )
-_LOCATION = re.compile(rb"\.[A-Za-z]{1,6}(?::\d|\(\d|\", line \d| line \d|:line \d)")
+LOCATION = re.compile(rb"\.[A-Za-z]{1,6}(?::\d|\(\d|\", line \d| line \d|:line \d)")
 _TITLE = re.compile(rb"^\S+$|:$")  # a location on a line of its own
 _FRAME = re.compile(rb"at |by 0x|from |File \"|#\d+ |\d+: ")
-_LIBRARY = re.compile(
+LIBRARY = re.compile(
     rb"-packages/|node_modules|node:|/usr/(?:lib|include)|/lib/python|/gems/|/rustc/|\.cargo/|<frozen | __libc_"
     rb"|/go/(?:src|pkg/mod)/|/vendor/"
     rb"|at (?:java|jdk|sun|scala|System|org\.(?:junit|apache\.maven|gradle|springframework))[./]"
@@ -42,19 +52,19 @@ _COMMANDS = (b"$ ", b"##[group]Run ", b"+ ")
 
 def choose_failures(output: Output, alarms: dict[int, float], selection: Selection, *, failed: bool) -> None:
     context = _Context(output, alarms, selection)
-    sites = 8 + len(output.text) // 4000
+    sites = _MIN_SITES + len(output.text) // _BYTES_A_SITE
     ranked = selection.varied(_rank(output, alarms, selection, failed)[:_MAX_ALARMS])
     for place, (worth, at) in enumerate(ranked):
         worth *= 0.6 + 0.4 / (1 + place / 15)  # so that the first few are explained before all are listed
         is_new_site = at not in selection.worth
         selection.want(at, worth)
-        if sites and place < _MAX_EXPLAINED and alarms[at] >= WARNING and worth >= 0.2:
+        if sites and place < _MAX_EXPLAINED and alarms[at] >= WARNING and worth >= _WORTH_EXPLAINING:
             sites -= is_new_site
             context.explain(at, worth)
     # However small the budget, one cause comes before the verdicts and counts that follow from it.
-    causes = [(worth, at) for worth, at in ranked[:_MAX_EXPLAINED] if _is_cause(output.lines[at][:400])]
+    causes = [(worth, at) for worth, at in ranked[:_MAX_EXPLAINED] if is_cause(output.lines[at][:400])]
     if failed and causes:
-        at = min(at for worth, at in causes if worth >= 0.85 * causes[0][0])
+        at = min(at for worth, at in causes if worth >= _AS_LIKELY * causes[0][0])
         selection.want(at, _FOREMOST)
         if selection.explains.get(at + 1) == at and not is_routine(output, at + 1):
             selection.want(at + 1, 0.8 * _FOREMOST, at)
@@ -75,7 +85,7 @@ def is_routine(output: Output, at: int) -> bool:
     return has_passed(output.lines[at][:400])
 
 
-def _is_cause(line: bytes) -> bool:
+def is_cause(line: bytes) -> bool:
     return bool(_CAUSE.search(line.replace(RED, b""))) and not is_exit(line)
 
 
@@ -100,12 +110,12 @@ def _rank(output: Output, alarms: dict[int, float], selection: Selection, failed
         worth = _nearness(members[-1], exits) if failed else 1
         worth *= 0.8 + 0.2 / (1 + (places[members[0]] / 6) ** 2)
         few = len(members) <= _FEW
-        ranked.append((alarms[members[0]] * worth * (1 if few else 0.92), members[0]))
-        worth *= 0.9 if few else 0.5
+        ranked.append((alarms[members[0]] * worth * (1 if few else _ONE_OF_MANY), members[0]))
+        worth *= _REPEAT if few else _REPEAT_OF_MANY
         repeats = _MAX_REPEATS if few or (failed and alarms[members[0]] >= TROUBLE) else 1
         for at in [*members[1:][-1:], *members[1:-1][:repeats]]:
             ranked.append((alarms[at] * worth, at))
-            worth *= 0.9
+            worth *= _REPEAT
     return best_first(ranked)
 
 
@@ -152,11 +162,11 @@ class _Context:
 
     def explain(self, anchor: int, worth: float) -> None:
         if is_exit(self._line(anchor).text):
-            self._after(anchor, worth * 0.35)
+            self._after(anchor, worth * _AFTER_EXIT)
             self._before(anchor, worth, leads_up=True)
-            self._command(anchor, worth * 0.7)
+            self._command(anchor, worth * _COMMAND_OF_EXIT)
         else:
-            self._after(anchor, worth if self.alarms[anchor] >= TROUBLE else worth * 0.8)
+            self._after(anchor, worth if self.alarms[anchor] >= TROUBLE else worth * _AFTER_WARNING)
             self._before(anchor, worth, leads_up=False)
 
     def _line(self, at: int) -> _Line:
@@ -164,8 +174,8 @@ class _Context:
             whole = self.output.lines[at][:400].replace(RED, b"")
             rest = _MARGIN.sub(b"", whole, 1)
             text = rest.lstrip()
-            location, frame = bool(_LOCATION.search(text)), bool(_FRAME.match(text))
-            library = (location or frame) and bool(_LIBRARY.search(text))
+            location, frame = bool(LOCATION.search(text)), bool(_FRAME.match(text))
+            library = (location or frame) and bool(LIBRARY.search(text))
             self.known[at] = _Line(
                 len(rest) - len(text), text, 1 if text.strip(RULE) else 0.3, location, frame, library
             )
@@ -182,24 +192,24 @@ class _Context:
                 continue
             frames = frames + 1 if line.is_frame else 0
             if (line.in_library and frames != 1) or self._calls_library(at):
-                worth *= 0.97
+                worth *= _LOCATED
                 continue
             own_frames = own_frames + 1 if line.is_frame else 0
             if line.is_location and not located and (line.is_frame or line.indent > depth or at not in self.alarms):
                 located = True
-                worth *= 0.97
+                worth *= _LOCATED
             elif has_passed(line.text):
                 break
             elif line.indent > depth or line.is_frame:
-                worth *= 0.93
+                worth *= _DETAIL
             elif is_routine(self.output, at):
-                worth *= 0.4
+                worth *= _ROUTINE
             else:
-                worth *= 0.85 if not after_blank else 0.7 if line.indent == depth else 0.5
+                worth *= _NEXT if not after_blank else _AFTER_BLANK if line.indent == depth else _AFTER_BREAK
             if worth < _NEGLIGIBLE:
                 break
             after_blank = False
-            self.selection.want(at, worth * line.substance * 0.84 ** max(0, own_frames - 1), anchor)
+            self.selection.want(at, worth * line.substance * _OWN_FRAME ** max(0, own_frames - 1), anchor)
 
     def _calls_library(self, at: int) -> bool:
         """Whether this is the name of a library's function, in a stack that gives each frame two lines."""
@@ -212,20 +222,21 @@ class _Context:
     def _before(self, anchor: int, worth: float, *, leads_up: bool) -> None:
         """Also keeps the less indented lines that head the alarm, such as the name of its file or suite."""
         depth = self._line(anchor).indent
-        heading = worth * 0.85
-        worth *= 0.95 if leads_up else 0.7
+        heading = worth * _HEADING
+        worth *= _BEFORE_EXIT if leads_up else _BEFORE_ALARM
         for at in range(anchor - 1, max(anchor - _REACH_LINES, -1), -1):
             line = self._line(at)
             if not line.text or (line.in_library and line.is_frame):
-                worth *= 0.92
+                worth *= _LEADING_UP
                 continue
             if line.indent < depth:
                 self.selection.want(at, heading * line.substance, anchor)
-                depth, heading = line.indent, heading * 0.8
+                depth, heading = line.indent, heading * _OUTER_HEADING
             elif line.is_location and anchor - at < 8 and (line.indent > depth or _TITLE.search(line.text)):
                 self.selection.want(at, heading, anchor)  # the innermost frame, or the title of a quotation
             if worth >= _NEGLIGIBLE:
-                worth *= 0.4 if is_routine(self.output, at) else 0.92 if leads_up or line.indent > depth else 0.75
+                step = _LEADING_UP if leads_up or line.indent > depth else _ABOVE
+                worth *= _ROUTINE if is_routine(self.output, at) else step
                 self.selection.want(at, worth * line.substance, anchor)
             elif not depth:
                 break

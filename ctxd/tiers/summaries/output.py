@@ -7,21 +7,26 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import accumulate, compress, count, repeat
 from operator import contains
 
+from ctxd.text import CONTROL_BYTES, ESCAPE_BYTES
+from ctxd.tiers.focus import Focus
+from ctxd.tiers.purposes import purpose_of
+from ctxd.tiers.summaries.headings import Headings
+from ctxd.tiers.summaries.lazy import lazy
 from ctxd.tiers.summaries.sieve import stretches
+from ctxd.tiers.summaries.vocabulary import ANY_FAILURE
 
 RED = b"\x01"  # stands where the tool switched to red; never shown
 HOLE = b"\x00" * 64  # stands for a stretch that was not read; never shown
 RULE = b"-=_~^|*#+ \t"  # what rules and underlines are drawn with
 _ERASED = b"\x02"
+_LONG_PROGRESS_BYTES = 200
 
 _TO_RED = re.compile(rb"\x1b\[(?:[01]{1,2};)?[39]1(?:;[0-9]{1,2})?m")
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])")
 _ERASE_LINE = re.compile(rb"\r\x1b\[[02]?K")
-_CONTROLS = bytes([*range(9), 11, 12, *range(14, 27), *range(28, 32), 127])
+_CONTROLS = CONTROL_BYTES.translate(None, b"\r\x1b\a")  # those three are read first
 _STAMP = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z ?"
 # What a CI service puts before every line: GitHub and Azure, `gh run view --log`, Jenkins.
 _CI_PREFIXES = [
@@ -29,7 +34,6 @@ _CI_PREFIXES = [
     re.compile(rb"\n[^\t\n]{1,200}+\t[^\t\n]{1,200}+\t(?:\xef\xbb\xbf)?" + _STAMP),
     re.compile(rb"\n\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\] "),
 ]
-_OVERDRAWN_FAILURE = re.compile(rb"rror\b|ERROR|FAIL|[Ff]ailed|[Ff]atal")
 _TELLING_DIGITS = ((b" 0", b"Z"), (b"=0", b"Z"), (b'":0', b"Z"), (b'"0"', b"Z"), (b'" 4', b"X"), (b'" 5', b"Y"))
 _VARYING = b"0123456789abcdef \t"
 _WORDS = (string.ascii_letters + string.digits + "_-+ \t").encode() + bytes(range(128, 256))
@@ -38,14 +42,22 @@ _WORDS = (string.ascii_letters + string.digits + "_-+ \t").encode() + bytes(rang
 class Output:
     """Item `i` of `lines` covers the original from `bounds[i]` up to `bounds[i + 1]`, counted in `unit`."""
 
-    def __init__(self, data: bytes, text: bytes, bounds: Sequence[int] | None, unit: str, failed: bool) -> None:
+    def __init__(self, data: bytes, text: bytes, bounds: Sequence[int] | None, unit: str, focus: Focus) -> None:
         self.data = data
         self.text = text
         self.lines = text.split(b"\n")
         self.bounds = bounds or range(1, len(self.lines) + 2)
         self.unit = unit
-        self.failed = failed
-        self.program = ""  # what made the output, if known: the command's first word, else the tool
+        self.focus = focus
+        self.failed = focus.has_failed
+        self.purpose = purpose_of(focus.tool, focus.command)
+        self.is_partial = HOLE in text
+        self.routine: list[bool] | None = None  # for each line, once `routine.flags` has been asked
+        self.odd_values: list[tuple[int, float]] | None = None  # once `rarity.choose_odd_values` has looked
+
+    def whole_text(self) -> bytes:
+        """With the stretches that were not read, for counts that must be true of the whole."""
+        return _clean(self.data) if self.is_partial else self.text
 
     def span(self, start: int, stop: int) -> str:
         """Names items `start` up to `stop` as `ctxd get` counts them."""
@@ -54,7 +66,11 @@ class Output:
             return f"bytes {first}:{beyond - 1}"
         return f"line {first}" if beyond == first + 1 else f"lines {first}-{beyond - 1}"
 
-    @cached_property
+    @lazy
+    def headings(self) -> Headings:
+        return Headings(self.text.replace(RED, b""))
+
+    @lazy
     def shapes(self) -> list[bytes]:
         """Each line without its numbers and hex ids. A zero count stays, and so does a bad HTTP status."""
         text = self.text
@@ -62,42 +78,42 @@ class Output:
             text = text.replace(plain, kept)
         return text.translate(None, _VARYING).split(b"\n")
 
-    @cached_property
+    @lazy
     def shape_counts(self) -> Counter[bytes]:
         return Counter(self.shapes)
 
-    @cached_property
+    @lazy
     def first_of_shape(self) -> dict[bytes, int]:
         return dict(zip(reversed(self.shapes), range(len(self.lines) - 1, -1, -1), strict=True))
 
-    @cached_property
+    @lazy
     def skeletons(self) -> list[bytes]:
         """Each line's punctuation, which lines from one template share whatever names they hold."""
         return self.text.translate(None, _WORDS).split(b"\n")
 
-    @cached_property
+    @lazy
     def skeleton_counts(self) -> Counter[bytes]:
         return Counter(compress(self.skeletons, self.lines))
 
-    @cached_property
+    @lazy
     def sample(self) -> list[bytes]:
         """Some 40 to 80 lines from all over, to tell the kind of output by."""
         filled = list(filter(None, self.lines))
         return [line[:1000] for line in filled[:: (len(filled) // 60) | 1]]
 
     def share(self, test: Callable[[bytes], object]) -> float:
-        return sum(map(bool, map(test, self.sample))) / max(1, len(self.sample))
+        return len(list(filter(test, self.sample))) / max(1, len(self.sample))
 
 
 def indent_of(line: bytes) -> int:
     return len(line) - len(line.lstrip())
 
 
-def read_lines(data: bytes, failed: bool) -> Output:
+def read_lines(data: bytes, focus: Focus) -> Output:
     body = data.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n")
     spans = stretches(body, whole_lines=True)
     if len(spans) == 1:
-        return Output(data, _clean(body), None, "line", failed)
+        return Output(data, _clean(body), None, "line", focus)
     bounds, parts, done = [1], [], 0
     for start, stop in spans:
         if start:
@@ -106,10 +122,10 @@ def read_lines(data: bytes, failed: bool) -> Output:
         parts.append(_clean(body[start:stop]))
         bounds += range(bounds[-1] + 1, bounds[-1] + 2 + body.count(b"\n", start, stop))
         done = stop
-    return Output(data, b"\n".join(parts), bounds, "line", failed)
+    return Output(data, b"\n".join(parts), bounds, "line", focus)
 
 
-def read_pieces(data: bytes, piece: re.Pattern[bytes], failed: bool) -> Output:
+def read_pieces(data: bytes, piece: re.Pattern[bytes], focus: Focus) -> Output:
     """For text whose lines are too long to choose from. `piece` must match everywhere and take no inner newline."""
     sizes: list[int] = []
     parts, done = [], 0
@@ -121,21 +137,22 @@ def read_pieces(data: bytes, piece: re.Pattern[bytes], failed: bool) -> Output:
         sizes += map(len, pieces)
         parts.append(_clean(b"\n".join(map(bytes.rstrip, pieces))))
         done = stop
-    return Output(data, b"\n".join(parts), list(accumulate(sizes, initial=0)), "byte", failed)
+    return Output(data, b"\n".join(parts), list(accumulate(sizes, initial=0)), "byte", focus)
 
 
 def _clean(text: bytes) -> bytes:
     """The text as a terminal would leave it, with as many lines as before."""
     text = text.translate(None, _CONTROLS)
     if b"\x1b" in text:
-        text = _ESCAPE.sub(b"", _TO_RED.sub(RED, _ERASE_LINE.sub(b"\r" + _ERASED, text))).replace(b"\x1b", b"")
+        text = ESCAPE_BYTES.sub(b"", _TO_RED.sub(RED, _ERASE_LINE.sub(b"\r" + _ERASED, text)))
+    text = text.replace(b"\x1b", b"").replace(b"\a", b"")
     for prefix in _CI_PREFIXES:
         if prefix.search(b"\n" + text[:2000]):
             text = prefix.sub(b"\n", b"\n" + text)[1:]
             break
     if b"\r" in text:
         lines = list(map(bytes.rstrip, text.split(b"\n")))
-        for at in compress(count(), map(contains, lines, repeat(b"\r"))):
+        for at in compress(count(), map(contains, lines, repeat(ord("\r")))):
             lines[at] = _last_drawn(lines[at])
         text = b"\n".join(lines).replace(_ERASED, b"")
     return text
@@ -144,8 +161,13 @@ def _clean(text: bytes) -> bytes:
 def _last_drawn(line: bytes) -> bytes:
     """What was drawn last, unless that covered up a failure."""
     before, _, last = line.rpartition(b"\r")
-    if (b"rror" in before or b"ail" in before or b"FAIL" in before or b"ERROR" in before or b"atal" in before) and (
-        (hidden := _OVERDRAWN_FAILURE.search(before)) and not _OVERDRAWN_FAILURE.search(last)
-    ):
+    if len(before) > _LONG_PROGRESS_BYTES and not ANY_FAILURE.search(_distinct_drawings(before)):
+        return last
+    if (hidden := ANY_FAILURE.search(before)) and not ANY_FAILURE.search(last):
         return line[line.rfind(b"\r", 0, hidden.start()) + 1 : line.index(b"\r", hidden.end())]
     return last
+
+
+def _distinct_drawings(line: bytes) -> bytes:
+    """A progress bar draws the same words again and again, with other numbers."""
+    return b"\r".join(set(line.translate(None, b"0123456789#=.").split(b"\r")))

@@ -1,7 +1,10 @@
 """Prefers the lines that break an output's routine, and keeps one example of each routine."""
 
+import math
 from collections import Counter, defaultdict
-from itertools import compress, count, islice
+from collections.abc import Iterator
+from itertools import compress, count, islice, repeat
+from operator import eq
 
 from ctxd.tiers.summaries.alarms import has_passed
 from ctxd.tiers.summaries.columns import odd_rows
@@ -24,16 +27,15 @@ def rare_lines(output: Output) -> list[int]:
     """A line is rare if its punctuation is, or if its words are in a template whose words seldom vary."""
     sizes = output.skeleton_counts
     total = sizes.total()
-    firsts = sorted(at for shape, at in output.first_of_shape.items() if shape)
-    variety = Counter(map(output.skeletons.__getitem__, firsts))
+    skeletons, times = output.skeletons, output.shape_counts
+    firsts = {shape: at for shape, at in output.first_of_shape.items() if shape}
+    variety = Counter(map(skeletons.__getitem__, firsts.values()))
     few = max(2, total // 200)
-    rare = []
-    for at in firsts:
-        skeleton = output.skeletons[at]
-        size = sizes[skeleton]
-        if size <= few or output.shape_counts[output.shapes[at]] <= min(few, size / variety[skeleton] / 5):
-            rare.append(at)
-    return rare
+    most_times = {
+        skeleton: math.inf if sizes[skeleton] <= few else min(few, sizes[skeleton] / shapes / 5)
+        for skeleton, shapes in variety.items()
+    }
+    return sorted(at for shape, at in firsts.items() if times[shape] <= most_times[skeletons[at]])
 
 
 def choose_rare(output: Output, selection: Selection, scale: float) -> None:
@@ -97,13 +99,34 @@ def choose_routines(output: Output, selection: Selection) -> None:
             selection.alike(members)
 
 
+def choose_odd_fields(output: Output, selection: Selection) -> None:
+    """Treats the `key: value` lines of each key as a column, to find the record with an odd value."""
+    by_key: dict[bytes, dict[int, bytes]] = defaultdict(dict)
+    for at, line in enumerate(output.lines[:_MAX_COMPARED]):
+        key, colon, value = line.partition(b": ")
+        if colon:
+            by_key[key][at] = value.strip()
+    for values in by_key.values():
+        places = list(values)
+        for row, worth in odd_rows([list(values.values())]).items():
+            selection.want(places[row], worth)
+
+
 def choose_odd_values(output: Output, selection: Selection) -> None:
+    if output.odd_values is None:
+        output.odd_values = list(_odd_values(output))
+    for at, worth in output.odd_values:
+        selection.want(at, worth)
+        _place(output, selection, at, worth)
+
+
+def _odd_values(output: Output) -> Iterator[tuple[int, float]]:
     """Treats the lines of each common template as a table, to find an odd word, number or word count."""
     for skeleton, times in output.skeleton_counts.most_common(_MAX_ROUTINES):
         if times < max(20, len(output.lines) // 25):
             break
         by_width = defaultdict(list)
-        for at in islice(compress(count(), map(skeleton.__eq__, output.skeletons)), _MAX_COMPARED):
+        for at in islice(compress(count(), map(eq, output.skeletons, repeat(skeleton))), _MAX_COMPARED):
             fields = output.lines[at][:600].translate(_FIELDS).split()
             by_width[len(fields)].append((at, fields))
         strays = [rows[0][0] for rows in by_width.values() if len(rows) == 1]
@@ -114,5 +137,4 @@ def choose_odd_values(output: Output, selection: Selection) -> None:
                 odd |= {rows[row][0]: worth for row, worth in odd_rows(columns).items()}
         for at, worth in odd.items():
             if worth >= _ODD_ENOUGH and not has_passed(output.lines[at][:400]):
-                selection.want(at, 0.55 * worth)
-                _place(output, selection, at, 0.55 * worth)
+                yield at, 0.55 * worth

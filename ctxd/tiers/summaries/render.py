@@ -1,31 +1,43 @@
 """Spends a budget on the lines worth most, and writes them in order with every gap marked."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from heapq import heapify, heappop, heappush
 from itertools import pairwise
 
+from ctxd.tiers.summaries.clipping import clip
 from ctxd.tiers.summaries.output import HOLE, RED
 from ctxd.tiers.summaries.selection import Selection
 
 _MAX_MISSES = 12
-_SHORT_BYTES = 36
+_SHORT_BYTES = 36  # a gap of no more than this is shown rather than marked
 _HOLE_BYTES = 60
-_PLAIN_BYTES = 120
-_NARROW_BYTES = 130
+_PLAIN_BYTES = 120  # a longer line is marked down
+_NARROW_BYTES, _MINOR_BYTES, _WIDE_BYTES = 130, 260, 520  # what a line is clipped to
+_ONE_OF_MANY_BYTES = 170
+_MAJOR = 0.5  # a line that is worth this much gets the full width
+_REPEAT = 0.6  # what is left of a line's worth once its like is shown
+_MAX_BULK_BYTES, _BULK_OF_CONTEXT, _BULK_OF_EVENT = 420, 400, 1000
 _COUNT_BYTES = len("[+1000000 similar]\n")
-_TROUBLE = re.compile(
-    rb"rror\b|ERROR|FAIL|ailed|ailure|atal|xception|anic\b|" + "실패|오류|失败|错误|失敗|エラー".encode()
-)
+_MIN_OVERVIEW_ROOM = 1000
 
 
 def render(selection: Selection, usual_bytes: int, max_bytes: int, *, keep_ends: bool) -> str:
     """A line of worth w is added only while the page is within 2w times `usual_bytes`, so filler stops early."""
-    page = _Page(selection)
-    if keep_ends:
-        for at in _ends(selection):
-            page.fit(at, _width(selection.worth.get(at, 0), max_bytes), max_bytes)
+    opening = ""
+    for overview in selection.overview if max_bytes >= _MIN_OVERVIEW_ROOM else ():
+        opening += overview(max_bytes - len(opening.encode()))
+    max_bytes -= len(opening.encode())
+    page = _Page(selection, max_bytes)
+    for at in _ends(selection) if keep_ends and selection.keeps_ends else ():
+        page.fit(at, selection.worth.get(at, 0), max_bytes)
+    _spend(page, selection, usual_bytes, max_bytes)
+    page.close_holes(max_bytes)
+    # Quoted text must not pass for the edge of a summary.
+    return (opening + page.write()).replace("[ctxd: ", "(ctxd: ")
+
+
+def _spend(page: "_Page", selection: Selection, usual_bytes: int, max_bytes: int) -> None:
     lines = selection.lines
     queue = [
         (-worth if len(lines[at]) <= _PLAIN_BYTES else -worth / _bulk(selection, at), at, False)
@@ -43,47 +55,21 @@ def render(selection: Selection, usual_bytes: int, max_bytes: int, *, keep_ends:
         if explained is not None and explained not in page.shown:
             waiting[explained].append(entry)
         elif len(line) > _SHORT_BYTES and not repeated and line.strip() in seen:
-            heappush(queue, (priority * 0.6, at, True))
-        elif page.fit(at, _width(-priority, max_bytes), min(max_bytes, int(-2 * priority * usual_bytes))):
+            heappush(queue, (priority * _REPEAT, at, True))
+        elif page.fit(at, -priority, min(max_bytes, int(-2 * priority * usual_bytes))):
             seen.add(line.strip())
             for entry in waiting.pop(at, ()):
                 heappush(queue, entry)
         else:
             misses += 1
-    page.close_holes(max_bytes)
-    return page.write()
 
 
 def _bulk(selection: Selection, at: int) -> float:
     """How far a long line is marked down: further if it only explains another."""
-    excess = min(len(selection.lines[at]), 420) - _PLAIN_BYTES
-    return 1 + excess / (400 if at in selection.explains else 1000)
-
-
-def clip(line: bytes, width: int) -> bytes:
-    """At most `width` bytes: the line's start and end, and between them any failure that they would miss."""
-    line = line.replace(RED, b"").rstrip()
-    if len(line) <= width:
-        return line
-    room = width - 2 * len(_cut(len(line)))
-    head, tail = room * 3 // 4, len(line) - room // 4
-    spans = [(0, head), (tail, len(line))]
-    if not _TROUBLE.search(line, 0, head - room // 4) and (hit := _TROUBLE.search(line, room // 4, 100_000)):
-        start = max(room // 4, min(hit.start() - room // 8, tail - room // 2))
-        spans[:1] = [(0, room // 4), (start, start + room // 2)]
-    parts, done = [], 0
-    for start, stop in spans:
-        parts += [_cut(start - done) if start > done else b"", line[start:stop]]
-        done = stop
-    return b"".join(parts).decode(errors="ignore").encode()
-
-
-def _cut(size: int) -> bytes:
-    return f"[…{size} bytes…]".encode()
-
-
-def _width(worth: float, max_bytes: int) -> int:
-    return min(520 if worth >= 0.5 else 260, max(_NARROW_BYTES, max_bytes // 2))
+    if at in selection.unclipped or at in selection.narrow:
+        return 1
+    excess = min(len(selection.lines[at]), _MAX_BULK_BYTES) - _PLAIN_BYTES
+    return 1 + excess / (_BULK_OF_CONTEXT if at in selection.explains else _BULK_OF_EVENT)
 
 
 def _ends(selection: Selection) -> list[int]:
@@ -97,19 +83,63 @@ def _ends(selection: Selection) -> list[int]:
 class _Page:
     """The chosen lines and the gaps between them, whose size it always knows."""
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, max_bytes: int) -> None:
         self.selection = selection
+        self.max_bytes = max_bytes
+        self.ceiling = -1  # nothing may go above a line that is shown without its headings
         self.shown: dict[int, bytes] = {}
         self.order = [-1, len(selection.lines)]
         self.gaps = {-1: self._gap(0, len(selection.lines))}  # by the line that they follow
         self.size = len(self.gaps[-1])
 
-    def fit(self, at: int, width: int, limit: int) -> bool:
-        """Adds the line, clipped further if need be, if the page then stays within `limit` bytes."""
-        line = self.selection.lines[at]
-        if self._add(at, clip(line, width), limit):
+    def fit(self, at: int, worth: float, limit: int) -> bool:
+        """Adds the line and those that it needs, clipped further if need be, if the page stays within `limit`."""
+        if at in self.shown:
             return True
-        return min(len(line), width) > 1.5 * _NARROW_BYTES and self._add(at, clip(line, _NARROW_BYTES), limit)
+        needed = self._needed(at)
+        if self.ceiling >= 0 and min([at, *needed]) < self.ceiling:
+            return False
+        width = min(_WIDE_BYTES if worth >= _MAJOR else _MINOR_BYTES, max(_NARROW_BYTES, self.max_bytes // 2))
+        others = {each: self._text(each, min(width, _MINOR_BYTES)) for each in needed}
+        line = self.selection.lines[at]
+        if self._add_all({at: self._text(at, width)} | others, limit):
+            return True
+        narrow = (
+            clip(line, _NARROW_BYTES, self.selection.asked, opaque=False) if len(line) > 1.5 * _NARROW_BYTES else None
+        )
+        is_tiny = self.max_bytes < _MIN_OVERVIEW_ROOM
+        if narrow and (is_tiny or at not in self.selection.unclipped) and self._add_all({at: narrow, **others}, limit):
+            return True
+        if is_tiny and not self.shown and self._add_all({at: narrow or self._text(at, width)}, limit):
+            self.ceiling = at
+            return True
+        return False
+
+    def _needed(self, at: int) -> list[int]:
+        if not (needed := set(self.selection.needs(at)).difference(self.shown)):
+            return []
+        return [each for each in sorted(needed) if each != at and self.selection.lines[each] != HOLE]
+
+    def _text(self, at: int, width: int) -> bytes:
+        line = self.selection.lines[at]
+        width = min(width, _ONE_OF_MANY_BYTES) if at in self.selection.narrow else width
+        return clip(line, len(line) if at in self.selection.unclipped else width, self.selection.asked)
+
+    def _add_all(self, texts: dict[int, bytes], limit: int) -> bool:
+        """All of the lines or none."""
+        size = self.size
+        gaps: dict[int, bytes] = {}
+        for at, text in texts.items():
+            previous = self.order[bisect_left(self.order, at) - 1]
+            gaps.setdefault(previous, self.gaps[previous])
+            self._add(at, text)
+        if self.size <= limit:
+            return True
+        self.gaps |= gaps
+        for at in texts:
+            del self.order[bisect_left(self.order, at)], self.shown[at], self.gaps[at]
+        self.size = size
+        return False
 
     def close_holes(self, limit: int) -> None:
         """Within an explanation, a mark for one short line saves little and costs the reader a look-up."""
@@ -117,9 +147,9 @@ class _Page:
             if following - previous == 2 and following in self.selection.explains:
                 line = self.selection.lines[previous + 1]
                 if _SHORT_BYTES < len(line) <= _HOLE_BYTES:
-                    self._add(previous + 1, clip(line, _HOLE_BYTES), limit)
+                    self.fit(previous + 1, _MAJOR, limit)
 
-    def _add(self, at: int, text: bytes, limit: int) -> bool:
+    def _add(self, at: int, text: bytes) -> None:
         note = self.selection.notes.get(at)
         text += f"\n[{note}]\n".encode() if note else b"\n"
         place = bisect_left(self.order, at)
@@ -127,11 +157,8 @@ class _Page:
         before, after = self._gap(previous + 1, at), self._gap(at + 1, following)
         size = self.size + len(before) + len(text) + len(after) - len(self.gaps[previous])
         size += _COUNT_BYTES * (at in self.selection.groups)
-        if size > limit:
-            return False
         self.order.insert(place, at)
         self.shown[at], self.gaps[previous], self.gaps[at], self.size = text, before, after, size
-        return True
 
     def _gap(self, start: int, stop: int) -> bytes:
         """A mark for these lines, or the lines themselves where they are hardly longer."""
@@ -146,8 +173,7 @@ class _Page:
         for at in self.order[1:-1]:
             parts.append(self.shown[at])
             members = () if at in self.selection.explains else self.selection.groups.get(at, ())
-            if (others := len(members) - sum(map(self.shown.__contains__, members))) > 1:
+            if members and (others := len(members) - sum(map(self.shown.__contains__, members))) > 1:
                 parts.append(b"[+%d similar]\n" % others)
             parts.append(self.gaps[at])
-        # Quoted text must not pass for the edge of a summary.
-        return b"".join(parts).decode(errors="ignore").replace("[ctxd: ", "(ctxd: ")
+        return b"".join(parts).decode(errors="ignore")

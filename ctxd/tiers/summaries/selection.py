@@ -1,12 +1,16 @@
 """What a kind of summary hands to the renderer."""
 
+import re
 import string
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from ctxd.tiers.summaries.output import Output
+from ctxd.tiers.summaries.overview import Overview, files_line, items_line
 
 _OPTIONS = {"line": "--lines A:B", "byte": "--bytes A:B"}
 _TO_WORDS = bytes.maketrans((string.punctuation + string.digits).encode(), b" " * len(string.punctuation) + b"0" * 10)
+_DIGIT = ord("0")  # `in` is far quicker with a number than with bytes
 
 
 class Selection:
@@ -21,10 +25,32 @@ class Selection:
         self.explains: dict[int, int] = {}  # a line that is of no use without another
         self.notes: dict[int, str] = {}  # shown in brackets under the line
         self.groups: dict[int, Sequence[int]] = {}
+        self.needs: Callable[[int], Sequence[int]] = lambda _: ()  # what a line would mislead without
+        self.overview: list[Overview] = []
+        self.unclipped: set[int] = set()
+        self.owed: set[int] = set()  # lines that are no routine however they repeat, and that add to a log's room
+        self.narrow: set[int] = set()  # lines of which there are too many to give each its full width
+        self.asked: re.Pattern[bytes] | None = None  # a long line is clipped around this
+        self.matched_bytes = 0
+        self.is_ranked = False  # every line has a fair worth, which only a clear match should upset
+        self.keeps_ends = True
+        self.is_log = False
+        self.is_document = False
+        self.alarms: dict[int, float] = {}
 
     @classmethod
-    def of(cls, output: Output) -> "Selection":
-        return cls(output.lines, output.span, _OPTIONS[output.unit])
+    def of(cls, output: Output, *, headed: bool = True) -> "Selection":
+        selection = cls(output.lines, output.span, _OPTIONS[output.unit])
+        if headed and output.unit == "line":
+            selection.needs = output.headings.above
+        return selection
+
+    def count_files(self, title: str, counts: Counter[bytes]) -> None:
+        self.overview.append(lambda room: files_line(title, counts, room))
+
+    def list_first(self, title: str, items: list[str], share: float) -> None:
+        """Has the excerpt open with these items, in at most this share of its room."""
+        self.overview.append(lambda room: items_line(title, items, int(share * room)))
 
     def want(self, at: int, worth: float, explains: int | None = None) -> None:
         if worth > self.worth.get(at, 0):
@@ -53,7 +79,7 @@ class Selection:
         stale = 0.0
         marked = []
         for worth, at in ranked:
-            words = {word for word in self.lines[at][:300].translate(_TO_WORDS).split() if b"0" not in word}
+            words = {word for word in self.lines[at][:300].translate(_TO_WORDS).split() if _DIGIT not in word}
             staleness = 1 - min(1, len(words - seen) / max(1, min(4, len(words) / 2)))
             stale += staleness
             seen |= words

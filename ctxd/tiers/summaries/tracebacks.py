@@ -1,6 +1,7 @@
 """Python's tracebacks, whose frames take several lines each and may bury the project's own under a library's."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxd.tiers.summaries.output import Output
@@ -18,13 +19,15 @@ class _Frame(NamedTuple):
     in_library: bool
 
 
+def library_lines(output: Output) -> Iterator[int]:
+    """The lines of frames in libraries, but for the innermost of each traceback."""
+    for frames in _tracebacks(output):
+        yield from (at for frame in frames[:-1] if frame.in_library for at in frame.lines)
+
+
 def prefer_own_frames(output: Output, selection: Selection) -> None:
     """In each chosen traceback, keeps the innermost frames outside libraries, and of libraries' only the last."""
-    if _OPENING not in output.text:
-        return
-    starts = [at + 1 for at, line in enumerate(output.lines) if line.endswith(_OPENING)]
-    for start in {*starts[:_MAX_TRACEBACKS], *starts[-_MAX_TRACEBACKS:]}:
-        frames = _frames(output.lines, start)
+    for frames in _tracebacks(output):
         if all(frame.in_library for frame in frames):
             continue
         error = frames[-1].lines.stop
@@ -38,6 +41,13 @@ def prefer_own_frames(output: Output, selection: Selection) -> None:
                 for source in frame.lines[1:2]:
                     selection.want(source, 0.9 * worth, frame.lines[0])
                 worth *= 1 if frame.in_library else 0.6
+
+
+def _tracebacks(output: Output) -> list[list[_Frame]]:
+    if _OPENING not in output.text:
+        return []
+    starts = [at + 1 for at, line in enumerate(output.lines) if line.endswith(_OPENING)]
+    return [_frames(output.lines, start) for start in {*starts[:_MAX_TRACEBACKS], *starts[-_MAX_TRACEBACKS:]}]
 
 
 def _frames(lines: list[bytes], start: int) -> list[_Frame]:

@@ -1,18 +1,43 @@
 """Reads a summary back the way its user would."""
 
 import re
+from itertools import product
 
-from ctxd.tiers.summaries import summarise
+from ctxd.config_sources import Sources
+from ctxd.dialects.calls import tool_call
+from ctxd.events import ToolResult
+from ctxd.refs import to_bytes
+from ctxd.tiers import arrival, policy
+from ctxd.tiers.focus import Focus
+from ctxd.tiers.summaries import NOTES_BYTES, Summariser
 
+L1_BYTES = 10240
+NAMES = ["".join(letters) for letters in product("ghklmnpr", "iou", "stvwxz")]
 REF = "0123456789abcdef0123"
 LINK = f"/home/dev/.local/state/ctxd/originals/{REF}"
 GAP = re.compile(r"\[… (?:line (\d+)|lines (\d+)-(\d+)|bytes (\d+):(\d+))\]")
-COUNT = re.compile(r"\[(?:\+\d+ similar|\d+ (?:rows;|under|lines from) .*)\]")
+COUNT = re.compile(
+    r"\[(?:\+\d+ similar|by file.*|failed: .*|all \d+, by folder.*|lines of .*"
+    r"|\d+ (?:rows;|under|hits in|tests in|findings|files|lines tell).*)\]"
+)
 CUT = re.compile(r"\[…\d+ bytes…\]")
 
 
-def summary_of(text, **hints):
-    return summarise(text, link=LINK, **hints)
+def summary_of(text, **focus):
+    """The excerpt, whether or not the policy would use one."""
+    room = min(L1_BYTES, max(1400, len(text) * 7 // 10))
+    return Summariser(to_bytes(text), Focus(**focus), LINK).excerpt(room - NOTES_BYTES)
+
+
+def shown(text, command=None, *, tool="Bash", arguments=None, request=None, config=b"", room=1, **result):
+    """What the model is given for this output."""
+    call = tool_call("1", tool, arguments or {"command": command})
+    result = ToolResult(text=text, tool=tool, command=call.command, path=call.path, input=call.input, **result)
+    data = to_bytes(text)
+    terms = policy.decide(result, len(data), Sources().build(config))
+    if terms.tier == "L0":
+        return text
+    return arrival.shorten(data, len(data), terms, Focus.of(result, request, room), LINK).text or text
 
 
 def body(summary):

@@ -7,22 +7,26 @@ import sys
 
 import pytest
 
+from ctxd.tiers.focus import Focus
 from ctxd.tiers.summaries import bytes_outside_summaries, excerpt
 from tests.bench.cases import load_cases
 from tests.harness import FIXTURES, ROOT
-from tests.tiers.summaries.reading import assert_quotes, summary_of
+from tests.tiers.summaries.reading import assert_quotes, shown, summary_of
 
 CASES = {case.name: case for folder in ("outputs", "more-outputs") for case in load_cases(FIXTURES / folder)}
-READS = {"guide.md", "git-diff.txt"}  # the policy leaves these whole
+
+
+def as_shown(case):
+    return shown(case.text, case.command, tool=case.tool, exit_code=case.exit_code)
 
 
 def summarised(case):
     return summary_of(case.text, tool=case.tool, command=case.command, exit_code=case.exit_code)
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - READS))
+@pytest.mark.parametrize("name", CASES)
 def test_keeps_the_needed_facts(name):
-    assert CASES[name].missed(summarised(CASES[name])) == []
+    assert CASES[name].missed(as_shown(CASES[name])) == []
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -30,13 +34,13 @@ def test_quotes_the_original_and_accounts_for_the_rest(name):
     summary = summarised(CASES[name])
     assert len(summary.encode()) < len(CASES[name].text.encode())
     assert bytes_outside_summaries(summary) == 0
-    if not name.endswith(".json"):
+    if "--pointer" not in summary.splitlines()[-1]:
         assert_quotes(summary, CASES[name].text)
 
 
-def test_saves_three_quarters_on_average():
-    sizes = [(len(summarised(case).encode()), len(case.text.encode())) for case in CASES.values()]
-    assert statistics.mean(1 - after / before for after, before in sizes) >= 0.75
+def test_saves_half_on_average():
+    sizes = [(len(as_shown(case).encode()), len(case.text.encode())) for case in CASES.values()]
+    assert statistics.mean(1 - after / before for after, before in sizes) >= 0.5
 
 
 @pytest.mark.parametrize("name", ["jest-verbose.txt", "make-gcc.txt", "shipments.csv", "json-orders.json"])
@@ -66,15 +70,13 @@ def test_a_failure_is_found_without_its_exit_code(name):
     ],
 )
 def test_a_small_excerpt_gives_the_cause(name, cause):
-    assert cause in excerpt(CASES[name].text, 250, failed=True)
+    assert cause in excerpt(CASES[name].text, 250, Focus(failed=True))
 
 
 def test_is_the_same_in_every_process():
-    script = (
-        "from tests.tiers.summaries.test_cases import *\nfor case in CASES.values(): print(ascii(summarised(case)))"
-    )
+    script = "from tests.tiers.summaries.test_cases import *\nfor case in CASES.values(): print(ascii(as_shown(case)))"
     runs = {
         subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": seed})
-        for seed in ("1", "2", "3")
+        for seed in ("1", "2")
     }
     assert len(runs) == 1

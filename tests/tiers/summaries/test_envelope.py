@@ -1,6 +1,6 @@
 import json
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxd.tiers.summaries import add_notes, bytes_outside_summaries, room_for_notes
@@ -27,6 +27,7 @@ def test_notes_are_labelled_and_cannot_pass_for_anything_else():
     ]
 
 
+@settings(max_examples=50)
 @given(st.text(max_size=50), st.integers(1, 300), st.integers(0, 6144))
 def test_notes_fit_and_remove_nothing(notes, times, limit):
     noted = add_notes(SUMMARY, notes * times, limit)

@@ -1,39 +1,29 @@
 import json
 import re
-from itertools import product
 
 from ctxd.store.paging import page
 from tests.bench.cases import load_cases
 from tests.harness import FIXTURES
-from tests.tiers.summaries.reading import GAP, REF, assert_quotes, body, routine, summary_of
+from tests.tiers.summaries.reading import GAP, NAMES, REF, assert_quotes, body, routine, summary_of
 
-NAMES = ["".join(letters) for letters in product("ghklmnpr", "iou", "stvwxz")]
 TEXTS = {case.name: case.text for case in load_cases(FIXTURES / "outputs")}
 
 
-def follow(value, pointer):
-    for token in pointer.split("/")[1:]:
-        value = value[int(token) if isinstance(value, list) else token.replace("~1", "/").replace("~0", "~")]
-    return value
-
-
-def test_json_values_are_those_at_their_pointers_and_gaps_name_the_rest():
-    value = {"a/b~": [{"id": n, "state": "held" if n == 77 else "sent"} for n in range(300)], "next": "c9"}
+def test_json_rows_are_labelled_by_their_pointers_and_gaps_name_the_rest():
+    value = {"a/b~": [{"id": f"r{n}", "state": "held" if n == 1777 else "sent"} for n in range(3000)], "next": "c9"}
     summary = summary_of(json.dumps(value))
-    shown = dict(re.findall(r'^(/\S+): ([{"].*)$', summary, re.MULTILINE))
-    assert {"/a~1b~0/77", "/next"} <= shown.keys()
-    assert all(json.loads(text) == follow(value, pointer) for pointer, text in shown.items())
-    skipped = sum(int(b) - int(a) + 1 for a, b in re.findall(r"\[… \S+/(\d+) to \S+/(\d+)\]", summary))
-    assert skipped + len(shown) - 1 == 300
-    assert "state: sent ×299, held ×1" in summary
-    assert "--pointer" in summary
+    rows = dict(re.findall(r"^(\d+)\|r(\d+)", summary, re.MULTILINE))
+    assert all(label == number for label, number in rows.items())
+    skipped = sum(int(b) - int(a) + 1 for a, b in re.findall(r"\[… /a~1b~0/(\d+) to \S+/(\d+)\]", summary))
+    assert skipped + len(rows) == 3000
+    assert all(part in summary for part in ("1777|r1777|state=held", "sent ×2999, held ×1", '"next":"c9"', "--pointer"))
 
 
 def test_json_keeps_the_text_around_it_and_the_spelling_of_its_numbers():
     records = ",".join(['{"price":1.10,"serial":123456789012345678901234567890}'] * 200)
-    lines = body(summary_of(f"HTTP/1.1 409 Conflict\r\n\r\n[{records}]\nExit code: 22\n"))
-    assert (lines[0], lines[-1]) == ("HTTP/1.1 409 Conflict", "Exit code: 22")
-    assert '/0: {"price":1.10,"serial":123456789012345678901234567890}' in lines
+    summary = summary_of(f"HTTP/1.1 409 Conflict\r\n\r\n[{records}]\nExit code: 22\n")
+    assert (body(summary)[0], body(summary)[-1]) == ("HTTP/1.1 409 Conflict", "Exit code: 22")
+    assert "price=1.10|serial=123456789012345678901234567890" in summary
 
 
 def test_a_log_inside_json_is_chosen_from():
@@ -46,8 +36,8 @@ def test_large_records_are_listed_by_name():
     assert all(name in summary for name in NAMES[:10])
 
 
-def test_cut_off_json_is_read_in_pieces():
-    text = TEXTS["json-minified.json"][:-500]
+def test_json_without_its_start_is_read_in_pieces():
+    text = TEXTS["json-minified.json"][500:]
     summary = summary_of(text)
     assert "upstream connect timeout" in summary
     assert_quotes(summary, text)
@@ -78,11 +68,6 @@ def test_a_quoted_comma_does_not_shift_a_column():
     assert rows[70] in body(summary_of("\n".join(["id,company,weight", *rows])))
 
 
-def test_a_short_listing_is_not_worth_replacing():
-    text = "".join(f"-rw-r--r-- 1 dev dev 120 May 20 10:00 {name}.py\n" for name in NAMES[:60])
-    assert len(summary_of(text, command="ls -l")) > 0.7 * len(text)
-
-
 def test_a_failed_search_keeps_its_folders_and_its_error():
     paths = [f"./{folder}/{name}.py" for folder in ("api", "web", "jobs") for name in NAMES]
     paths.insert(200, "find: ‘./vault’: Permission denied")
@@ -94,6 +79,13 @@ def test_hits_grouped_under_their_files_keep_every_file():
     hits = "".join(f"  Line {n}: raise Error({name})\n" for n, name in enumerate(NAMES[:30]))
     summary = summary_of("".join(f"src/{name}.py:\n{hits}\n" for name in NAMES[:12]), tool="Grep")
     assert all(f"src/{name}.py:" in summary for name in NAMES[:12])
+
+
+def test_callbacks_among_hits_do_not_crowd_out_the_definitions():
+    calls = [f"a.js:{n}:    function () {{ parse({name * 20}, limit); }}," for n, name in enumerate(NAMES * 3)]
+    named = [f"a.js:{500 + n}:function {name}(limit) {{" for n, name in enumerate(NAMES[:20])]
+    summary = summary_of("\n".join(calls + named), command="grep -rn limit .")
+    assert all(line in summary for line in named)
 
 
 def test_a_diff_keeps_every_file_and_some_changes():
@@ -115,3 +107,10 @@ def test_a_failure_that_prints_markup_is_not_taken_for_a_page():
     dump = "    <div>\n      <span />\n    </div>\n" * 100
     text = f"FAIL cart.test.js\n  Error: no button named Pay\n{dump}  Error: no total\n{dump}  > 18 | pay()\n"
     assert "Error: no total" in summary_of(text)
+
+
+def test_a_gaps_pointer_can_be_followed_into_a_string_and_a_stream_of_values():
+    rows = [{"id": f"r{n}", "note": f"about {name}"} for n, name in enumerate(NAMES * 9)]
+    for text in (json.dumps({"text": json.dumps(rows)}), "\n".join(json.dumps(row, indent=2) for row in rows)):
+        pointer, row = re.search(r"\[… (\S*/(\d+)) to", summary_of(text)).groups()
+        assert json.loads(page(text.encode(), REF, pointer=pointer).body) == rows[int(row)]

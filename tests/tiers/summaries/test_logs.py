@@ -1,12 +1,13 @@
 import pytest
 
+from ctxd.tiers.focus import Focus
 from ctxd.tiers.summaries.alarms import TROUBLE, find_alarms
 from ctxd.tiers.summaries.output import read_lines
 from tests.tiers.summaries.reading import assert_quotes, body, routine, summary_of
 
 
 def alarms(text):
-    return find_alarms(read_lines(text.encode(), failed=True))
+    return find_alarms(read_lines(text.encode(), Focus(failed=True)))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_an_outlying_number_is_kept():
 
 
 def test_repeats_are_counted():
-    summary = summary_of("".join(f"a.c:{n}: error: unknown type name\n" for n in range(200)), exit_code=1)
+    summary = summary_of("".join(f"job {n}: error: unknown type name\n" for n in range(200)), exit_code=1)
     assert f"[+{200 - summary.count('unknown type name')} similar]" in summary
 
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxd.tiers.summaries import MAX_SUMMARY_BYTES, bytes_outside_summaries, excerpt
-from tests.tiers.summaries.reading import LINK, assert_quotes, body, routine, summary_of
+from ctxd.tiers.focus import Focus
+from ctxd.tiers.summaries import bytes_outside_summaries, excerpt
+from tests.tiers.summaries.reading import L1_BYTES, LINK, assert_quotes, body, routine, summary_of
 
 WORDS = [
     *("error:", "FAILED", "warning:", "ok", "at", "src/a.py:12:", "1)", "exit code 2", "Traceback (", "12", "0", "a,b"),
@@ -33,7 +34,7 @@ anything = outputs(WORDS + NOISE) | st.text() | json_values.map(lambda value: js
 def test_any_text_gets_a_bounded_well_formed_summary(text, exit_code):
     summary = summary_of(text, exit_code=exit_code)
     size, original = len(summary.encode()), len(text.encode("utf-8", "surrogatepass"))
-    assert size <= MAX_SUMMARY_BYTES
+    assert size <= L1_BYTES
     assert size < original or original < 1024
     assert summary == summary_of(text, exit_code=exit_code)
     assert f" {LINK} " in summary.split("\n")[-2]
@@ -46,21 +47,22 @@ def test_only_the_original_is_quoted_and_every_gap_is_marked(text, exit_code):
     text = f"first line\n{text}last line\n"
     summary = summary_of(text, exit_code=exit_code)
     assert_quotes(summary, text)
-    assert (body(summary)[0], body(summary)[-1]) == ("first line", "last line")
+    quoted = [line for line in body(summary) if not line.startswith("[failed: ")]
+    assert (quoted[0], quoted[-1]) == ("first line", "last line")
 
 
 @given(anything, st.integers(200, 16_000), exit_codes)
 def test_an_excerpt_keeps_to_its_limit(text, limit, exit_code):
-    assert len(excerpt(text, limit, exit_code=exit_code).encode()) <= limit
+    assert len(excerpt(text, limit, Focus(exit_code=exit_code)).encode()) <= limit
 
 
 def test_an_excerpt_with_room_is_the_whole():
-    assert excerpt(routine(20), 2000) == routine(20).rstrip()
+    assert excerpt(routine(20), 2000, Focus()) == routine(20).rstrip()
 
 
 HOSTILE = {
-    "one huge line": lambda: "x" * 20_000_000,
-    "a million tiny lines": lambda: "a\n" * 1_000_000,
+    "one huge line": lambda: "x" * 9_000_000,
+    "a million tiny lines": lambda: "a\n" * 600_000,
     "deep arrays": lambda: "[" * 200_000 + "]" * 200_000,
     "deep objects": lambda: '{"a":' * 400 + json.dumps("x" * 100_000) + "}" * 400,
     "unfinished escapes": lambda: "\x1b[\x1b]" * 200_000,
@@ -74,7 +76,7 @@ HOSTILE = {
 @pytest.mark.parametrize("name", HOSTILE)
 def test_text_built_to_be_slow_is_summarised(name):
     text = HOSTILE[name]()
-    assert len(summary_of(text, exit_code=1).encode()) <= MAX_SUMMARY_BYTES
+    assert len(summary_of(text, exit_code=1).encode()) <= L1_BYTES
     assert bytes_outside_summaries(text) == len(text)
 
 

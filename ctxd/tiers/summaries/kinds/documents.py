@@ -11,14 +11,48 @@ _STRESSED = re.compile(
     r"\W{0,6}(?i:note|warning|important|caution|breaking|deprecated|danger|security)|.{0,8}(?:주의|경고|注意|警告|重要)".encode()
 )
 _MAX_LINES = 30_000
+_SAMPLE_BYTES, _SAMPLE_LINES = 10_000, 60
+_PROSE_SHARE, _HEADED_SHARE, _CODE_SHARE = 0.5, 0.2, 0.3
+_BYTES_A_SENTENCE = 500
+_SENTENCE_END = re.compile(rb"[a-z)\xa0-\xbf][.?!](?:\s|$)|\xe3\x80\x82")
+_PROSE = re.compile(rb"(?:[A-Za-z\x80-\xff][a-z'\x80-\xff]*+[,.;:]? ){6}|[\xe3-\xed][\x80-\xff]{35}")
+_CODE = re.compile(
+    rb"\s*+(?:(?:def|class|func|fn|function|import|from|return|if|for|const|let|var|public|private|#include|else)\b"
+    rb"|[})]+[;,]?$|//|self\.|[\w.]+ :?= )|.*(?:\);|\{)$"
+)
+
+
+def is_prose_or_code(output: Output, share: float = _PROSE_SHARE) -> bool:
+    """Sentences that do not repeat themselves, or source code."""
+    if output.failed or output.purpose == "plan":
+        return False
+    # Sentences that differ only in their numbers make a log, unless the call asked for something to read.
+    keys = range(len(output.lines)) if output.purpose == "question" else output.shapes
+    step = len(output.lines) // _SAMPLE_LINES | 1
+    prose = {
+        key: len(line)
+        for key, line in zip(keys[::step], output.lines[::step], strict=True)
+        if _PROSE.search(line, 0, 400)
+    }
+    start = output.text[:_SAMPLE_BYTES]
+    has_sentences = len(_SENTENCE_END.findall(start)) * _BYTES_A_SENTENCE * _PROSE_SHARE >= len(start) * share
+    if has_sentences and sum(prose.values()) >= share * sum(map(len, output.lines[::step])):
+        return True
+    return output.purpose != "search" and output.share(_CODE.match) >= _CODE_SHARE
 
 
 def choose(output: Output) -> Selection | None:
     start = b"\n" + output.text[:20_000]
-    if output.failed or len(_SUBHEADING.findall(start)) < 2 or not _HEADING.search(start):
+    if (
+        output.failed
+        or output.purpose in ("job", "plan")
+        or len(_SUBHEADING.findall(start)) < 2
+        or not _HEADING.search(start)
+    ):
         return None
     selection = Selection.of(output)
     selection.spend = 1.5
+    selection.is_document = is_prose_or_code(output, _HEADED_SHARE)
     fenced = False
     since_heading = sections = 0
     for at, line in enumerate(output.lines[:_MAX_LINES]):

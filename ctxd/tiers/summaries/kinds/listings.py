@@ -1,44 +1,39 @@
-"""File listings and search hits: something from every folder or file, widest first, with counts."""
+"""File listings: something from every folder, widest first, with counts."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from itertools import islice
 
 from ctxd.tiers.summaries.columns import odd_rows
 from ctxd.tiers.summaries.failures import list_alarms
+from ctxd.tiers.summaries.matches import Terms
 from ctxd.tiers.summaries.output import RED, Output
+from ctxd.tiers.summaries.overview import names_line
 from ctxd.tiers.summaries.rarity import choose_rare, keep_if_short
 from ctxd.tiers.summaries.selection import Selection
 
 _MAX_LINES = 50_000
-_SEARCHES = frozenset(["ag", "egrep", "fd", "find", "glob", "grep", "ls", "rg", "tree"])
-_NUMBERED = re.compile(rb"\s*(?:Line )?\d+[:-]")
+_MAX_FILLER_LINES = 1000
+_MAX_NAMES = 3000
 _PATH = re.compile(rb"(?:[A-Z]:)?[^\s:\"<>=,]+(?: [^\s:\"<>=,]+)?$")
-_HIT = re.compile(rb"((?:[A-Z]:)?[^\s:\"]{0,300}?[./][\w-]{1,60})(?::\d+:|-\d+-|:(?!\d))|--$")
-_DIAGNOSTIC = re.compile(rb":\d+:(?:\d+:)? (?:error|warning|note|[A-Z]+\d+)\b|::")
+_TEST_ID = re.compile(rb"(\S{1,400}?\.\w{1,4})::")
 _ENTRY = re.compile("[-dlcbps][-rwxsStT]{9}|(?:│|\u00a0|[| ]){0,99}(?:├|└|[|`]--)".encode())
-_DEFINITION = re.compile(
-    rb":\s*(?:(?:export|pub|public|async|static) )*(?:def|class|fn|func|function|struct|interface|type) "
-)
 
 
 def choose(output: Output) -> Selection | None:
-    asked = output.program in _SEARCHES
+    asked = output.purpose == "search"
     if (output.failed and not asked) or len(output.sample) < 10:
         return None
     lines = output.lines[:_MAX_LINES]
     selection = Selection.of(output)
     if output.share(_PATH.match) >= 0.9 and output.share(lambda line: b" " in line) < 0.2:
         _choose_paths(lines, selection)
+        _name_all(output, selection)
+    elif output.purpose == "question" and output.share(_TEST_ID.match) >= 0.9:
+        _choose_tests(output, selection)
     elif output.share(_ENTRY.match) >= (0.35 if asked else 0.7):
         _choose_entries(lines, selection)
         _choose_odd_entries(lines, selection)
-        choose_rare(output, selection, 1)
-    elif asked and output.share(_NUMBERED.match) >= 0.4:
-        _choose_grouped_hits(lines, selection)
-        choose_rare(output, selection, 1)
-    elif output.share(_HIT.match) >= 0.9 and (asked or output.share(_DIAGNOSTIC.search) < 0.5):
-        _choose_hits(lines, selection)
         choose_rare(output, selection, 1)
     else:
         return None
@@ -46,6 +41,7 @@ def choose(output: Output) -> Selection | None:
         list_alarms(output, selection)
     keep_if_short(output, selection)
     selection.want_run(range(len(lines)), 0.3, 0.99)
+    selection.want_run(range(min(len(lines), _MAX_FILLER_LINES)), 0.1, 1)
     return selection
 
 
@@ -64,6 +60,32 @@ def _choose_paths(lines: list[bytes], selection: Selection) -> None:
         selection.want(members[0], weight)
         if len(members) > 3 and members[0] not in selection.notes and not depth:
             selection.notes[members[0]] = f"{len(members)} under {(root + folder)[-100:].decode(errors='ignore')}"
+
+
+def _name_all(output: Output, selection: Selection) -> None:
+    if len(output.lines) > _MAX_NAMES or output.is_partial:
+        return
+    folders: dict[bytes, list[bytes]] = defaultdict(list)
+    for line in filter(None, output.text.replace(RED, b"").split(b"\n")):
+        start = line.rfind(b"/", 0, -1) + 1
+        folders[line[:start]].append(line[start:])
+    if len(folders) > 1 or b"" not in folders:
+        selection.overview.append(lambda room: names_line(folders, room))
+
+
+def _choose_tests(output: Output, selection: Selection) -> None:
+    """A runner's list of tests: every file with its count, and the files take turns."""
+    files: dict[bytes, list[int]] = defaultdict(list)
+    for at, line in enumerate(output.lines):
+        if found := _TEST_ID.match(line):
+            files[found[1]].append(at)
+    counts = Counter({path: len(tests) for path, tests in files.items()})
+    selection.count_files(f"{counts.total()} tests in {len(counts)} files", counts)
+    named = Terms(output.focus, is_log=True).best_lines(list(files))
+    worths = {at: worth for worth, at in named}
+    for place, tests in enumerate(islice(files.values(), _MAX_FILLER_LINES)):
+        firsts = {output.lines[at].partition(b"[")[0]: at for at in reversed(tests)}  # one for all its parameters
+        selection.want_run(sorted(firsts.values()), worths.get(place, 0.5), 0.995)
 
 
 def _common_folder(first: bytes, last: bytes) -> bytes:
@@ -94,38 +116,3 @@ def _choose_odd_entries(lines: list[bytes], selection: Selection) -> None:
     places = [at for at, fields in files.items() if len(fields) > 5]
     for row, worth in odd_rows(zip(*(files[at][:5] for at in places), strict=True)).items():
         selection.want(places[row], 1.1 * worth)
-
-
-def _choose_hits(lines: list[bytes], selection: Selection) -> None:
-    by_file = defaultdict(list)
-    definitions = []
-    for at, line in enumerate(lines):
-        line = line[:1000].replace(RED, b"")
-        if (hit := _HIT.match(line)) and hit[1] and not hit[0].endswith(b"-"):
-            by_file[hit[1]].append(at)
-            if _DEFINITION.match(line, hit.end() - 1):
-                definitions.append(at)
-    selection.want_run(definitions, 0.8, 0.95)
-    _choose_from_files(by_file.values(), selection)
-    for members in {path.rpartition(b"/")[0]: members for path, members in reversed(by_file.items())}.values():
-        selection.want(members[0], 0.72)  # every folder before every file
-
-
-def _choose_grouped_hits(lines: list[bytes], selection: Selection) -> None:
-    """Hits under a line that names their file."""
-    files: list[list[int]] = []
-    for at, line in enumerate(lines):
-        if not _NUMBERED.match(line):
-            selection.want(at, 0.75 if line.strip(b"- ") else 0)
-            files.append([])
-        elif files:
-            files[-1].append(at)
-    _choose_from_files(filter(None, files), selection)
-
-
-def _choose_from_files(files: Iterable[list[int]], selection: Selection) -> None:
-    for members in files:
-        selection.want(members[0], 0.7)
-        selection.want_run(members[1:20], 0.3, 0.8)
-        if len(members) > 3:
-            selection.notes[members[0]] = f"{len(members)} lines from this file"

@@ -1,6 +1,7 @@
 """HTML and XML, on many lines or one: the text of a page, the failures and the odd elements of a report."""
 
 import re
+from bisect import bisect_right
 from itertools import takewhile
 
 from ctxd.tiers.summaries.kinds import logs
@@ -27,14 +28,22 @@ def choose(output: Output) -> Selection | None:
     if output.share(lambda line: b"<" in line) < 0.25 and not _PAGE.search(output.text, 0, 2000):
         return None
     if max(map(len, output.lines)) > 2000:
-        output = read_pieces(output.data, _PIECE, output.failed)
-    return _choose_text(output) if _PAGE.search(output.text, 0, 2000) and not output.failed else logs.choose(output)
+        output = read_pieces(output.data, _PIECE, output.focus)
+    if _PAGE.search(output.text, 0, 2000) and not output.failed:
+        return _choose_text(output)
+    selection = logs.choose(output)
+    selection.is_log = output.failed or b"<testsuite" in output.text[:2000]
+    if not selection.is_log:
+        selection.want_run(range(len(output.lines)), 0.3, 0.997)
+    return selection
 
 
 def _choose_text(output: Output) -> Selection:
-    selection = Selection.of(output)
+    selection = Selection.of(output, headed=False)
     hidden = False
     since_heading = 4
+    titles: list[int] = []
+    selection.needs = lambda at: titles[: bisect_right(titles, at)][-1:]
     for at, line in enumerate(output.lines[:_MAX_PIECES]):
         was_hidden = hidden
         if edges := _CODE_EDGE.findall(line):
@@ -44,6 +53,7 @@ def _choose_text(output: Output) -> Selection:
         text = _TAG.sub(b"", line).strip()
         if heading := _HEADING.search(line):
             since_heading = 0
+            titles += [at] if heading[1] else []
             selection.want_run(
                 range(at, min(at + (1 if text else 3), len(output.lines))), 0.9 - 0.08 * int(heading[1] or 0), 0.9
             )

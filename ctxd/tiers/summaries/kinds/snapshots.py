@@ -22,6 +22,7 @@ _ROLES = {
     )
     for role in roles.split()
 }
+_MERE_BOX = re.compile(rb"\s*- (?:generic|list|rowgroup|table|group)(?: \[[^\]]*\])*:")
 _STATE = re.compile(rb"\[(?:active|checked|selected|expanded|invalid|disabled)")
 _MAX_RARE = 60
 _MAX_LINES = 30_000
@@ -30,7 +31,9 @@ _MAX_LINES = 30_000
 def choose(output: Output) -> Selection | None:
     if output.share(lambda line: (node := _NODE.match(line)) and node[1].lower() in _ROLES) < 0.5:
         return None
-    selection = Selection.of(output)
+    selection = Selection.of(output, headed=False)
+    parents = output.headings.parents
+    selection.needs = lambda at: [above for above in parents(at) if not _MERE_BOX.fullmatch(output.lines[above])]
     roles: Counter[bytes] = Counter()
     alert_depth = None
     for at, line in enumerate(output.lines[:_MAX_LINES]):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ctxd.tiers.summaries.columns import describe, odd_rows
 from ctxd.tiers.summaries.failures import list_alarms
-from ctxd.tiers.summaries.output import HOLE, Output
+from ctxd.tiers.summaries.output import Output
 from ctxd.tiers.summaries.rarity import keep_if_short
 from ctxd.tiers.summaries.selection import Selection
 
@@ -15,8 +15,9 @@ Splitter = Callable[[bytes], list[bytes]]
 
 _MAX_CELLS = 1_000_000
 _MAX_COLUMNS = 100
+_MAX_FILLER_ROWS = 600
 _NOTE_CHARACTERS = 300
-_NUMBER = re.compile(rb"(?<![\w.])\d")
+_NO_NAME = re.compile(rb"(?<![\w.])\d|\w{4}\.(?: |$)")  # a number, or the end of a sentence
 _WIDE_SPACE = re.compile(rb"  +")
 
 
@@ -33,16 +34,18 @@ def choose(output: Output) -> Selection | None:
             strays.append(at)
     places = list(rows)
     columns = list(zip(*rows.values(), strict=True))
-    selection = Selection.of(output)
+    selection = Selection.of(output, headed=False)
+    selection.needs = lambda at: [header] if at > header else []
     list_alarms(output, selection)
     keep_if_short(output, selection)
     selection.want(header, 1)
     described = "; ".join(filter(None, map(describe, names, columns)))
-    if described and output.bounds[-1] * len(names) <= _MAX_CELLS and HOLE not in output.text:
+    if described and output.bounds[-1] * len(names) <= _MAX_CELLS and not output.is_partial:
         cut = described if len(described) <= _NOTE_CHARACTERS else described[:_NOTE_CHARACTERS].rpartition("; ")[0]
         selection.notes[header] = f"{len(rows)} rows; {cut}"
     selection.want_run(places[:3], 0.75, 0.95)  # in a sorted table they are the answer
     selection.want_run(places, 0.45, 0.93)
+    selection.want_run(places[:_MAX_FILLER_ROWS], 0.1, 1)
     selection.want_run(reversed(places), 0.3, 0.5)
     selection.want_run([*range(header), *strays], 0.5, 0.9)
     for row, worth in odd_rows(columns).items():
@@ -57,13 +60,15 @@ def _layout(output: Output) -> tuple[Splitter, int, list[bytes]] | None:
         if 2 <= width <= _MAX_COLUMNS and times >= 0.75 * len(output.sample[::3]):
             for at, line in enumerate(output.lines[:8]):
                 if len(names := split(line)) == width and line.strip(b"+-=| "):
-                    if not _NUMBER.search(line) and _are_names(names, split(output.sample[len(output.sample) // 2])):
+                    if not _NO_NAME.search(line) and _are_names(names, split(output.sample[len(output.sample) // 2])):
                         return split, at, names
                     break
     return None
 
 
 def _are_names(cells: list[bytes], row: list[bytes]) -> bool:
+    if cells[0].endswith(b":"):
+        return False  # a record's first field, with its value set off by spaces
     return len(set(cells)) >= len(cells) - 1 and max(map(len, cells)) <= 60 and not any(filter(row.__contains__, cells))
 
 

@@ -1,0 +1,167 @@
+"""ctxd as middleware for LangChain's `create_agent`."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from ctxd.adapters import tools, views
+from ctxd.adapters.conversations import Conversations, answer_frames
+from ctxd.client.recovery import ModelCall
+from ctxd.client.session import Session
+from ctxd.client.wire import Frame
+
+__all__ = ["CtxdMiddleware"]
+
+Block = str | dict[str, Any]
+
+# Content blocks that repeat one of `tool_calls`, each with the key of its arguments.
+_CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "function_call": "arguments"}
+_GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+
+
+class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Fits each request to the model's window. The agent's state keeps the whole history.
+
+    `window` is in tokens, and is needed only for a model that ctxd does not know.
+    """
+
+    def __init__(self, *, window: int | None = None) -> None:
+        self._conversations = Conversations("langchain", window)
+
+        def ctxd_search(query: str, runtime: ToolRuntime) -> str:
+            return tools.search_in(self._session(runtime.state["messages"]).id, query)
+
+        ctxd_search.__doc__ = tools.ctxd_search.__doc__
+        self.tools = [tool(tools.ctxd_get, parse_docstring=True), tool(ctxd_search, parse_docstring=True)]
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        call, fitted_request = self._prepare(request)
+        return call.run(lambda fitted: handler(fitted_request(fitted)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        call, fitted_request = self._prepare(request)
+        return await call.run_async(lambda fitted: handler(fitted_request(fitted)))
+
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelCall, Callable[[list[Frame]], ModelRequest[Any]]]:
+        shown = views.numbered([_view(message) for message in request.messages])
+
+        def fitted_request(fitted: list[Frame]) -> ModelRequest[Any]:
+            return request.override(messages=views.rebuilt(request.messages, shown, fitted, _changed, _added))
+
+        session = self._session(request.state["messages"])
+        return ModelCall(session, shown[:], _other_fields(request), _frames), fitted_request
+
+    def _session(self, messages: list[AnyMessage]) -> Session:
+        """LangGraph gives each message a random id. A thread's id would not do: every program has a thread "1"."""
+        return self._conversations.known_by([(message.id, message.text) for message in messages[:1]])
+
+
+def _other_fields(request: ModelRequest[Any]) -> Frame:
+    model = request.model
+    names = (getattr(model, key, None) for key in ("model_name", "model", "model_id"))
+    return {
+        "model": next((name for name in names if isinstance(name, str)), None),
+        "system": request.system_prompt,
+        "tools": [each if isinstance(each, dict) else convert_to_openai_tool(each) for each in request.tools],
+        "max_tokens": request.model_settings.get("max_tokens") or getattr(model, "max_tokens", None),
+    }
+
+
+def _frames(response: ModelResponse[Any]) -> list[Frame]:
+    for message in response.result:
+        if isinstance(message, AIMessage) and (usage := message.usage_metadata):
+            reason = message.response_metadata.get("finish_reason") or message.response_metadata.get("stop_reason")
+            cut_short = reason in ("length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded")
+            return answer_frames(message.text, usage["input_tokens"], usage["output_tokens"], cut_short=cut_short)
+    return []
+
+
+def _blocks(message: AnyMessage) -> list[Block]:
+    return [message.content] if isinstance(message.content, str) else message.content
+
+
+def _view(message: AnyMessage) -> Frame:
+    blocks = views.numbered([_block_view(block, message) for block in _blocks(message)])
+    if isinstance(message, ToolMessage):
+        return views.result(message.tool_call_id, blocks, failed=message.status == "error")
+    if isinstance(message, AIMessage):
+        signed = message.additional_kwargs.get(_GEMINI_SIGNATURES, {})
+        calls = [*message.tool_calls, *message.invalid_tool_calls]
+        blocks += [views.call(each["id"], each["name"], each["args"], signed=each["id"] in signed) for each in calls]
+        return {"role": "assistant", "content": blocks}
+    role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", "user")
+    return {"role": role, "content": blocks}
+
+
+def _block_view(block: Block, message: AnyMessage) -> Frame | None:
+    """A provider's own blocks are understood as they are. LangChain's standard ones are translated."""
+    if isinstance(block, str):
+        return views.text(block)
+    kind = block.get("type")
+    if kind in _CALL_BLOCKS:
+        return None
+    if kind in ("image", "audio", "video", "file") and (block.get("base64") or block.get("url")):
+        return views.media(block.get("mime_type") or kind, base64=block.get("base64"), url=block.get("url"))
+    if kind in ("reasoning", "thinking"):
+        signature = block.get("signature") or (block.get("extras") or {}).get("signature")
+        is_gemini = str(message.response_metadata.get("model_provider")).startswith("google")
+        return views.thinking(block.get(kind) or "", None if is_gemini else signature)
+    if kind == "reasoning_content":  # Bedrock
+        return views.thinking(block[kind].get("text") or "", block[kind].get("signature"))
+    if kind == "non_standard":
+        return dict(block["value"])
+    return block
+
+
+def _added(view: Frame) -> AnyMessage:
+    return HumanMessage(view["content"])
+
+
+def _changed(message: AnyMessage, before: Frame, after: Frame) -> AnyMessage:
+    if isinstance(message, ToolMessage):
+        content = _content(message, views.result_blocks(before), views.result_blocks(after))
+        return message.model_copy(update={"content": content})
+    message = message.model_copy(update={"content": _content(message, _without_calls(before), _without_calls(after))})
+    if isinstance(message, AIMessage):
+        arguments = {block["id"]: block["input"] for block in after["content"] if block.get("type") == "tool_use"}
+        return _with_arguments(message, arguments)
+    return message
+
+
+def _without_calls(view: Frame) -> list[Frame]:
+    return [block for block in view["content"] if block.get("type") != "tool_use"]
+
+
+def _content(message: AnyMessage, before: list[Frame], after: list[Frame]) -> str | list[Block]:
+    def changed(block: Block, _: Frame, view: Frame) -> Block:
+        return view["text"] if isinstance(block, str) else block | {"text": view["text"]}
+
+    if isinstance(message.content, str):
+        return "\n\n".join(view["text"] for view in after if view["text"])
+    return views.rebuilt(message.content, before, after, changed, dict)
+
+
+def _with_arguments(message: AIMessage, arguments: dict[str | None, Any]) -> AIMessage:
+    """Providers read a call's arguments from `tool_calls` or from the content, so both must change."""
+    new = {each["id"]: arguments[each["id"]] for each in message.tool_calls if arguments[each["id"]] != each["args"]}
+
+    def block_with(block: Block) -> Block:
+        if isinstance(block, str) or block.get("type") not in _CALL_BLOCKS:
+            return block
+        id, key = block.get("call_id") or block.get("id"), _CALL_BLOCKS[block["type"]]
+        if id not in new:
+            return block
+        return block | {key: json.dumps(new[id]) if key == "arguments" else new[id]}
+
+    calls = [{**each, "args": new.get(each["id"], each["args"])} for each in message.tool_calls]
+    content = message.content if isinstance(message.content, str) else list(map(block_with, message.content))
+    return message.model_copy(update={"tool_calls": calls, "content": content})

@@ -1,0 +1,37 @@
+"""The daemon's half of fitting.js: a request that a plugin is about to send, and the provider's refusal of it."""
+
+import json
+
+from msgspec.structs import replace
+
+from ctxd.agents.conversation import Conversation, reply_of
+from ctxd.dialects.endings import failure
+from ctxd.dialects.fields import Json, WrongShape, integer, mapping, string
+from ctxd.dialects.shapes import read_request
+from ctxd.events import Failure
+from ctxd.refs import to_bytes, to_text
+
+
+async def answer_call(talk: Conversation, call: Json, window: int | None, agents_reserve: int) -> Json | None:
+    """The agent compacts by itself once under `agents_reserve` tokens are free, so a cut must come sooner."""
+    talk.is_kept = talk.may_cut
+    if "error" in call:
+        signal = (await talk.submit(_failure(string(call["error"]), integer(call.get("status"))))).signal
+        return {"retry": bool(signal and signal.retry)}
+    request = read_request(to_bytes(string(call.get("request"))))
+    if request is None:
+        return {"cuts": False}
+    await talk.window(window)
+    want = request.history.want if talk.may_cut else "repeat"
+    max_tokens = window and max(window - agents_reserve, window // 4)
+    outcome = await talk.submit(replace(request.history, want=want, max_tokens=max_tokens, results_seen=True))
+    messages = outcome.messages and [each if isinstance(each, int) else to_text(each) for each in outcome.messages]
+    return reply_of(cuts=want == "fit", messages=messages, line=talk.line)
+
+
+def _failure(body: str, status: int | None) -> Failure:
+    try:
+        stated = failure(mapping(json.loads(body)))
+    except (ValueError, RecursionError, WrongShape):
+        stated = Failure(message=body)
+    return replace(stated, status=status) if status and status >= 400 else stated

@@ -1,0 +1,81 @@
+"""When a cut is due, and how far it is to go."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxd.budget.scale import Scale
+from ctxd.config import HistorySettings
+
+Reason = Literal["threshold", "overflow", "request"]
+
+# After an overflow that states no limit, a request is cut to what has worked before, within these shares of itself.
+_BLIND_SHARES = 0.25, 0.5
+_MARGIN = 0.96  # for the error in an estimate, so that a cut ends at or under `to`
+_MOST_OUTPUT = 0.75  # a request that keeps more of the window for its answer is not taken at its word
+_DEEP = 0.4  # the share of the usual target that a deep cut comes down to
+# Shares of the window: a cut that would free less than the first is put off until a request fills the second.
+_LEAST_GAIN, _PRESSING = 0.05, 0.97
+
+
+class Goal(Struct, frozen=True):
+    """Sizes are bytes as ctxd weighs them."""
+
+    reason: Reason
+    window: int  # the tokens to work within
+    tokens: int  # of the request as it stands
+    size: int  # likewise
+    target: int  # the size to come down to
+    full: int  # the size that fills the window
+    limit: int  # the largest size that fits at all
+
+    def is_met_by(self, size: int) -> bool:
+        """Whether a cut to this size is worth its price: the prompt cache, and the model's thinking."""
+        is_pressing = self.reason != "threshold" or self.size > _PRESSING * self.full
+        return size <= self.limit and self.size - size > (0 if is_pressing else _LEAST_GAIN * self.full)
+
+    def tokens_of(self, size: int) -> int:
+        return self.tokens * size // self.size
+
+
+def working_window(window: int | None, scale: Scale, settings: HistorySettings, output_tokens: int = 0) -> int | None:
+    """The tokens to stay within: the least of the model's window, the user's limit and what has been refused."""
+    limits = [window, settings.max_tokens, scale.ceiling]
+    if scale.ceiling and window and output_tokens < _MOST_OUTPUT * window:
+        limits.append(window - output_tokens)  # a server that refuses less than its window counts the answer too
+    return min(filter(None, limits), default=None)
+
+
+def goal_for(
+    size: int,
+    scale: Scale,
+    window: int | None,
+    settings: HistorySettings,
+    *,
+    output_tokens: int,
+    asked: bool,
+    deep: bool,
+) -> Goal | None:
+    """None if the request may go as it is. `window` is the model's, and `asked` says that the agent wants a cut."""
+    tokens = max(1, scale.estimate(size))
+    within = working_window(window, scale, settings, output_tokens)
+    reason: Reason
+    if scale.refused and (asked or not within or tokens >= settings.to * within):
+        reason = "overflow"
+    elif within and tokens >= settings.at * within:
+        reason = "threshold"
+    elif asked:
+        reason = "request"
+    else:
+        return None
+    within = within or round(tokens / settings.at)
+    target = _MARGIN * settings.to * min(within, tokens / settings.at) * (_DEEP if deep else 1)
+    full: float = within
+    if reason == "overflow" and scale.ceiling:
+        least, most = (share * tokens for share in _BLIND_SHARES)
+        target = min(target, max(least, min(scale.largest, most)))
+        full = target / settings.to
+    # `max_tokens` is a wish. Only the model's own limit makes a request fail.
+    limit = min(filter(None, (window, scale.ceiling)), default=max(within, tokens))
+    target_size, full_size, limit_size = (int(each * size / tokens) for each in (target, full, limit))
+    return Goal(reason, within, tokens, size, target_size, full_size, limit_size)

@@ -1,0 +1,48 @@
+"""Show what ctxd did: each output and why it was or was not changed, what was fetched back, and each cut.
+
+With no SESSION it covers the 50 most recent. It works with the daemon down.
+
+example:
+  ctxd report
+  ctxd report 3fa9c2 --html session.html
+"""
+
+import argparse
+from contextlib import closing
+from functools import partial
+
+import anyio
+
+from ctxd import logs
+from ctxd.cli import options
+from ctxd.cli.status import snapshot
+from ctxd.cli.stories import audience
+from ctxd.config import Config, StoreSettings
+from ctxd.report import live
+from ctxd.store import Store
+
+_KNOWN_AGENTS = 1000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", nargs="?", help="a session's id, or the start of one")
+    audience.add_flags(parser)
+    options.add_locations(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    state = snapshot(options.sources(args), _KNOWN_AGENTS)  # which also makes the daemon save its ledgers
+    config = Config(store=StoreSettings(dir=state.store.dir, remote=state.store.remote))
+    with (
+        closing(Store(config.store)) as store,
+        audience.Audience(args, replayed=False, named=args.session is not None) as shown,
+        logs.silenced(),
+    ):
+
+        async def tell() -> None:
+            async for teller in live.stories(config, state.sessions, args.session):
+                shown.add(teller.story, partial(live.texts_of, teller, store))
+
+        anyio.run(tell)
+        shown.show()
+    return 0

@@ -1,0 +1,63 @@
+"""Stories as one HTML file, with no script and nothing to load. Sessions wait on the disk until the total is known."""
+
+import os
+import stat
+from collections.abc import Callable
+from typing import IO
+
+import jinja2
+
+from ctxd import __version__
+from ctxd.cli.stories import chart, comparison, wording
+from ctxd.cli.terminal import counted, size
+from ctxd.report.story import Story, Texts, Total
+from ctxd.report.telling import largest
+from ctxd.text import plain
+
+MAX_DETAILED_CHARS = 24 * 2**20  # later sessions get only their line
+_ORIGINALS_CHARS = 12 * 2**20  # of one session; later excerpts get only the ends of their long hidden stretches
+_ORIGINAL_CHARS = 2**18
+
+
+class Page:
+    def __init__(self, spool: IO[str], *, replayed: bool) -> None:
+        self._spool = spool
+        self._written = 0
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__ or ""),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=lambda value: plain(value) if type(value) is str else value,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.filters |= {"size": size, "counted": counted, "short": chart.short, "commas": "{:,}".format}
+        self._templates.globals |= {"say": wording, "largest": largest, "replayed": replayed, "version": __version__}
+
+    def add(self, story: Story, texts_of: Callable[[int], Texts], *, alone: bool) -> None:
+        start = self._written
+
+        def compared(place: int) -> tuple[str, list[comparison.Stretch] | None]:
+            texts = texts_of(place)
+            shown = plain(texts.shown)
+            if texts.original is None:
+                return shown, None
+            if story.outputs[place].form == "folded":
+                return shown, [comparison.Stretch(plain(texts.original), hidden=False)]
+            room = min(_ORIGINAL_CHARS, start + _ORIGINALS_CHARS - self._written)
+            return shown, list(comparison.stretches(plain(texts.original), shown, room))
+
+        detailed = self._written < MAX_DETAILED_CHARS
+        for piece in self._templates.get_template("session.html").generate(
+            story=story, chart=chart.chart_of(story), compared=compared, alone=alone, detailed=detailed
+        ):
+            self._written += self._spool.write(piece)
+
+    def write(self, file: str, total: Total) -> None:
+        """Only its owner may read it, since it holds tool output."""
+        self._spool.seek(0)
+        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as page:
+            if stat.S_ISREG(os.fstat(page.fileno()).st_mode):
+                os.fchmod(page.fileno(), 0o600)
+            sessions = iter(lambda: self._spool.read(2**16), "")
+            page.writelines(self._templates.get_template("page.html").generate(total=total, sessions=sessions))

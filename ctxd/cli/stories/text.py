@@ -1,0 +1,134 @@
+"""Stories as plain text. Whatever came from a session is clipped, and its control characters are spelled out."""
+
+import textwrap
+from collections.abc import Iterator
+
+from ctxd.cli.stories import wording
+from ctxd.cli.terminal import counted, printable, size
+from ctxd.report.story import Counts, Output, Story, Total
+from ctxd.report.telling import largest
+
+WIDTH = 100
+_BAR_CELLS, _CHART_CELLS = 30, 72
+_LEVELS = "▁▂▃▄▅▆▇█"
+_MAX_LISTED = 12
+_MAX_RULES = 5
+
+HEADINGS = (
+    f"{'SESSION':30} {'CALLS':>6} {'CHANGED':>7} {'BEFORE':>9} {'AFTER':>9} {'PEAK':>8} {'WITH':>8} {'CUTS':>4}"
+    f" {'COST':>4}  MOSTLY"
+)
+
+
+def row(story: Story) -> str:
+    name = f"{story.session[:12]} / {story.agent}" if story.agent else story.session
+    kind = max(story.fills, key=story.fills.__getitem__)
+    cost = story.fetches + story.missed_turns_at_least + sum(output.rerun for output in story.outputs)
+    return (
+        f"{_fitted(name, 30):30} {story.calls:6,} {story.changed:7,} {size(story.bytes_before):>9}"
+        f" {size(story.bytes_after):>9} {story.peak_before:8,} {story.peak_after:8,}"
+        f" {story.cuts:4} {cost:4}"
+        f"  {kind} {wording.share(story.fills[kind], sum(story.fills.values()))}"
+    )
+
+
+def legend(replayed: bool) -> str:
+    cost = "turns that used something hidden" if replayed else "fetches and reruns"
+    return f"PEAK and WITH are the most tokens without and with ctxd. COST counts {cost}."
+
+
+def details(story: Story, *, every_output: bool) -> Iterator[str]:
+    yield printable(f"Session {wording.name(story)}")
+    yield printable("  " + ", ".join(wording.facts(story)))
+    if story.request:
+        yield f'  "{_fitted(story.request, WIDTH - 4)}"'
+    yield from _fills(story, largest(story.outputs))
+    yield from _section("On arrival", wording.arrival(story))
+    yield from _outputs(story, every_output)
+    if story.turns:
+        yield from _window(story)
+    yield from _harm(story, replayed=story.source is not None)
+    for fetch in story.fetch_list:
+        what = _fitted(f"{fetch.ref or ''} {fetch.part or ''}", 60)
+        yield f"  turn {fetch.turn:<4} {size(fetch.bytes):>9}  {fetch.route:11}  {what}"
+    yield from _misses(story)
+    yield from _costs(story)
+
+
+def in_all(total: Total, *, replayed: bool) -> Iterator[str]:
+    yield f"In all: {counted(total.sessions, 'session')}, {counted(total.turns, 'turn')}, {counted(total.cuts, 'cut')}"
+    yield from _fills(total, total.largest)
+    yield from _section("On arrival", wording.arrival(total))
+    yield from _harm(total, replayed=replayed)
+    yield from _costs(total)
+
+
+def _section(title: str, sentences: str = "") -> list[str]:
+    return ["", title, *textwrap.wrap(sentences, WIDTH, initial_indent="  ", subsequent_indent="  ")]
+
+
+def _fills(counts: Counts, outputs: list[Output]) -> Iterator[str]:
+    if not (whole := sum(counts.fills.values())):
+        return
+    yield from _section("What fills the window")
+    for kind, part in sorted(counts.fills.items(), key=lambda item: -item[1]):
+        if part:
+            bar = "█" * round(_BAR_CELLS * part / max(counts.fills.values())) or "▏"
+            yield f"  {kind:9}{wording.share(part, whole):>4} {size(part):>9}  {bar}"
+    yield from _section("Largest outputs") if outputs else ()
+    for output in outputs:
+        yield f"  {size(output.bytes_before):>9}  {output.form:7}  {_fitted(output.label, WIDTH - 22)}"
+
+
+def _outputs(story: Story, every_output: bool) -> Iterator[str]:
+    listed = [output for output in story.outputs if every_output or output.form != "whole"]
+    if listed:
+        yield f"  {'TURN':>4} TIER {'BEFORE':>9} {'AFTER':>9}  {'CALL':36}  WHY"
+    for output in listed:
+        after = size(output.bytes_after) if output.form != "whole" else "same"
+        sizes = f"{size(output.bytes_before):>9} {after:>9}"
+        yield f"  {output.turn:4} {output.tier:4} {sizes}  {_fitted(output.label, 36):36}  {printable(output.reason)}"
+    if not every_output and (reasons := wording.left_whole(story)):
+        whole = "; ".join(f"{printable(reason)} ({count:,})" for reason, count in reasons)
+        yield from textwrap.wrap(f"Left whole: {whole}.", WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def _window(story: Story) -> Iterator[str]:
+    yield from _section("The window", wording.window(story))
+    top, cells = max(1, story.peak_before, story.peak_after), min(_CHART_CELLS, story.turns)
+    spans = [slice(story.turns * cell // cells, story.turns * (cell + 1) // cells) for cell in range(cells)]
+    for label, tokens in (("without", story.tokens_before), ("with", story.tokens_after)) if cells > 1 else ():
+        yield f"  {label:8}" + "".join(_LEVELS[(len(_LEVELS) - 1) * max(tokens[span]) // top] for span in spans)
+    for cut in story.cut_list:
+        yield f"  Cut before turn {cut.turn}, {printable(wording.cut(cut))}."
+    if story.compactions:
+        yield f"  The agent compacted by itself before turn {', '.join(map(str, story.compactions))}."
+
+
+def _harm(counts: Counts, *, replayed: bool) -> list[str]:
+    if not replayed:
+        return _section("Fetched back", wording.fetched(counts))
+    fetched = wording.fetched(counts) if counts.fetches else ""  # the session ran with ctxd
+    return _section("Hidden, and then used", f"{wording.missed(counts)} {wording.LOWER_BOUND} {fetched}")
+
+
+def _misses(story: Story) -> Iterator[str]:
+    first_of_each_turn = list({miss.turn: miss for miss in reversed(story.misses)}.values())[::-1]
+    for miss in first_of_each_turn[:_MAX_LISTED]:
+        source = _fitted(story.outputs[miss.output].label, 36)
+        yield f"  turn {miss.turn:<4} {_fitted(miss.fact, 34):34}  {miss.hidden_by} of {source}"
+    if len(first_of_each_turn) > _MAX_LISTED:
+        yield f"  and {len(first_of_each_turn) - _MAX_LISTED:,} more, in --json and --html"
+
+
+def _costs(counts: Counts) -> Iterator[str]:
+    if counts.costs:
+        yield from _section("Excerpts that cost a turn, and the rule for config.toml that would stop them")
+    for cost in counts.costs[:_MAX_RULES]:
+        yield printable(f"  # {cost.name}: {wording.cost(cost)}")
+        yield from (f"  {printable(line)}" for line in cost.rule.splitlines())
+
+
+def _fitted(text: str, width: int) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 1] + "…"

@@ -1,0 +1,48 @@
+"""Run an agent through a gateway that lives exactly as long. No file of the agent's is edited.
+
+For claude, codex, gemini, opencode and pi, the upstream is the one that the agent is set to use. Any other program
+needs --upstream, and gets the gateway's address in OPENAI_BASE_URL, ANTHROPIC_BASE_URL and their like.
+
+examples:
+  ctxd wrap codex exec "Fix the failing test"
+  ctxd wrap --upstream http://127.0.0.1:8080 -- python agent.py
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+
+from ctxd.cli import options
+from ctxd.cli.terminal import cannot_run, complain
+from ctxd.gateway import addresses, launches, wrapping
+from ctxd.gateway.launches.launch import Wish
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--upstream", metavar="URL", help="the base URL of the model's API")
+    options.add_locations(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="AGENT [ARGS...]")
+
+
+def run(args: argparse.Namespace) -> int:
+    command = options.program(args.command)
+    if not command:
+        complain("no agent to run; try `ctxd wrap codex`")
+        return 2
+    program, *arguments = command
+    listener, secret = addresses.listen(), addresses.new_secret()
+    scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
+    try:
+        launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
+        settings = addresses.Settings(secret, launch.upstream, launch.window_share, os.getcwd(), launch.secret_shows)
+        wrapping.start_gateway(options.sources(args), settings, listener, scratch)
+    except BaseException:
+        shutil.rmtree(scratch)
+        raise
+    if launch.notice:
+        complain(launch.notice)
+    try:
+        wrapping.become(program, launch)
+    except OSError as error:
+        return cannot_run(program, error)

@@ -1,0 +1,109 @@
+"""A cut as it is stored, and how it is applied to each later request."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxd.cuts.conversation import Conversation, Spot
+from ctxd.cuts.weights import weight_of
+from ctxd.framing import jsontext
+from ctxd.history import Change, Message, Thought, Words
+
+Answers = Mapping[Spot, str]  # the results that were shortened on arrival
+
+
+class Cut(Struct, frozen=True):
+    """All that is changed in one history, earlier cuts included. Stored as JSON, so no field is ever renamed."""
+
+    length: int  # of the history that it was made for, in places
+    digest: str  # of that history
+    depth: int  # how many cuts it builds on
+    first_change: Spot  # bound thoughts after it are dropped, up to `length`
+    edits: dict[int, dict[int, Any]] = {}  # by place and slot
+    gone: tuple[int, int] = (0, 0)  # the places that gave way to the brief
+    brief: str = ""
+    brief_at: int | None = None  # the place of the message that it joins or replaces; None if it is among the edits
+
+    @property
+    def key(self) -> str:
+        """In the store. It is enough to tell whether the cut fits a history."""
+        return f"{self.length}:{self.depth}:{self.digest}"
+
+    def fits(self, conversation: Conversation) -> bool:
+        return newest_that_fits([self.key], conversation) is not None
+
+    def removes(self, conversation: Conversation, index: int) -> bool:
+        start, stop = self.gone
+        return start <= conversation.places[index] < stop and conversation.outlines[index].role != "system"
+
+    def encoded(self) -> bytes:
+        return jsontext.encode(self)
+
+    @staticmethod
+    def decoded(data: bytes) -> "Cut":
+        return msgspec.convert(jsontext.decode(data), Cut, str_keys=True)
+
+
+NO_CUT = Cut(0, "", -1, (0, 0))
+
+
+class Shown(Struct, frozen=True):
+    """What the model is sent for one message."""
+
+    message: int | bytes | None  # its own index if it is unchanged, and None if it has gone
+    size: int
+
+
+def newest_that_fits(keys: Iterable[str], conversation: Conversation) -> str | None:
+    """The key of the cut that was made for the longest beginning of this history."""
+    named = sorted((int(length), int(depth), digest) for length, depth, digest in (key.split(":") for key in keys))
+    for length, depth, digest in reversed(named):
+        if length <= conversation.length and conversation.digest(length) == digest:
+            return f"{length}:{depth}:{digest}"
+    return None
+
+
+def kept(conversation: Conversation, cut: Cut, start: int = 0) -> list[int]:
+    """The indexes, from `start` on, of the messages that the cut leaves."""
+    return [index for index in range(start, len(conversation.places)) if not cut.removes(conversation, index)]
+
+
+def show(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> Shown:
+    shape, outline = conversation.history.shape, conversation.outlines[index]
+    takes_brief = bool(outline.identity) and conversation.places[index] == cut.brief_at
+    brief_size = weight_of(Words(cut.brief)) if takes_brief else 0
+    if cut.removes(conversation, index):
+        return Shown(_encoded(shape.say(cut.brief, None)) if takes_brief else None, brief_size)
+    changes, size = changes_to(conversation, index, cut, answers)
+    if not changes and not takes_brief:
+        return Shown(index, size)
+    message = shape.write(conversation.message(index), changes) if changes else conversation.message(index)
+    if takes_brief:
+        message = shape.say(cut.brief, message)
+    return Shown(None if message is None else _encoded(message), size + brief_size)
+
+
+def changes_to(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> tuple[dict[int, Change], int]:
+    """By the index of each part in its turn, and what the turn then weighs."""
+    place, size = conversation.places[index], conversation.outlines[index].size
+    if conversation.outlines[index].role == "system":
+        return {}, size
+    edits, slot = cut.edits.get(place, {}), 0
+    changes: dict[int, Change] = {}
+    for at, part in enumerate(conversation.turn(index).parts):
+        if isinstance(part, Thought):
+            if part.bound and place < cut.length and (place, slot) > cut.first_change:
+                changes[at], size = None, size - part.size
+            continue
+        if (change := edits.get(slot) or answers.get((place, slot))) is not None:
+            changes[at], size = change, size - weight_of(part) + weight_of(part, change)
+        slot += 1
+    return changes, size
+
+
+def _encoded(message: Message) -> bytes:
+    """In ASCII, which any reader takes, and which can carry a lone surrogate."""
+    return json.dumps(message, separators=(",", ":")).encode()

@@ -1,0 +1,60 @@
+"""The few lines of a text that are worth keeping when the rest is set aside."""
+
+import re
+from collections import Counter
+
+from ctxd.cuts.definitions import definitions, within
+from ctxd.refs import to_bytes
+from ctxd.text import clip, plain
+from ctxd.tiers import summaries
+from ctxd.tiers.focus import Focus
+from ctxd.tiers.summaries.vocabulary import ANY_FAILURE
+
+_LEAST_BYTES, _SHARE, _MOST_BYTES = 100, 0.15, 4000
+_LINE_BYTES = 160
+_CAUSE_BYTES = 400
+_END_CHARS = 2000  # how far from its ends a text's first and last lines are looked for
+_MAX_HITS = 2000
+_HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
+
+
+def room_for(size: int) -> int:
+    """The most that the gist of a text of this size may take."""
+    return int(min(_LEAST_BYTES + size * _SHARE, _MOST_BYTES))
+
+
+def of_source(text: str, source: str, max_bytes: int | None = None) -> str:
+    return plain(definitions(text, source, room_for(len(text)) if max_bytes is None else max_bytes))
+
+
+def of_failure(text: str, focus: Focus, max_bytes: int = _CAUSE_BYTES) -> str:
+    return summaries.excerpt(text, max_bytes, focus)
+
+
+def of_hits(text: str) -> str:
+    """The files of a search, each with its line numbers. Empty if the text is no list of hits."""
+    hits = [match.groups() for match, _ in zip(_HIT.finditer(text), range(_MAX_HITS), strict=False)]
+    if 2 * len(hits) < min(text.count("\n"), _MAX_HITS):
+        return ""
+    counts, numbers = Counter(path for path, _ in hits), dict[str, list[str]]()
+    for path, number in hits:
+        numbers.setdefault(path, []).append(number)
+    lines = [f"{path}: {' '.join(numbers[path][:8])}{' …' * (count > 8)}" for path, count in counts.items()]
+    return plain(within([plain(line) for line in lines], 2 * room_for(len(text))))
+
+
+def opening(text: str, max_bytes: int) -> str:
+    """Its start, cut at a line's end where there is one."""
+    start = plain(text[:max_bytes]).encode()[:max_bytes].decode(errors="ignore")
+    whole_lines = start.rpartition("\n")[0]
+    return f"{whole_lines if len(whole_lines) > len(start) // 2 else start} […]"
+
+
+def ends_badly(text: str) -> bool:
+    return bool(ANY_FAILURE.search(to_bytes(ending(text))))
+
+
+def ending(text: str) -> str:
+    """A command's last line, which mostly says how it went."""
+    last = plain(text[-_END_CHARS:]).strip().rpartition("\n")[2].strip()
+    return f"[…] {clip(last, _LINE_BYTES)}" if last else ""

@@ -1,0 +1,66 @@
+"""The turns that leave the window, as plain text for `grep` and `sed`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ctxd.cuts.conversation import Conversation, Exchange, Spot
+from ctxd.cuts.stubs import Links, media_bytes
+from ctxd.framing import jsontext
+from ctxd.history import Called, Media, Part, Result, Thought, Words
+from ctxd.refs import ref_of, to_bytes, to_text
+from ctxd.session.steps import has_failed, label_of
+
+_MAX_DEPTH = 8
+_MARGIN = "| "
+_HEADING = "=== "
+
+
+def write(
+    conversation: Conversation,
+    indexes: Iterable[int],
+    exchanges: Mapping[Spot, Exchange],
+    links: Links,
+    earlier: str | None,
+) -> list[bytes]:
+    """The transcript, and then the images and documents that it links to. `earlier` is the transcript before it."""
+    lines = [f'# Transcript from ctxd. Each part is under a line that starts with "{_HEADING}".']
+    lines += [f"# The turns before these: {earlier}"] if earlier else []
+    files = []
+    for index in indexes:
+        role = conversation.outlines[index].role
+        for spot, part in conversation.parts(index):
+            if isinstance(part, Media):
+                files.append(media_bytes(part))
+                heading, text = " ".join(part.media_type.split()), links.path(ref_of(files[-1]))
+            else:
+                heading, text = _entry(part, role, exchanges.get(spot))
+            lines += "", f"{_HEADING}turn {spot[0] + 1}: {heading}"
+            if text.startswith(_HEADING) or f"\n{_HEADING}turn " in text:  # it could pass for the user's own words
+                files.append(to_bytes(text))
+                text = (
+                    _MARGIN
+                    + text.replace("\n", f"\n{_MARGIN}")
+                    + f"\nWithout the margin: {links.path(ref_of(files[-1]))}"
+                )
+            lines.append(text)
+    return [to_bytes("\n".join(lines) + "\n"), *files]
+
+
+def _entry(part: Part, role: str, exchange: Exchange | None) -> tuple[str, str]:
+    if isinstance(part, Called):
+        return f"call of {' '.join((part.call.tool or 'a tool').split())}", "\n".join(_fields(part.call.input, "", 0))
+    if isinstance(part, Result) and exchange:
+        label = " ".join(label_of(exchange.result).split())
+        return f"{'failure' if has_failed(exchange.result) else 'result'} of {label}", part.text
+    assert not isinstance(part, Thought | Media)
+    return role if isinstance(part, Words) else "other", part.text
+
+
+def _fields(value: object, name: str, depth: int) -> Iterator[str]:
+    """A call's arguments, with each string as it was written and not as JSON."""
+    if isinstance(value, dict | list) and depth < _MAX_DEPTH:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _fields(item, f"{name}.{key}" if name else str(key), depth + 1)
+    elif isinstance(value, str):
+        yield f"{name}:\n{value}" if "\n" in value else f"{name}: {value}"
+    elif name:
+        yield f"{name}: {to_text(jsontext.encode(value))}"

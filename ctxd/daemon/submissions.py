@@ -1,0 +1,72 @@
+"""The private control line by which a gateway has the daemon's engine decide an event.
+
+An agent resends its whole history with each request, so a line holds only the messages that differ from the last
+history on its connection.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from ctxd.daemon.control import Refusal, Reply, parse
+from ctxd.dialects.shapes import BEDROCK, GEMINI, MESSAGES, RESPONSES
+from ctxd.engine.engine import Engine
+from ctxd.events import Event, Failure, ModelSeen, Outcome, Usage
+from ctxd.history import History
+
+SUBMIT = "ctxd.submit"
+_SHAPES = {shape.name: shape for shape in (MESSAGES, RESPONSES, GEMINI, BEDROCK)}
+
+
+class _Line(Struct, omit_defaults=True, tag=SUBMIT, tag_field="type"):
+    model_seen: ModelSeen | None = None
+    usage: Usage | None = None
+    failure: Failure | None = None
+    history: dict[str, Any] | None = None  # its fields, with its shape's name and no messages
+    kept: Annotated[int, Meta(ge=0)] = 0  # how many messages of the last history come first
+    added: Sequence[bytes] = ()
+
+
+class Submissions:
+    """One end of one connection."""
+
+    def __init__(self) -> None:
+        self._messages: Sequence[bytes] = ()
+
+    def line_for(self, event: Event) -> Struct:
+        match event:
+            case ModelSeen():
+                return _Line(model_seen=event)
+            case Usage():
+                return _Line(usage=event)
+            case Failure():
+                return _Line(failure=event)
+        assert isinstance(event, History)
+        last, self._messages = self._messages, event.messages
+        differing = (index for index, (old, new) in enumerate(zip(last, event.messages, strict=False)) if old != new)
+        kept = next(differing, min(len(last), len(event.messages)))
+        fields = asdict(event) | {"shape": event.shape.name, "messages": ()}
+        return _Line(history=fields, kept=kept, added=event.messages[kept:])
+
+    async def answer(self, message: dict[str, Any], engine: Engine) -> Reply:
+        """Raises Refusal."""
+        line = parse(message, _Line)
+        event = line.model_seen or line.usage or line.failure or self._history(line)
+        return {"type": f"{SUBMIT}.reply", "outcome": await submit(engine, event)}
+
+    def _history(self, line: _Line) -> History:
+        if not line.history or line.history.get("shape") not in _SHAPES or line.kept > len(self._messages):
+            raise Refusal("bad_control", f"{SUBMIT}: it holds no event, or does not follow from the last")
+        self._messages = [*self._messages[: line.kept], *line.added]
+        history = History(**line.history)
+        return replace(history, shape=_SHAPES[line.history["shape"]], messages=self._messages)
+
+
+async def submit(engine: Engine, event: Event) -> Outcome:
+    """How a call ended is stored at once, for whichever engine has the session next."""
+    outcome = await engine.submit(event)
+    if isinstance(event, Usage | Failure):
+        await engine.flush()
+    return outcome

@@ -1,0 +1,1 @@
+"""The streams and transcripts of coding agents."""

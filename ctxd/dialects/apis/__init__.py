@@ -1,0 +1,1 @@
+"""The model APIs: their requests and their responses."""

@@ -1,0 +1,56 @@
+"""Gathers what a brief needs from the store, and stores the brief."""
+
+from contextlib import suppress
+from copy import copy
+
+from ctxd.engine.shorten import Shortener
+from ctxd.engine.workers import Lane
+from ctxd.errors import CtxdError
+from ctxd.events import Brief
+from ctxd.logs import log
+from ctxd.session import brief
+from ctxd.session.session import Session
+from ctxd.store import Store
+from ctxd.tiers.focus import Focus
+
+
+class Briefing:
+    def __init__(self, store: Store, shortener: Shortener) -> None:
+        self._store = store
+        self._shortener = shortener
+        self._lane = Lane("storing a request or a brief", width=2, deadline_s=10)
+
+    async def write(self, session: Session) -> Brief:
+        """With a failing store there is still a brief, without links."""
+        window = session.window
+        journal, limit = copy(session.record.journal), brief.limit_for(window.tokens if window else None)
+        requests = journal.requests
+        refs = [step.ref for step in (*journal.failures, *journal.outputs) if step.ref]
+        present: set[str] = set()
+        with suppress(CtxdError):
+            present = await self._lane.in_thread(self._store.touch, refs + [each.ref for each in requests if each.ref])
+        quotes = {}
+        for step in journal.failures:
+            if step.ref in present:
+                with suppress(CtxdError):
+                    focus = Focus(command=step.label, exit_code=step.exit_code, failed=True)
+                    quotes[step.ref] = await self._shortener.excerpt(step.ref, brief.quote_room(limit), focus)
+
+        def written(linked: set[str]) -> str:
+            return brief.write(journal, brief.Stored({ref: self._store.path(ref) for ref in linked}, quotes), limit)
+
+        # A request that the journal holds whole is stored only if this brief has to link to it.
+        unstored = {each.whole_ref: each.text for each in requests if not each.ref}
+        draft = written(present | set(unstored))
+        for ref, request in unstored.items():
+            if ref in draft and await self.put(request.encode(), session.name, "prompt"):
+                present.add(ref)
+        text = written(present)
+        return Brief(text, await self.put(text.encode(), session.name, "brief"))
+
+    async def put(self, data: bytes, session: str, kind: str) -> str | None:
+        try:
+            return await self._lane.in_thread(lambda: self._store.put(data, session=session, tool=kind))
+        except CtxdError as error:
+            log.warning("fallback", session=session, what=f"a {kind} was not stored", reason=str(error))
+            return None

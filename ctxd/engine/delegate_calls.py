@@ -1,0 +1,197 @@
+"""The two ways to reach a delegate. Cancelling either ends all that it started.
+
+A failure's message goes to the log, so it quotes neither the reply, which may echo the output, nor the URL.
+"""
+
+import ipaddress
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import AsyncIterable, Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import anyio
+from anyio.abc import Process
+
+from ctxd import paths
+from ctxd.config import DelegateSettings
+from ctxd.errors import CtxdError
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_REPLY_BYTES = 256 * 1024
+THINKING_TOKENS = 4096
+_REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+_BLAMES_TUNING = re.compile(rb"temperature|max_tokens|unsupported|deprecated|context length", re.IGNORECASE)
+_THOUGHTS = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
+_HINTS = {
+    400: "check delegate.model, and that the model's window is at least 4,096 tokens",
+    401: "check delegate.api_key_env",
+    403: "check delegate.api_key_env",
+    404: "check delegate.url and delegate.model",
+}
+
+
+class DelegateFailed(CtxdError):
+    """The delegate gave no notes."""
+
+    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_s = retry_after_s
+
+
+async def ask_command(command: Sequence[str], prompt: str) -> str:
+    try:
+        with anyio.CancelScope(shield=True):  # cancelled here, asyncio would kill the command but not its children
+            process = await anyio.open_process(
+                [os.path.expanduser(command[0]), *command[1:]],
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {paths.IN_DELEGATE: "1", "CONTEXT_MODE_DISABLED": "1"},
+                start_new_session=True,
+            )
+    except (OSError, ValueError) as error:
+        raise DelegateFailed(f"cannot start {command[0]!r}: {getattr(error, 'strerror', error)}") from None
+    assert process.stdout
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_attend, process, prompt.encode())
+            if (answer := await _bounded(process.stdout)) is None:
+                tasks.cancel_scope.cancel()
+    finally:
+        _kill_group(process)
+        with anyio.move_on_after(1, shield=True):
+            await process.aclose()
+    if answer is None:
+        raise DelegateFailed(f"the command printed more than {MAX_REPLY_BYTES:,} bytes")
+    if code := process.returncode:
+        raise DelegateFailed(f"the command exited with {code}" if code > 0 else f"the command died of signal {-code}")
+    return _THOUGHTS.sub("", answer.decode("utf-8-sig", "replace"))
+
+
+async def _attend(process: Process, prompt: bytes) -> None:
+    assert process.stdin
+    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):  # it need not read its prompt
+        await process.stdin.send(prompt)
+        await process.stdin.aclose()
+    await process.wait()
+    _kill_group(process)  # whatever it left running would hold its output open
+
+
+def _kill_group(process: Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+class Endpoint:
+    """An OpenAI-compatible endpoint. It is asked with less tuning until its model can answer, then always so."""
+
+    def __init__(self, settings: DelegateSettings) -> None:
+        self._settings = settings
+        self._first_tuning = 0
+
+    async def ask(self, prompt: str, max_tokens: int) -> str:
+        request: dict[str, object] = {"messages": [{"role": "user", "content": prompt}], "stream": False}
+        if self._settings.model:
+            request["model"] = self._settings.model
+        # Claude refuses a temperature, and OpenAI's reasoning models refuse `max_tokens` too.
+        tunings = [{"max_tokens": max_tokens, "temperature": 0}, {"max_tokens": THINKING_TOKENS}, {}]
+        for number in range(self._first_tuning, len(tunings)):
+            tuning = tunings[number]
+            response, reply = await _post(self._settings, request | tuning)
+            if tuning and response.status_code in _REFUSED and _BLAMES_TUNING.search(reply):
+                continue
+            notes, cut_short = _completion(response, reply)
+            if number == 0 and cut_short and len(notes) < max_tokens:  # the tokens went on thought
+                continue
+            self._first_tuning = number
+            break
+        return notes
+
+
+def _completion(response: "httpx2.Response", reply: bytes) -> tuple[str, bool]:
+    """The answer without its thoughts, and whether the token limit cut it short."""
+    if (status := response.status_code) != HTTPStatus.OK:
+        hint = "redirects are not followed, so set delegate.url to their target" if status // 100 == 3 else None
+        reason = "; ".join(filter(None, [f"HTTP {status}", _HINTS.get(status, hint)]))
+        raise DelegateFailed(reason, _seconds_in(response.headers.get("retry-after", "")))
+    try:
+        choice = json.loads(reply)["choices"][0]
+        content = choice["message"]["content"] or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise DelegateFailed("the reply is not a chat completion") from None
+    return _THOUGHTS.sub("", text), choice.get("finish_reason") == "length"
+
+
+def _seconds_in(retry_after: str) -> float:
+    """The header holds a number of seconds or a date."""
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
+
+
+async def _post(settings: DelegateSettings, request: dict[str, object]) -> tuple["httpx2.Response", bytes]:
+    headers = {"accept-encoding": "identity"} | _authorization(settings.api_key_env)  # so the size limit is real
+    try:
+        url = _completions_url(settings.url or "")
+        client = await anyio.to_thread.run_sync(_new_client, url, abandon_on_cancel=True)
+        async with client, client.stream("POST", url, json=request, headers=headers) as response:
+            reply = await _bounded(response.aiter_raw())
+    except Exception as error:  # sockets, TLS, proxies and URLs each raise their own, with the URL in the text
+        raise DelegateFailed(f"the request to delegate.url failed ({type(error).__name__})") from None
+    if reply is None:
+        raise DelegateFailed(f"the reply is larger than {MAX_REPLY_BYTES:,} bytes")
+    return response, reply
+
+
+def _authorization(variable: str | None) -> dict[str, str]:
+    if not variable:
+        return {}
+    if key := os.environ.get(variable, "").strip():
+        return {"authorization": f"Bearer {key}"}
+    # Not named, because people paste the key itself into this setting.
+    raise DelegateFailed("the variable that delegate.api_key_env names is not set in the daemon's environment")
+
+
+def _completions_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    base = parts.path.rstrip("/")
+    path = base if base.endswith("/chat/completions") else f"{base or '/v1'}/chat/completions"
+    return parts._replace(path=path).geturl()
+
+
+def _new_client(url: str) -> "httpx2.AsyncClient":
+    """Runs in a thread: the import and the certificates take a tenth of a second."""
+    import httpx2
+
+    # A local model's prompts must not leave the machine through HTTP_PROXY.
+    return httpx2.AsyncClient(timeout=None, trust_env=not _is_local(urlsplit(url).hostname or ""))
+
+
+def _is_local(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+async def _bounded(chunks: AsyncIterable[bytes]) -> bytes | None:
+    """All the chunks, or None when they are too much."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > MAX_REPLY_BYTES:
+            return None
+    return bytes(data)

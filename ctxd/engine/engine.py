@@ -1,0 +1,255 @@
+"""The one door: what ctxd does about each event, whether it came in a stream, from a hook or from a command."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+
+import anyio
+from msgspec.structs import replace
+
+from ctxd import logs
+from ctxd.budget.gauge import setting_to_add
+from ctxd.budget.overflow import Overflow
+from ctxd.config import Config
+from ctxd.engine import callers, status
+from ctxd.engine.briefing import Briefing
+from ctxd.engine.fetches import Fetches
+from ctxd.engine.fitting import Fitter
+from ctxd.engine.sessions import Sessions
+from ctxd.engine.shorten import Output, Shortener
+from ctxd.engine.snapshot import Health, Snapshot
+from ctxd.engine.workers import Lane, repeat
+from ctxd.errors import CtxdError
+from ctxd.events import Brief, Event, Failure, Outcome, Prompt, Signal, ToolResult
+from ctxd.history import History
+from ctxd.logs import fault, log
+from ctxd.refs import ref_of, to_bytes
+from ctxd.session import handoff, signals
+from ctxd.session.answer import Answer
+from ctxd.session.commons import Commons
+from ctxd.session.ledger import Entry, Fetch
+from ctxd.session.names import bounded_name, key_of, private_name
+from ctxd.session.session import Session
+from ctxd.store import Store
+from ctxd.tiers import policy
+
+_MAX_MATCHED_CHARS = 16384
+_MAX_SEARCHED_SESSIONS = 500
+_LOGGED_FIELDS = ("signal", "reason", "session", "agent", "model", "used", "window", "percent", "before", "anchor")
+
+
+class Engine:
+    def __init__(
+        self,
+        config: Config,
+        on_entry: Callable[[Entry], None] | None = None,
+        *,
+        daemon: bool = False,
+        store: Store | None = None,
+    ) -> None:
+        """`on_entry` hears of each entry in any session's ledger, as it is made. A `daemon` sets the store's limits."""
+        self._commons = Commons(config, on_entry)
+        self._store = store or Store(config.store, logs.report, "daemon" if daemon else "command")
+        self._sessions = Sessions(self._store, self._commons)
+        self._shortener = Shortener(self._store)
+        self._briefing = Briefing(self._store, self._shortener)
+        self._fitter = Fitter(self._store)
+        self._reads = Lane("reading the store", 4, 60)
+        self._fetches = Fetches(self._store, self._sessions, self._reads)
+        self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
+        self._watchers: set[Callable[[Signal], None]] = set()
+
+    @property
+    def config(self) -> Config:
+        return self._commons.config
+
+    def reconfigure(self, config: Config) -> None:
+        self._commons.config, self._store.settings = config, config.store
+
+    async def run_chores(self) -> None:
+        """Saves sessions and keeps the store in order, until cancelled."""
+        async with anyio.create_task_group() as chores:
+            chores.start_soon(self._sessions.keep_saving)
+            chores.start_soon(repeat, self._store.maintain)
+            chores.start_soon(repeat, self._store.copy_to_remote)
+
+    async def submit(self, event: Event, session: str | None = None) -> Outcome:
+        """Never raises: whatever goes wrong, the event goes on unchanged and the log says why."""
+        key = key_of(session or event.session or "", event.agent)
+        try:
+            pinned = await self._sessions.get(key)
+            self._sessions.pin(key)  # as `pinned` does, whose generator would be a tenth of a small event's cost
+            try:
+                pinned.wake(event, time.time())
+                outcome = await self._handle(pinned, event)
+                if outcome.signal:
+                    outcome = replace(outcome, signal=await self._announce(pinned, outcome.signal))
+                return outcome
+            finally:
+                self._sessions.unpin(key)
+        except Exception as error:
+            log.error("fallback", session=key[0], **fault(error))
+            self._commons.counts["fallbacks"] += 1
+            return Outcome()
+
+    async def expect(self, agents: Iterable[tuple[str, str | None]]) -> None:
+        """Loads in one go the sessions and sub-agents whose events are about to come."""
+        await self._sessions.load(key_of(*agent) for agent in agents)
+
+    async def brief(self, session: str, agent: str | None = None, history: History | None = None) -> Brief | None:
+        """None for a session that was never seen. It links to a transcript of `history`, if given."""
+        if history:
+            async with self._sessions.pinned(key_of(session, agent)) as pinned:
+                await self._fitter.keep_transcript(pinned, history)
+        found = await self._sessions.get(key_of(session, agent))
+        return await self._briefing.write(found) if found.record.active_at else None
+
+    async def cut_at(self, session: str, agent: str | None = None) -> int | None:
+        """The size in tokens at which a cut is due; None where none will be made."""
+        return (await self._sessions.get(key_of(session, agent))).cut_at
+
+    async def latest_in(self, folder: str) -> str | None:
+        """The name of the folder's latest session."""
+        latest = handoff.latest_in(folder, await self._sessions.recent(_MAX_SEARCHED_SESSIONS))
+        return latest.name if latest else None
+
+    async def carry_on(self, session: str, folder: str) -> Brief | None:
+        """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
+        async with self._sessions.pinned(key_of(session, None)) as pinned:
+            if not pinned.is_beginning or not (name := await self.latest_in(folder)):
+                return None
+            earlier = await self._sessions.get(key_of(name, None))
+            pinned.take_over(earlier)
+            return await self._briefing.write(earlier)
+
+    async def fetch(self, ref: str, session: str | None) -> bytes:
+        """An original, counted against the session's savings unless that is None. Raises CtxdError."""
+        data = await self._reads.in_thread(self._store.read, ref)
+        if session is not None:
+            await self.count_fetch(Fetch(route="client", size=len(data), ref=ref_of(data)), session)
+        return data
+
+    async def count_fetch(self, fetch: Fetch, session: str | None = None) -> None:
+        """For what was read from the store. With no session it counts where that output was last shown."""
+        await self._fetches.served(fetch, session)
+
+    async def report(self, session: str) -> list[Entry]:
+        """The ledger of a session and its sub-agents, oldest entry first. Raises CtxdError."""
+        return await self._sessions.ledger(bounded_name(session))
+
+    async def status(self, health: Health | None, limit: int) -> Snapshot:
+        return await status.gather(self._sessions, self._store, self._reads, health, limit)
+
+    async def flush(self, *, last: bool = False) -> None:
+        """Returns when every change so far is stored. While the store is failing, only the `last` flush tries it."""
+        await (self._sessions.try_saving() if last else self._sessions.save())
+
+    def close(self) -> None:
+        self._store.close()
+
+    def hurry(self) -> None:
+        """The process is stopping: finish what is in hand with no further long wait."""
+        self._shortener.hurry()
+
+    @contextmanager
+    def watch(self, tell: Callable[[Signal], None]) -> Iterator[None]:
+        """`tell` hears of every signal meanwhile, and must not wait."""
+        self._watchers.add(tell)
+        try:
+            yield
+        finally:
+            self._watchers.discard(tell)
+
+    @asynccontextmanager
+    async def answering(self, has_left: Callable[[], bool]) -> AsyncIterator[None]:
+        """Around the work for a caller that may give up. What never reaches it saves nothing and uses up no warning."""
+        caller = callers.Caller(has_left)
+        before = callers.current.set(caller)
+        try:
+            yield
+        finally:
+            callers.current.reset(before)
+        if caller.signals and has_left():
+            for signal in reversed(caller.signals):
+                async with self._sessions.pinned((signal.session, signal.agent)) as pinned:
+                    pinned.take_back_signal(signal)
+
+    @contextmanager
+    def private_session(self) -> Iterator[str]:
+        """A name for events that bring none."""
+        name = private_name()
+        self._sessions.begin_private(name)
+        try:
+            yield name
+        finally:
+            self._sessions.end_private(name)
+
+    async def _handle(self, session: Session, event: Event) -> Outcome:
+        if isinstance(event, ToolResult):
+            outcome = await self._result(session, event)
+            signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
+            return replace(outcome, signal=signal) if signal else outcome
+        if isinstance(event, History):
+            return await self._fitter.fit(session, event, partial(self._result, session), self.config.delegate)
+        if isinstance(event, Prompt):
+            for whole in session.see_prompt(*event.earlier, event.text):
+                await self._briefing.put(whole, session.name, "prompt")
+            return Outcome()
+        was_measured = session.record.gauge.reported
+        outcome = session.see(event)
+        if isinstance(event, Failure) and not outcome.signal and await self._matches_a_pattern(event):
+            return Outcome(signal=session.see_overflow(Overflow()))
+        if session.record.gauge.reported and not was_measured and not session.window:
+            model = session.model
+            log.warning(
+                "window_unknown", session=session.name, agent=session.agent, model=model, add=setting_to_add(model)
+            )
+        return outcome
+
+    async def _result(self, session: Session, result: ToolResult) -> Outcome:
+        result = session.joined(result)
+        fetched = policy.is_fetched(result, self.config)
+        if policy.is_too_small(result.text):
+            answer = Answer(len(to_bytes(result.text)))
+        else:
+            room = session.room_bytes if result.must_fit else None
+            output = Output(session.name, result, session.focus(result), self.config, fetched, room)
+            try:
+                answer = await self._shortener.shorten(output)
+                if answer.text and (caller := callers.current.get()) and caller.has_left():
+                    raise CtxdError("the hook or command had stopped waiting")
+            except CtxdError as error:
+                answer = Answer(len(to_bytes(result.text)), reason=f"failed: {error}")
+                log.warning(
+                    "fallback", session=session.name, tool=result.tool, original_bytes=answer.size, reason=str(error)
+                )
+                session.see_fallback()
+        outcome = session.see_result(result, answer, fetched=fetched)
+        if fetched and not outcome.repeat:
+            await self._shortener.renew(result)
+            if result.keep != "bound for a program":
+                for fetch in await self._fetches.in_result(result, result.shown_bytes or answer.size, session.name):
+                    session.see_fetch(fetch)
+        return outcome
+
+    async def _matches_a_pattern(self, failure: Failure) -> bool:
+        if not (patterns := self.config.budget.overflow_patterns):
+            return False
+        texts = [text[:_MAX_MATCHED_CHARS] for text in (failure.message, failure.code) if text]
+        try:
+            return bool(await self._patterns.in_child("matches", patterns=patterns, texts=texts))
+        except CtxdError as error:
+            log.warning("overflow_patterns_failed", reason=str(error))
+            return False
+
+    async def _announce(self, session: Session, signal: Signal) -> Signal:
+        if signal.signal == "handoff":
+            signal = signals.with_brief(signal, await self._briefing.write(session))
+        fields = {name: getattr(signal, name) for name in _LOGGED_FIELDS}
+        log.info("signal", **fields, estimated=signal.estimated or None)
+        if caller := callers.current.get():
+            caller.signals.append(signal)
+        for tell in list(self._watchers):
+            tell(signal)
+        return signal

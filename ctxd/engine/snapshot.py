@@ -1,0 +1,69 @@
+"""The shape of `ctxd status --json`. Times are seconds since the epoch; `used` and windows are tokens."""
+
+from msgspec import Struct
+
+
+class Health(Struct):
+    version: str
+    pid: int
+    socket: str
+    started_at: float
+    connections: int
+    config: str
+    config_problem: str | None  # why the file as it stands was refused
+
+
+class StoreState(Struct, kw_only=True):
+    dir: str
+    originals: int = 0
+    bytes: int = 0
+    max_bytes: int
+    remote: str | None
+    remote_backlog: int = 0
+    problem: str | None = None
+
+
+class SavingsState(Struct):
+    outputs: int
+    original_bytes: int
+    replacement_bytes: int
+    fetched_bytes: int
+    net_bytes: int
+    estimated_net_tokens: int
+
+
+class AgentState(Struct):
+    session: str
+    agent: str | None
+    model: str | None
+    used: int
+    estimated: bool
+    window: int | None
+    window_source: str | None
+    setting_to_add: str | None
+    percent: int | None
+    warn_at: int | None
+    handoff_at: int | None
+    state: str
+    savings: SavingsState
+    active_at: float
+    cuts: int = 0
+
+
+class SignalState(Struct):
+    session: str
+    agent: str | None
+    at: float
+    signal: str
+    reason: str
+    percent: int | None
+
+
+class Snapshot(Struct):
+    daemon: Health | None
+    store: StoreState
+    savings: SavingsState
+    fallbacks: int
+    signal_counts: dict[str, int]
+    sessions: list[AgentState]
+    signals: list[SignalState]

@@ -1,0 +1,91 @@
+"""The two addresses of a gateway: where it listens, and its upstream. This loads no HTTP library."""
+
+import ipaddress
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from ctxd.errors import ConfigError
+from ctxd.store.files import explained, make_private_folder
+
+SECRET_FILE = "gateway.secret"
+_SECRET_BYTES = 16
+
+# The base URL for a request with these headers, whose names match in any letter case. Raises ConfigError.
+ChooseUpstream = Callable[[Mapping[str, str]], str]
+
+
+class Settings(Struct, frozen=True):
+    secret: str
+    upstream: ChooseUpstream
+    window_share: float = 1  # the agent compacts by itself at this share of its model's window
+    cwd: str | None = None  # the agent's folder
+    secret_shows: bool = False  # other users can read it, so each caller's user is checked too
+
+
+def checked_upstream(url: str) -> str:
+    """Raises ConfigError, whose message leaves the URL out, since that may hold a key."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in parts.netloc:
+        raise ConfigError("the upstream must be an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
+    if "@" in parts.netloc:
+        raise ConfigError("the upstream's URL holds a user name or password; have the client send it as a header")
+    return parts._replace(path=parts.path.rstrip("/"), fragment="").geturl()
+
+
+def fixed(url: str) -> ChooseUpstream:
+    upstream = checked_upstream(url)
+    return lambda _: upstream
+
+
+def listen(address: str = "0") -> socket.socket:
+    """`address` is PORT or HOST:PORT. Raises ConfigError."""
+    host, _, port = address.strip().rpartition(":")
+    try:
+        ip = ipaddress.ip_address("127.0.0.1" if host.lower() in ("", "localhost") else host.strip("[]"))
+        if not ip.is_loopback:
+            raise ConfigError(f"--listen {address}: the gateway listens on loopback only, such as 127.0.0.1:{port}")
+        family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+        if not 0 <= int(port) <= 65535:
+            raise ValueError
+        return socket.create_server((str(ip), int(port)), family=family, backlog=socket.SOMAXCONN)
+    except ValueError:
+        raise ConfigError(f"--listen {address}: expected a port or a loopback address, as in 127.0.0.1:8400") from None
+    except OSError as error:
+        raise ConfigError(f"cannot listen on {address}: {os.strerror(error.errno or 0)}") from None
+
+
+def base_url(listener: socket.socket, secret: str) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}/{secret}" if ":" in host else f"http://{host}:{port}/{secret}"
+
+
+def new_secret() -> str:
+    return secrets.token_hex(_SECRET_BYTES)
+
+
+def kept_secret(store: str) -> str:
+    """The secret in the store's folder, made on first use. Of two gateways that start at once, the first wins."""
+    path = os.path.join(store, SECRET_FILE)
+    with explained(f"keep the gateway's secret in {path}"):
+        if not os.path.exists(path):
+            make_private_folder(store)
+            with tempfile.NamedTemporaryFile("w", dir=store) as draft, suppress(FileExistsError):
+                print(new_secret(), file=draft, flush=True)
+                os.fsync(draft.fileno())
+                os.link(draft.name, path)
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            secret = file.read(256).strip()
+    if len(secret) < 2 * _SECRET_BYTES or not (secret.isascii() and secret.isalnum()):
+        raise ConfigError(f"{path} is damaged; delete it, and the gateway makes a new secret")
+    return secret

@@ -1,0 +1,111 @@
+"""Model calls, as the engine hears of them: the history that goes out, and how the call ended.
+
+Nothing here raises. Whatever goes wrong, the call goes on and the log says why.
+"""
+
+from msgspec.structs import replace
+from multidict import MultiMapping
+from yarl import URL
+
+from ctxd.budget.windows import table_window
+from ctxd.dialects.shapes import Request
+from ctxd.events import Event, Failure, ModelSeen, Outcome, Usage
+from ctxd.gateway.addresses import Settings
+from ctxd.gateway.codings import Decoder, Undecodable
+from ctxd.gateway.engines import Engines
+from ctxd.gateway.identity import Speaker, speaker_of
+from ctxd.gateway.local_windows import LocalWindows
+from ctxd.gateway.replies import ReplyReader
+from ctxd.gateway.resent import RecentRequests
+from ctxd.gateway.routes import Route
+from ctxd.logs import fault, log
+from ctxd.recent import Recent
+
+
+class Calls:
+    def __init__(self, settings: Settings, engines: Engines, windows: LocalWindows, max_body_bytes: int) -> None:
+        self.engines = engines
+        self.settings = settings
+        self.sessions_by_response: Recent[str] = Recent()
+        self._windows = windows
+        self._max_body_bytes = max_body_bytes
+        self._requests = RecentRequests()
+
+    async def begin(self, url: URL, headers: MultiMapping[str], route: Route, body: bytes) -> "Call | None":
+        """None for a body that cannot be read."""
+        try:
+            plain = Decoder(headers.get("content-encoding", ""), self._max_body_bytes).decode(body)
+            if not (request := self._requests.read(plain)):
+                return None
+            speaker = speaker_of(headers, url.raw_path, request, self.sessions_by_response.get(request.follows))
+        except Undecodable as error:
+            log.warning("request_not_read", bytes=len(body), reason=str(error))
+            return None
+        except Exception as error:
+            log.error("request_not_read", bytes=len(body), **fault(error))
+            return None
+        if speaker.side or route.side:
+            return Call(self, request, replace(speaker, side=True), None)  # a title's model is not the session's
+        model = route.model or request.history.model
+        call = Call(self, request, speaker, model)
+        if window := request.window or await self._window(url, headers, model):
+            await call.submit(ModelSeen(window=window))
+        return call
+
+    async def _window(self, url: URL, headers: MultiMapping[str], model: str | None) -> int | None:
+        """None leaves it to the engine. An agent that compacts early must be cut earlier still."""
+        served, share = await self._windows.window(url, headers, model), self.settings.window_share
+        assumed = table_window(model) if model and share < 1 else None
+        return min(filter(None, (served, int(share * (assumed or 0)))), default=None)
+
+
+class Call:
+    def __init__(self, calls: Calls, request: Request, speaker: Speaker, model: str | None) -> None:
+        self.speaker = speaker
+        self._calls = calls
+        self._request: Request | None = request
+        self._model = model
+        self._running: Usage | None = None
+        self._failed = False
+
+    async def fitted(self) -> bytes | None:
+        """The body to send; None where that is the client's own."""
+        assert self._request
+        history = self._request.history
+        repeats = self.speaker.side and history.want == "fit"
+        outcome = await self.submit(replace(history, want="repeat") if repeats else history)
+        self._failed = False
+        return None if outcome.messages is None else self._request.rewritten(outcome.messages)
+
+    def forget_request(self) -> None:
+        """It will not be sent again, and the response may stream for minutes."""
+        self._request = None
+
+    async def hear(self, reader: ReplyReader, chunk: bytes, *, last: bool) -> bool:
+        """Takes in a piece of the response. True if the call has overflowed, and the engine wants it tried again."""
+        retry, endings = False, reader.read(chunk, last=last)
+        for ending in () if self.speaker.side else endings:
+            if reader.id:
+                self._calls.sessions_by_response.put(reader.id, self.speaker.session)
+            if isinstance(ending, Usage) and ending.ending == "running":
+                self._running = ending  # some APIs repeat it with every token
+            elif not self._failed:
+                self._failed = isinstance(ending, Failure)
+                if isinstance(ending, Usage) and ending.input_tokens:
+                    self._running = None
+                signal = (await self.submit(ending)).signal
+                retry = self._failed and bool(signal and signal.retry)
+        if last and self._running and not self._failed:
+            running, self._running = self._running, None
+            await self.submit(running)
+        return retry
+
+    async def submit(self, event: Event) -> Outcome:
+        """Under the request's name for the model. A response's other name for it would look like a change of model."""
+        session, agent, cwd = self.speaker.session, self.speaker.agent, self._calls.settings.cwd
+        try:
+            event = replace(event, session=session, agent=agent, model=self._model, cwd=cwd)
+            return await self._calls.engines.submit(event)
+        except Exception as error:
+            log.error("fallback", session=session, **fault(error))
+            return Outcome()

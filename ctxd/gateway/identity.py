@@ -1,0 +1,71 @@
+"""Tells whose request this is. Sessions have the names that the agents' hooks give them, so that both see one."""
+
+import hashlib
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ctxd.dialects.fields import Json, mapping, name
+from ctxd.dialects.shapes import Request
+from ctxd.framing import jsontext
+from ctxd.history import History, Media, Result, Words
+from ctxd.refs import to_bytes
+
+_SESSION_HEADERS = ("x-ctxd-session", "session_id", "session-id", "x-session-id")
+_MAX_OPENING_TURNS = 16
+
+
+class Speaker(Struct, frozen=True):
+    session: str
+    agent: str | None = None  # a sub-agent
+    side: bool = False  # the agent asks for something of its own, such as a title or a summary
+
+
+def speaker_of(headers: Mapping[str, str], path: str, request: Request, continued: str | None = None) -> Speaker:
+    """`continued` is the session of the response that the request follows, where that is known."""
+    has_tools = request.has_tools
+    if session := headers.get("x-claude-code-session-id"):
+        side = not has_tools or headers.get("x-claude-code-request-class") in ("auxiliary", "compaction")
+        return Speaker(session, headers.get("x-claude-code-agent-id"), side)
+    if session := headers.get("x-opencode-session-id"):
+        return Speaker(session, side=not has_tools)  # a sub-agent has a session of its own
+    if thread := headers.get("thread-id"):
+        return _of_codex(headers, thread)
+    session = next(filter(None, map(headers.get, _SESSION_HEADERS)), None)
+    session = session or continued or request.follows or _by_opening(request.history)
+    if headers.get("user-agent", "").startswith("GeminiCLI"):
+        return Speaker(session, side="streamGenerateContent" not in path)
+    return Speaker(session, side="x-ctxd-upstream" in headers and not has_tools)  # a wrapped pi's summary
+
+
+def _of_codex(headers: Mapping[str, str], thread: str) -> Speaker:
+    about = _json_header(headers.get("x-codex-turn-metadata", ""))
+    side = about.get("request_kind", "turn") != "turn" or about.get("thread_source") == "thread_title"
+    session = headers.get("session-id") or thread
+    if session == thread:
+        session = name(headers.get("x-codex-parent-thread-id")) or thread
+    return Speaker(session, None if session == thread else thread, side)
+
+
+def _json_header(value: str) -> Json:
+    try:
+        return mapping(jsontext.decode(to_bytes(value)))
+    except jsontext.Unreadable:
+        return {}
+
+
+def _by_opening(history: History) -> str:
+    """From all that comes before the model's first answer, but for the system prompt, which may tell the time."""
+    digest, is_asked = hashlib.sha256(), False
+    for message in history.messages[:_MAX_OPENING_TURNS]:
+        try:
+            turn = history.shape.read(mapping(jsontext.decode(message)))
+        except (jsontext.Unreadable, ValueError):
+            continue
+        if turn.role == "assistant" and is_asked:
+            break
+        is_asked |= turn.role in ("user", "tool")
+        for part in turn.parts if turn.role != "system" else ():
+            if isinstance(part, Words | Result | Media):
+                digest.update(to_bytes(part.data if isinstance(part, Media) else part.text))
+    return f"gateway-{digest.hexdigest()[:16]}"

@@ -1,0 +1,73 @@
+"""What is asked of a launch, what it comes to, and the reading of an agent's flags and settings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ctxd.errors import ConfigError
+from ctxd.gateway.addresses import ChooseUpstream
+from ctxd.install import json_lists
+
+_MAX_SETTINGS_CHARS = 16 * 2**20
+
+
+class Wish(Struct, frozen=True):
+    arguments: list[str]
+    gateway: str  # the base URL to give the agent
+    scratch: str  # a private folder that goes with the gateway
+    upstream: str | None = None  # from `--upstream`, which beats the agent's settings
+
+
+class Launch(Struct, frozen=True):
+    arguments: list[str]
+    upstream: ChooseUpstream
+    variables: dict[str, str] = {}
+    notice: str | None = None  # what a gateway turns off in this agent
+    window_share: float = 1  # the agent compacts by itself at this share of its model's window
+    secret_shows: bool = False  # the gateway's address is among the arguments, which other users can read
+
+
+def flag_values(arguments: Sequence[str], *flags: str) -> list[str]:
+    """The value of each use of these flags, written as `--flag VALUE`, `--flag=VALUE` or `-fVALUE`."""
+    own = _before_dashes(arguments)
+    values = []
+    for index, argument in enumerate(own):
+        for flag in flags:
+            if argument == flag:
+                values += own[index + 1 : index + 2]
+            elif argument.startswith(f"{flag}=" if flag.startswith("--") else flag):
+                values.append(argument.removeprefix(flag).removeprefix("="))
+    return values
+
+
+def with_flags(arguments: Sequence[str], *flags: str) -> list[str]:
+    """The flags come after the user's own, so that they win."""
+    own = _before_dashes(arguments)
+    return [*own, *flags, *arguments[len(own) :]]
+
+
+def json_settings(text: str) -> dict[str, Any]:
+    return json_lists.parse(text, comments=True)
+
+
+def read_settings(path: str, parse: Callable[[str], dict[str, Any]] = json_settings) -> dict[str, Any]:
+    """Empty when there is no such file. A guess at a damaged one could send the agent's key to the wrong host."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return parse(file.read(_MAX_SETTINGS_CHARS))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot find the agent's upstream in {path}: {error}") from None
+
+
+def untrusted(path: str) -> ConfigError:
+    return ConfigError(
+        f"{path} names the server that would get your key, and the agent may not trust this folder; "
+        "if you do, give that address with --upstream"
+    )
+
+
+def _before_dashes(arguments: Sequence[str]) -> list[str]:
+    return list(arguments[: arguments.index("--")] if "--" in arguments else arguments)

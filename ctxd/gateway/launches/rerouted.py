@@ -1,0 +1,50 @@
+"""opencode and pi may change provider in mid-session, so a script inside them says where each request was bound."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ctxd.errors import ConfigError
+from ctxd.gateway.addresses import ChooseUpstream, checked_upstream, fixed
+from ctxd.gateway.launches.launch import Launch, Wish, json_settings
+
+_PI_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config")
+
+
+def opencode(wish: Wish) -> Launch:
+    try:
+        settings = json_settings(os.environ.get("OPENCODE_CONFIG_CONTENT", ""))
+        settings["plugin"] = [*settings.get("plugin", ()), _script(wish).as_uri()]
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"OPENCODE_CONFIG_CONTENT: {error}") from None
+    if "--pure" in wish.arguments:
+        raise ConfigError("with --pure, opencode loads no plugin, so it cannot be wrapped")
+    notice = "opencode's calls to Bedrock or over a WebSocket do not go through the gateway"
+    return Launch(wish.arguments, _upstream(wish), {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}, notice)
+
+
+def pi(wish: Wish) -> Launch:
+    calls_no_model = bool(wish.arguments) and wish.arguments[0] in _PI_SUBCOMMANDS
+    arguments = wish.arguments if calls_no_model else ["-e", str(_script(wish)), *wish.arguments]
+    notice = "pi's calls to Bedrock or over a WebSocket do not go through the gateway"
+    return Launch(arguments, _upstream(wish), notice=notice)
+
+
+def _script(wish: Wish) -> Path:
+    source = Path(__file__).with_name("reroute.js").read_text(encoding="utf-8")
+    script = Path(wish.scratch, "ctxd-gateway.js")
+    script.write_text(f"const GATEWAY = {json.dumps(wish.gateway)}\n{source}", encoding="utf-8")
+    return script
+
+
+def _upstream(wish: Wish) -> ChooseUpstream:
+    """The script keeps each request's whole path, so only the scheme, host and port of `--upstream` count."""
+    if wish.upstream:
+        return fixed(urlsplit(checked_upstream(wish.upstream))._replace(path="").geturl())
+    return _named_upstream
+
+
+def _named_upstream(headers: Mapping[str, str]) -> str:
+    return checked_upstream(headers.get("x-ctxd-upstream", ""))

@@ -1,0 +1,116 @@
+"""Reads how a model call went from its response, as that passes. It changes nothing."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from ctxd.dialects import Reader, WrongShape
+from ctxd.dialects.endings import failure
+from ctxd.dialects.fields import mapping, name
+from ctxd.events import Failure, Usage
+from ctxd.framing import jsontext
+from ctxd.framing.framer import Framer, Run, every_frame, frames_in
+from ctxd.framing.grammars import JSONL, SSE, Grammar
+from ctxd.gateway.codings import Decoder, Undecodable
+from ctxd.logs import fault, log
+
+MAX_READ_BYTES = 16 * 2**20  # of one frame, or of a response that is not a stream
+_MAX_ERROR_CHARS = 16384
+
+# Only a frame with one of these fields can tell of usage, an ending or a failure. Inside a string, quotes are escaped.
+_TELLING = re.compile(rb'"(?:usage|usageMetadata|finish_?[rR]eason|done|error)"(?!\s*:\s*(?:null|false))')
+_ANNOUNCEMENT = re.compile(rb'"response\.(?:created|in_progress|queued)"')
+
+Ending = Usage | Failure
+
+
+class ReplyReader:
+    """`begun` says whether the model has said anything yet. `id` is that of a response of the Responses API."""
+
+    def __init__(self, status: int, headers: Mapping[str, str]) -> None:
+        self.begun = False
+        self.id: str | None = None
+        self._status = status
+        self._headers = headers
+        self._reader = Reader()
+        self._decoder: Decoder | None = None
+        self._stream: tuple[Grammar, Framer] | None = None
+        self._whole = bytearray()
+        self._given_up = False
+
+    def read(self, chunk: bytes, *, last: bool) -> list[Ending]:
+        """Never raises. After a piece that it cannot read, it reads no more."""
+        if self._given_up:
+            return []
+        try:
+            return self._read(chunk, last)
+        except Undecodable as error:
+            log.warning("response_not_read", reason=str(error))
+        except Exception as error:
+            log.error("response_not_read", **fault(error))
+        self._given_up = self.begun = True
+        self._whole.clear()
+        return []
+
+    def _read(self, chunk: bytes, last: bool) -> list[Ending]:
+        if self._decoder is None:
+            self._decoder = Decoder(self._headers.get("content-encoding", ""), MAX_READ_BYTES)
+        plain = self._decoder.decode(chunk)
+        if plain and not self._stream and not self._whole and (grammar := self._grammar(plain)):
+            self._stream = grammar, Framer(grammar)
+        if self._stream:
+            return self._read_stream(*self._stream, plain, last)
+        self._whole += plain
+        if len(self._whole) > MAX_READ_BYTES:
+            raise Undecodable(f"it is larger than {MAX_READ_BYTES:,} bytes")
+        if self._status >= 400:
+            return [self._refusal(bytes(self._whole))] if last else []
+        self.begun = bool(self._whole)
+        return list(self._endings(bytes(self._whole))) if last else []
+
+    def _grammar(self, opening: bytes) -> Grammar | None:
+        """Some servers give a stream no content type."""
+        if self._status >= 400:
+            return None
+        if "ndjson" in self._headers.get("content-type", ""):
+            return JSONL
+        return None if opening.lstrip()[:1] in b"{[" else SSE
+
+    def _read_stream(self, grammar: Grammar, framer: Framer, plain: bytes, last: bool) -> list[Ending]:
+        runs = framer.feed(plain, MAX_READ_BYTES) if plain else []
+        endings: list[Ending] = []
+        for kind, run in runs + framer.finish() if last else runs:
+            if kind is not Run.FRAMES:
+                continue
+            if not self.begun:
+                frames = frames_in(grammar, run, every_frame)
+                self.begun = not all(_ANNOUNCEMENT.search(run, start, end) for start, end in frames)
+            if _TELLING.search(run):
+                for start, end in frames_in(grammar, run, _next_telling):
+                    endings += self._endings(grammar.payload(run[start:end]))
+        return endings
+
+    def _endings(self, payload: bytes) -> Iterator[Ending]:
+        try:
+            decoded = jsontext.decode(payload)
+            for frame in decoded if isinstance(decoded, list) else [decoded]:  # Gemini streams a list, without `alt`
+                if isinstance(frame, dict):
+                    response = frame if frame.get("object") == "response" else mapping(frame.get("response"))
+                    self.id = name(response.get("id")) or self.id
+                    yield from (event for event in self._reader.read(frame) if isinstance(event, Usage | Failure))
+        except (jsontext.Unreadable, WrongShape):
+            return
+
+    def _refusal(self, body: bytes) -> Failure:
+        try:
+            decoded = jsontext.decode(body)
+            told = failure(decoded[0] if isinstance(decoded, list) else decoded)
+        except (jsontext.Unreadable, WrongShape, LookupError, AttributeError):
+            told = Failure(message=body[:_MAX_ERROR_CHARS].decode(errors="replace"))
+        return replace(told, status=self._status)
+
+
+def _next_telling(run: bytes, start: int) -> int:
+    found = _TELLING.search(run, start)
+    return found.start() if found else -1

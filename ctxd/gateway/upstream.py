@@ -1,0 +1,122 @@
+"""Sends requests on to the model's server, as they came."""
+
+import os
+import ssl
+from collections.abc import AsyncIterator
+from functools import lru_cache
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
+
+import aiohttp
+from multidict import CIMultiDict, MultiMapping
+from yarl import URL
+
+from ctxd.errors import CtxdError
+from ctxd.logs import log
+
+CONNECT_TIMEOUT_S = 10
+MAX_SILENCE_S = 3600  # a local model may read a long prompt for many minutes before its first byte
+_KEEP_ALIVE_S = 4  # llama.cpp and uvicorn close an idle connection after 5, and a request sent just then is lost
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+_OF_ONE_HOP = {
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect"),
+}
+_OWN_HEADERS = "x-ctxd-"
+
+Body = bytes | AsyncIterator[bytes] | None
+
+
+class Unreachable(CtxdError):
+    """The message names the host and the cause, and holds no path, query or header."""
+
+
+class Upstream:
+    def __init__(self) -> None:
+        self._client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=_trusted(), keepalive_timeout=_KEEP_ALIVE_S),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_S, sock_read=MAX_SILENCE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            max_field_size=2**16,
+        )
+
+    async def send(self, method: str, url: URL, headers: MultiMapping[str], body: Body) -> aiohttp.ClientResponse:
+        """Returns once the response's headers have come. Raises Unreachable."""
+        proxy = _proxy_for(url.scheme, url.raw_authority)
+        try:
+            return await self._client.request(
+                method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            way = " through the proxy" if proxy else ""
+            raise Unreachable(f"cannot reach {url.origin()}{way}: {cause_of(error)}") from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def target(base: str, rest: str) -> URL:
+    """The upstream's URL for what follows the secret in a request's line, with its escapes as they are."""
+    parts = urlsplit(base)
+    path, _, query = rest.partition("?")
+    query = "&".join(filter(None, (parts.query, query)))
+    address = f"{URL(base).origin()}{quote(parts.path, safe='/%:@')}{path}"
+    return URL(f"{address}?{query}" if query else address, encoded=True)
+
+
+def passed_on(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    """All but the headers that concern one connection, or ctxd alone."""
+    named = {name.strip().lower() for value in headers.getall("connection", ()) for name in value.split(",")}
+    dropped = _OF_ONE_HOP | named
+    return CIMultiDict(
+        (name, value)
+        for name, value in headers.items()
+        if name.lower() not in dropped and not name.lower().startswith(_OWN_HEADERS)
+    )
+
+
+def cause_of(error: BaseException) -> str:
+    """Never the error's own text, which may quote a URL with a key in it."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not trusted; name its CA's file in SSL_CERT_FILE"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the name is not known"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    if isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError):
+        return "it closed the connection"
+    return type(error).__name__
+
+
+def _trusted() -> ssl.SSLContext:
+    """The system's CAs, or those of SSL_CERT_FILE and SSL_CERT_DIR, and those that the client itself would add."""
+    context = ssl.create_default_context()
+    for variable in _CA_VARIABLES:
+        if file := os.environ.get(variable):
+            try:
+                context.load_verify_locations(file)
+            except OSError as error:
+                log.warning("ca_not_loaded", variable=variable, file=file, reason=error.strerror)
+    return context
+
+
+@lru_cache(maxsize=64)
+def _proxy_for(scheme: str, authority: str) -> str | None:
+    """aiohttp's own `trust_env` would also add credentials from ~/.netrc, and visit a thread for each request."""
+    proxies = getproxies_environment()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(authority):
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):
+        raise Unreachable(f"the proxy for {scheme} is not an HTTP proxy, the only kind that ctxd can use")
+    return proxy

@@ -1,0 +1,102 @@
+"""A conversation as it is about to be sent to a model, in terms that hold for every API and agent."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from ctxd.events import Event, ToolCall
+
+Message = dict[str, Any]
+
+
+class Words(Struct, frozen=True):
+    """Text that the user, the model or the system prompt's author wrote."""
+
+    text: str
+    fixed: bool = False  # signed
+
+
+class Called(Struct, frozen=True):
+    call: ToolCall  # its id is empty where the API pairs calls with results by order
+    fixed: bool = False  # signed, or of a form that takes no other arguments
+    by_program: bool = False  # made by the model's code: its result is bound for that program, whatever `fixed` says
+
+
+class Result(Struct, frozen=True):
+    """All the text of one tool result. Its images and documents are Media parts that follow it."""
+
+    text: str
+    id: str | None = None
+    tool: str | None = None
+    exit_code: int | None = None
+    failed: bool = False
+    fixed: bool = False  # bound for a program, or of a form that takes no other text
+
+
+class Media(Struct, frozen=True):
+    """An image, a document or a sound."""
+
+    media_type: str  # such as `image/png`; only `image` or `document` where the message does not say
+    data: str  # in base64; else the document's text, or an address or file id
+    encoded: bool = True  # whether `data` is base64
+    fixed: bool = False  # signed, or in a place that takes no text
+    name: str = ""  # a document's title or file name
+
+
+class Thought(Struct, frozen=True):
+    """The model's reasoning, or a text's citations. It is never edited, and does not tell one history from another."""
+
+    size: int  # bytes that count towards the window
+    bound: bool  # an earlier edit voids it: it is signed against all that precedes it, or counts the documents there
+
+
+class Opaque(Struct, frozen=True):
+    """Anything else, such as a server's own tool call. It leaves only with its whole turn."""
+
+    text: str  # its JSON
+
+
+Part = Words | Called | Result | Media | Thought | Opaque
+# Text for Words, a Result or Media; arguments for a call; None removes a Thought.
+Change = str | dict[str, Any] | None
+
+
+class Turn(Struct, frozen=True):
+    """One message. Cache marks and JSON layout leave no trace here, so moving them does not make another turn."""
+
+    role: Literal["system", "user", "assistant", "tool"]  # "system": whatever no cut may remove
+    parts: tuple[Part, ...]
+
+
+class Shape(Protocol):
+    """How one API or agent writes its messages. No method changes its arguments."""
+
+    name: str
+
+    def read(self, message: Message) -> Turn:
+        """Raises ValueError for a message that is not of this shape."""
+
+    def write(self, message: Message, changes: Mapping[int, Change]) -> Message | None:
+        """The message with these parts changed, by their index in its turn; None if nothing of it is left."""
+
+    def say(self, text: str, after: Message | None) -> Message:
+        """A user's message: `after`, itself a user's, with the text added at its end, or else a new one."""
+
+
+class History(Event, frozen=True, kw_only=True):
+    """A whole request, to be fitted to the window."""
+
+    shape: Shape
+    messages: Sequence[bytes]  # the JSON of each
+    other_bytes: int = 0  # the system prompt and tool definitions, where they are not among the messages
+    output_tokens: int = 0  # the room that the request asks to be kept for the answer
+    max_tokens: int | None = None  # past this size the agent would compact by itself
+    # "fit": shorten new results, repeat earlier edits, and cut if that is due.
+    # "cut": the same, but cut now, as when an agent is about to compact.
+    # "cut deep": the same, to well under the usual size, as when an agent would give up on another cut soon after.
+    # "repeat": only repeat earlier edits, as for a request that counts tokens or asks for a title.
+    # "shorten": only shorten results, as when the server holds the rest of the history.
+    want: Literal["fit", "cut", "cut deep", "repeat", "shorten"] = "fit"
+    results_seen: bool = False  # a hook has submitted each result already, so none is shortened or counted again
+    overflowed: bool = False  # an agent has sent this very history without ctxd, and it was refused as too long

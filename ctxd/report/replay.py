@@ -1,0 +1,171 @@
+"""Runs a saved transcript through the real engine, on a scratch store, with no delegate and no remote."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from ctxd.budget.gauge import Gauge, window_of
+from ctxd.budget.goal import working_window
+from ctxd.budget.scale import Scale
+from ctxd.config import Config, DelegateSettings, ModelRule, StoreSettings
+from ctxd.dialects.fields import Json
+from ctxd.dialects.shapes import MESSAGES
+from ctxd.engine.engine import Engine
+from ctxd.events import Compacted, Event, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult, Usage
+from ctxd.framing import jsontext
+from ctxd.history import History
+from ctxd.report import sizes
+from ctxd.report.hindsight import Hindsight, strings_in
+from ctxd.report.sizes import Size
+from ctxd.report.story import Story, Texts
+from ctxd.report.telling import Teller
+from ctxd.session import ledger
+from ctxd.session.masking import mask_keys
+from ctxd.store.scratch import ScratchStore
+from ctxd.transcripts.transcript import Exchange, Transcript
+
+_SESSION = "replay"
+
+
+async def replay(
+    transcript: Transcript, config: Config, window: int | None, progress: Callable[[float], None]
+) -> tuple[Story, dict[int, Texts]]:
+    """The story, and the texts of its changed outputs by their place. `window` beats the model's own."""
+    with tempfile.TemporaryDirectory(prefix="ctxd-replay-") as scratch:
+        config = replace(config, store=StoreSettings(dir=scratch), delegate=DelegateSettings())
+        run = _Run(transcript, config, window or _own_window(transcript, config))
+        with closing(run.engine):
+            await run.play(progress)
+    return run.teller.finish(), run.texts
+
+
+def _own_window(transcript: Transcript, config: Config) -> int | None:
+    gauge = Gauge(model=transcript.model, stated_window=transcript.window)
+    window = window_of(gauge, gauge, config, {})
+    largest = max(exchange.tokens for exchange in transcript.exchanges)
+    if window is None or (window.source != "config" and largest > window.tokens):  # it had a larger one
+        return None
+    return window.tokens
+
+
+class _Run:
+    def __init__(self, transcript: Transcript, config: Config, window: int | None) -> None:
+        story = Story(
+            session=ledger.label(transcript.session) or "",
+            agent=ledger.label(transcript.agent),
+            source=transcript.source,
+            request=ledger.label(mask_keys(transcript.request or "")),
+            model=ledger.label(transcript.model),
+            window=window,
+        )
+        self.teller = Teller(story)
+        self.texts: dict[int, Texts] = {}
+        config = replace(config, models={"*": ModelRule(window=window)})
+        self.engine = Engine(config, partial(_enter, self.teller), store=ScratchStore(config.store))
+        self._transcript = transcript
+        usable = working_window(window, Scale(), config.history)
+        self._cut_at = config.history.at * usable if usable and config.history.enabled else None
+        self._sent: list[bytes] = []
+        self._hindsight = Hindsight()
+
+    async def play(self, progress: Callable[[float], None]) -> None:
+        exchanges, done = self._transcript.exchanges, 0
+        stretches = list(_stretches(exchanges))
+        recorded = [_recorded(stretch) for stretch in stretches]
+        credible = sizes.are_credible([call for calls in recorded for call in calls])
+        self.teller.story.tokens_estimated = not credible
+        await self._submit(ModelSeen(model=self._transcript.model))
+        for stretch, calls in zip(stretches, recorded, strict=True):
+            if stretch[0].after_compaction:
+                await self._submit(Compacted())
+            self._sent, self._hindsight = [], Hindsight()
+            measured = sizes.sizes_of(calls if credible else [(size, 0) for size, _ in calls])
+            if self._cut_at and measured[0].fixed_tokens >= self._cut_at:  # no cut could help, or show anything
+                self.teller.story.tokens_left_out = measured[0].fixed_tokens
+                measured = [size.without_fixed() for size in measured]
+            for exchange, size in zip(stretch, measured, strict=True):
+                await self._give(exchange)
+                if exchange.answer:
+                    await self._cut_if_due(size)
+                    await self._answer(exchange, size)
+                done += 1
+                progress(done / len(exchanges))
+
+    async def _give(self, exchange: Exchange) -> None:
+        shown: list[Prompt | ToolResult] = []
+        for event in exchange.given:
+            place = len(self.teller.story.outputs)
+            replacement = (await self._submit(event)).replacement
+            shown.append(replace(event, text=replacement) if replacement else event)
+            if isinstance(event, Prompt):
+                self._hindsight.see_words(event.text)
+            elif outputs := self.teller.story.outputs[place:]:
+                self._hindsight.see_result(place, event.text, replacement if outputs[0].form == "excerpt" else None)
+                if replacement:
+                    self.texts[place] = Texts(replacement, event.text)
+        self._sent += _message("user", shown)
+
+    async def _cut_if_due(self, size: Size) -> None:
+        """The engine sees a history only when it is to cut it, since fitting every one would take time for nothing."""
+        if self._cut_at is None or (tokens := self._tokens(size)) < self._cut_at:
+            return
+        await self._submit(Usage(input_tokens=tokens, may_repeat=False))
+        other_bytes = round(size.fixed_tokens * sizes.BYTES_PER_TOKEN)
+        history = History(
+            shape=MESSAGES, messages=[*self._sent], other_bytes=other_bytes, want="cut", results_seen=True
+        )
+        if (fitted := (await self._submit(history)).messages) is not None:
+            self._sent = [self._sent[each] if isinstance(each, int) else each for each in fitted]
+            self._hindsight.see_cut("\n".join(strings_in(json.loads(message))) for message in self._sent)
+
+    async def _answer(self, exchange: Exchange, size: Size) -> None:
+        self.teller.add_turn(size.tokens, self._tokens(size))
+        self.teller.add_misses(self._hindsight.see_answer(exchange.answer, self.teller.story.turns))
+        for event in exchange.answer:
+            await self._submit(event)
+        self._sent += _message("assistant", exchange.answer)
+
+    def _tokens(self, size: Size) -> int:
+        return size.tokens_for(sum(map(len, self._sent)))
+
+    async def _submit(self, event: Event) -> Outcome:
+        return await self.engine.submit(replace(event, cwd=self._transcript.cwd), _SESSION)
+
+
+def _enter(teller: Teller, entry: ledger.Entry) -> None:
+    if not isinstance(entry, ledger.ModelCall):  # the transcript knows its size without ctxd too
+        teller.add(entry)
+
+
+def _stretches(exchanges: list[Exchange]) -> Iterator[list[Exchange]]:
+    """The runs of exchanges between the agent's own compactions."""
+    starts = [at for at, exchange in enumerate(exchanges) if at == 0 or exchange.after_compaction]
+    for start, stop in zip(starts, [*starts[1:], len(exchanges)], strict=True):
+        yield exchanges[start:stop]
+
+
+def _recorded(stretch: list[Exchange]) -> list[tuple[int, int]]:
+    """The bytes and tokens that each model call was sent."""
+    given = [sum(map(len, _message("user", exchange.given))) for exchange in stretch]
+    answers = [0, *(sum(map(len, _message("assistant", exchange.answer))) for exchange in stretch)]
+    totals = accumulate(new + answer for new, answer in zip(given, answers, strict=False))
+    return [(size, exchange.tokens) for size, exchange in zip(totals, stretch, strict=True)]
+
+
+def _message(role: str, events: list[Prompt | ToolResult] | list[Said | ToolCall]) -> list[bytes]:
+    """In Anthropic's shape; none for no events."""
+    return [jsontext.encode({"role": role, "content": [_block(event) for event in events]})] if events else []
+
+
+def _block(event: Prompt | ToolResult | Said | ToolCall) -> Json:
+    if isinstance(event, ToolCall):
+        return {"type": "tool_use", "id": event.id, "name": event.tool, "input": event.input or {}}
+    if isinstance(event, ToolResult):
+        failed = event.failed or bool(event.exit_code)
+        return {"type": "tool_result", "tool_use_id": event.id, "content": event.text, "is_error": failed}
+    return {"type": "text", "text": event.text}

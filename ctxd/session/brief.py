@@ -1,0 +1,262 @@
+"""Writes the brief from which a model carries on. It quotes the journal and adds no judgement."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import Struct
+
+from ctxd.budget.gauge import BYTES_PER_TOKEN
+from ctxd.session import brief_form as form
+from ctxd.session.brief_form import size
+from ctxd.session.brief_reader import read
+from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
+from ctxd.session.masking import mask_command
+from ctxd.session.requests import Request, by_right_to_room
+from ctxd.session.steps import Step, is_only_a_commit
+from ctxd.session.todos import Todo
+from ctxd.text import clip
+from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
+
+__all__ = ["START_BYTES", "VERBATIM_BYTES", "Stored", "handoff", "limit_for", "quote_room", "read", "write"]
+
+VERBATIM_BYTES = 2048  # a user's message of up to this size is quoted whole
+START_BYTES = 800  # what a longer one keeps at least, room allowing
+_REQUESTS_SHARE = 0.75  # where they cannot all be kept anyway, the other parts get the rest
+_WINDOW_SHARE = 0.1
+_LEAST_QUOTE_BYTES, _QUOTE_SHARE = 200, 1 / 6  # of one failure's output
+
+_AFRESH = (
+    "The conversation so far no longer fits the context window. Carry on from these notes, and do not redo "
+    "finished work. Each link is an intact file: read parts of it with grep or `ctxd get`."
+)
+_NO_REQUEST = "ctxd did not see the user's request, so it is not here."
+_AFTER_CUT = (
+    "To make room, the oldest turns were moved to the transcript: read parts of it with {how}. "
+    "The turns after this brief are the recent ones. What was done stays done."
+)
+_AFTER_CUT_SHORT = "Older turns were moved out; the recent ones follow. What was done stays done."
+_ROOMY_BYTES = 1500  # a smaller brief has no room for a full introduction
+
+_Render = Callable[[int], str]  # a part's text, in so many bytes
+_Parts = dict[str, tuple[float, _Render]]  # by heading, with its share of the room, in order of right to it
+
+
+class Stored(Struct, frozen=True):
+    """What the store and the delegate have to add. A ref with no link is gone."""
+
+    links: Mapping[str, str]
+    quotes: Mapping[str, str]
+    transcript: str | None = None  # its path
+    notes: str = ""
+    link_tool: str | None = None  # with which the model follows links, where it has no shell
+
+
+def limit_for(window_tokens: int | None) -> int:
+    """The most bytes that a brief may take."""
+    if not window_tokens:
+        return MAX_BRIEF_BYTES
+    return min(MAX_BRIEF_BYTES, int(window_tokens * _WINDOW_SHARE * BYTES_PER_TOKEN))
+
+
+def quote_room(max_bytes: int) -> int:
+    """How much of a failure's output a brief of this size can quote."""
+    return max(_LEAST_QUOTE_BYTES, min(MAX_QUOTE_BYTES, int(max_bytes * _QUOTE_SHARE)))
+
+
+def write(journal: Journal, stored: Stored, max_bytes: int) -> str:
+    """For a fresh context, which has nothing else."""
+    introduction = _AFRESH if journal.first else f"{_AFRESH} {_NO_REQUEST}"
+    transcript = stored.transcript or journal.transcript
+    opening = _opening(introduction, transcript) if max_bytes >= _ROOMY_BYTES else _opening("", None)
+    room = max_bytes - size(opening + form.END) - 1
+    messages = _Messages(journal, stored, "are left out")
+    parts = {form.REQUESTS: messages.part(room), **_work(journal, stored), **_trail(journal, stored)}
+    texts = _share_out(parts, room)
+    if (request := journal.latest or journal.first) and not texts[form.REQUESTS]:
+        return clip(request.text, max_bytes)  # a window this small has room for nothing else
+    return clip(_joined(opening, texts), max_bytes)
+
+
+def handoff(journal: Journal, stored: Stored, max_bytes: int, max_request_bytes: int) -> str:
+    """In place of the oldest turns. The transcript's link is there even if it alone is over `max_bytes`.
+
+    The user's messages go ahead of the brief, in up to `max_request_bytes`, where they would crowd it.
+    """
+    how = f"`{stored.link_tool}`" if stored.link_tool else "grep or `ctxd get`"
+    introduction = _AFTER_CUT.format(how=how) if max_bytes >= _ROOMY_BYTES else _AFTER_CUT_SHORT
+    opening = _opening(introduction, stored.transcript)
+    if size(opening + form.END) >= max_bytes:
+        opening = _opening("", stored.transcript)
+    room = max_bytes - size(opening + form.END) - 1
+    messages = _Messages(journal, stored, "are only in the transcript")
+    parts, preamble = _work(journal, stored), ""
+    ahead = messages.within(max_request_bytes - _framing(form.PREAMBLE_TITLE) - 1, only_ends_grow=True)
+    if max_request_bytes <= room:
+        parts = {form.REQUESTS: messages.part(room), **parts}
+    elif size(ahead) + _framing(form.REQUESTS) <= room / 2:
+        parts = {form.REQUESTS: (1, lambda _: ahead), **parts}
+    elif ahead:
+        preamble = f"{form.PREAMBLE_TITLE}\n\n{ahead}\n\n"
+    return preamble + _joined(opening, _share_out(parts, room))
+
+
+def _opening(introduction: str, transcript: str | None) -> str:
+    lines = "\n".join(filter(None, (introduction, transcript and form.TRANSCRIPT + transcript)))
+    return f"{BRIEF_TITLE}\n\n" + (f"{lines}\n\n" if lines else "")
+
+
+def _joined(opening: str, texts: Mapping[str, str]) -> str:
+    return opening + "".join(texts.get(heading, "") for heading in form.READING_ORDER) + f"{form.END}\n"
+
+
+def _framing(heading: str) -> int:
+    """The bytes around a part's text: its heading and the line ends."""
+    return len(f"{heading}\n\n\n")
+
+
+def _share_out(parts: _Parts, total: int) -> dict[str, str]:
+    """Parts get their share of the room in order, and then whatever is left, in the same order."""
+    room, texts = total, dict.fromkeys(parts, "")
+    for share_only in (True, False):
+        for heading, (share, render) in parts.items():
+            room += size(texts[heading])
+            allowed = min(room, int(total * share)) if share_only else room
+            body = render(allowed - _framing(heading))
+            if not body and heading == form.REQUESTS:  # rather than be left out, they take more than their share
+                body = render(room - _framing(heading))
+            texts[heading] = f"{heading}\n{body}\n\n" if body else texts[heading]
+            room -= size(texts[heading])
+    return texts
+
+
+class _Messages:
+    """The user's messages, oldest first. Each entry is a message, or its start and a link."""
+
+    def __init__(self, journal: Journal, stored: Stored, fate: str) -> None:
+        """`fate` ends the sentence that counts those for which there is no room."""
+        self._requests, self._dropped = journal.requests, journal.dropped
+        self._stored, self._fate = stored, fate
+        self._order = by_right_to_room(self._requests)
+        self._least = [self._shortest(request) for request in self._requests]
+        self._least_bytes = sum(size(entry) + 1 for entry in self._least) + size(self._gap(self._dropped))
+
+    def part(self, room: int) -> tuple[float, _Render]:
+        """They take more than their usual share if that lets all of them stay."""
+        needed = (self._least_bytes + _framing(form.REQUESTS) + 1) / max(room, 1)
+        return (needed if _REQUESTS_SHARE < needed <= 1 else _REQUESTS_SHARE), self.within
+
+    def within(self, room: int, only_ends_grow: bool = False) -> str:
+        """First each gets its shortest entry, by its right to the room. Then the entries grow into what is left.
+
+        The ends are the first message and the latest.
+        """
+        requests, entries = self._requests, dict[int, str]()
+        crowded = self._least_bytes > room + 1
+        room += 1 - size(self._gap(self._dropped + len(requests) * crowded))
+        ends = self._order[:2]
+        for at in self._order:
+            entry = self._least[at]
+            if crowded and at in ends:  # these are cut if they must be, and the latest leaves room for the first
+                spare = min(size(self._least[0]) + 1, room // 2) if at else 0
+                entry = self._entry(requests[at], min(size(entry), room - spare - 1))
+            if entry and size(entry) < room:
+                entries[at] = entry
+                room -= size(entry) + 1
+        for at in ends if only_ends_grow else self._order:
+            before = size(entries[at]) + 1 if at in entries else 0
+            if (before or at in ends) and (entry := self._entry(requests[at], room + before - 1)):
+                entries[at] = entry
+                room += before - size(entry) - 1
+        gap = self._gap(self._dropped + len(requests) - len(entries))
+        return gap + "\n".join(entries[at] for at in sorted(entries)) if entries else ""
+
+    def _gap(self, count: int) -> str:
+        return f"({count} more {self._fate}.)\n" if count else ""
+
+    def _shortest(self, request: Request) -> str:
+        start = (
+            request if request.size <= VERBATIM_BYTES else Request(clip(request.text, START_BYTES), request.whole_ref)
+        )
+        return form.fenced(start.text) + (f"\n{self._pointer(start)}" if start.ref else "")
+
+    def _entry(self, request: Request, room: int) -> str:
+        whole = form.fenced(request.text)
+        if request.ref is None and size(whole) <= room:
+            return whole
+        pointer = self._pointer(request)
+        start = form.fitted(request.text, room - size(pointer) - 1)
+        return f"{start}\n{pointer}" if start else ""
+
+    def _pointer(self, request: Request) -> str:
+        if link := self._stored.links.get(request.whole_ref):
+            return f"Whole message: {link}"
+        if self._stored.transcript:
+            return "The whole message is in the transcript."
+        return f"This message is cut, and this host lacks the whole: {request.whole_ref}"
+
+
+def _work(journal: Journal, stored: Stored) -> _Parts:
+    """Where the work stands."""
+    todos = [_todo(todo) for todo in journal.todos]
+    done = [f"- {_outcome(step)}" + (f": {form.code(step.quote)}" if step.quote else "") for step in journal.done]
+    files = [f"- {form.code(path)}" for path in journal.files]
+    commits_first = sorted(range(len(done)), key=lambda at: not is_only_a_commit(journal.done[at]))
+    return {
+        form.TODOS: (0.25, lambda room: _listed(todos, room, reversed(range(len(todos))))),
+        form.DONE: (0.2, lambda room: _listed(done, room, commits_first, journal.has_more_done)),
+        form.FAILURES: (0.3, lambda room: _failures(journal.failures, stored, room)),
+        form.FILES: (0.15, lambda room: _newest(files, room, journal.has_more_files)),
+        form.WORDS: (0.15, lambda room: form.quoted(journal.last_words, room)),
+        form.NOTES: (0.2, lambda room: form.quoted(stored.notes, room)),
+    }
+
+
+def _trail(journal: Journal, stored: Stored) -> _Parts:
+    """What the recent turns would show, where there are none."""
+    failed_refs = {step.ref for step in journal.failures}
+    links = [
+        f"- {_outcome(step)}: {stored.links[step.ref]}"
+        for step in journal.outputs
+        if step.ref and step.ref in stored.links and step.ref not in failed_refs
+    ]
+    return {
+        form.OUTPUTS: (0.15, lambda room: _newest(links, room)),
+        form.STEPS: (0.1, lambda room: _newest([f"- {_outcome(step)}" for step in journal.steps], room)),
+    }
+
+
+def _todo(todo: Todo) -> str:
+    line = form.one_line(f"#{todo.id} {todo.text}" if todo.id else todo.text)
+    return f"- [ ] {line}{form.STARTED if todo.started else ''}"
+
+
+def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
+    entries: dict[int, str] = {}
+    for at in sorted(range(len(failures)), key=lambda at: (failures[at].severity, at), reverse=True):
+        step = failures[at]
+        link = stored.links.get(step.ref or "")
+        title = f"- {_outcome(step)}" + (f": {link}" if link else "")
+        if size(title) > room:
+            break
+        quote = form.quoted(stored.quotes.get(step.ref or "", step.quote), room - size(title) - 1)
+        entries[at] = f"{title}\n{quote}".rstrip("\n")
+        room -= size(entries[at]) + 1
+    return "\n".join(entries[at] for at in sorted(entries))
+
+
+def _newest(lines: list[str], room: int, has_more: bool = False) -> str:
+    return _listed(lines, room, range(len(lines)), has_more)
+
+
+def _listed(lines: list[str], room: int, first_to_go: Iterable[int], has_more: bool = False) -> str:
+    kept = dict(enumerate(lines))
+    for at in first_to_go:
+        text = "\n".join([*kept.values(), *([form.MORE] if has_more or len(kept) < len(lines) else [])])
+        if size(text) <= room:
+            return text
+        del kept[at]
+    return ""
+
+
+def _outcome(step: Step) -> str:
+    ending = f"exit {step.exit_code}" if step.exit_code is not None else "failed" if step.failed else ""
+    return form.code(mask_command(step.label)) + (f" ({ending})" if ending else "")  # older stores hold it unmasked

@@ -1,0 +1,71 @@
+"""A brief's headings and quoting, shared by its writer and its reader.
+
+Whatever others wrote is inside a fence, or on one line after a bullet. So none of it can pose as the brief's own.
+"""
+
+import re
+
+from ctxd.refs import to_bytes
+from ctxd.session.masking import mask_keys
+from ctxd.text import clip
+from ctxd.tiers.policy import BRIEF_TITLE
+
+PREAMBLE_TITLE = "# The user's earlier messages, quoted by ctxd"
+END = "<!-- end of brief -->"
+TRANSCRIPT = "Transcript: "
+
+REQUESTS = "## The user's messages"
+TODOS = "## Still to do"
+DONE = "## Done: do not repeat"
+FAILURES = "## Latest failures"
+FILES = "## Files changed"
+STEPS = "## Latest steps"
+WORDS = "## The agent's last words"
+NOTES = "## A model's notes (may be wrong)"
+OUTPUTS = "## Stored outputs"
+READING_ORDER = (REQUESTS, TODOS, DONE, FILES, FAILURES, STEPS, WORDS, NOTES, OUTPUTS)
+STARTED = " (in progress)"
+MORE = "- (and more)"  # ends a list that is not complete
+
+_MIN_QUOTE_BYTES = 24
+
+
+def size(text: str) -> int:
+    return len(to_bytes(text))
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def fitted(text: str, room: int) -> str:
+    """Fenced, within `room`; empty if too little of it would be left."""
+    room -= size(fenced(text)) - size(text)
+    return fenced(clip(text, room)) if text and room >= min(_MIN_QUOTE_BYTES, size(text)) else ""
+
+
+def quoted(text: str, room: int) -> str:
+    """What a tool or a model wrote."""
+    return fitted(_harmless(text.strip("\n")), room)
+
+
+def one_line(text: str) -> str:
+    return _harmless("".join(c if c.isprintable() else " " for c in text))
+
+
+def code(text: str) -> str:
+    line = one_line(text)
+    ticks = "`" * (_longest_backticks(line) + 1)
+    return f"{ticks} {line} {ticks}" if len(ticks) > 1 else f"`{line}`"
+
+
+def _harmless(text: str) -> str:
+    """A model, or a program that only searches, might take these marks for real even inside a fence."""
+    for title in (BRIEF_TITLE, PREAMBLE_TITLE):
+        text = text.replace(title, f"#(quoted){title[1:]}")
+    return mask_keys(text.replace(END, "<!-- (quoted) end of brief -->"))
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,114 @@
+"""Reads a brief back out of a user's message, so that a later cut or a new session inherits what it held."""
+
+import re
+from collections import defaultdict
+from itertools import islice
+
+from msgspec import Struct
+
+from ctxd.refs import REF_PATTERN
+from ctxd.session import brief_form as form
+from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
+from ctxd.session.requests import MAX_REQUEST_BYTES, Request
+from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, severity_by_command
+from ctxd.session.todos import MAX_TODOS, Todo
+from ctxd.text import clip
+from ctxd.tiers.policy import BRIEF_TITLE
+
+_MAX_TITLES = 8  # that are tried in one message
+_MAX_LINE_BYTES = 4096
+_TITLE = re.compile(rf"(?:{re.escape(form.PREAMBLE_TITLE)}|{re.escape(BRIEF_TITLE)})(\r?\n)")
+# The last two are in briefs that earlier releases wrote.
+_REQUEST_HEADINGS = (form.PREAMBLE_TITLE, form.REQUESTS, "## First request", "## Latest request")
+_FENCE = re.compile("`{3,}")
+_STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?:: (?:(`+) ?(.+?) ?\5|.+))?")
+_TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
+_LINKED_REF = re.compile(f"({REF_PATTERN})$")
+_GAP = re.compile(r"\((\d{1,9}) more ")
+
+
+class _Block(Struct, frozen=True):
+    """A line of the brief's own, or all that is inside one fence."""
+
+    line: str = ""
+    quote: str = ""
+
+
+def read(text: str) -> tuple[Journal | None, str]:
+    """The journal that the briefs in a message hold, and what the user wrote around them."""
+    journal, around, at = None, [], 0
+    for title in islice(_TITLE.finditer(text), _MAX_TITLES):
+        if title.start() >= at and (parsed := _sections(text[title.start() :], title[1])):
+            sections, length = parsed
+            journal = journal or Journal(keeps_all=True)
+            journal.inherit(_journal(sections))
+            around.append(text[at : title.start()].strip())
+            at = title.start() + length
+    if journal is None:
+        return None, text if text.strip() else ""
+    return journal, "\n".join(filter(None, [*around, text[at:].strip()]))
+
+
+def _sections(text: str, newline: str) -> tuple[dict[str, list[_Block]], int] | None:
+    """The blocks under each heading, and the brief's length. None if it has no end."""
+    sections: dict[str, list[_Block]] = defaultdict(list)
+    heading, fence, inside, at = "", "", list[str](), 0
+    for line in text.split(newline):
+        if fence and line == fence:
+            sections[heading].append(_Block(quote="\n".join(inside)))
+            fence, inside = "", []
+        elif fence:
+            inside.append(line)
+        elif _FENCE.fullmatch(line):
+            fence = line
+        elif line.startswith(form.END):
+            return sections, at + len(form.END)
+        elif at and (line == form.PREAMBLE_TITLE or (line == BRIEF_TITLE and heading != form.PREAMBLE_TITLE)):
+            return None  # the title before was only mentioned
+        elif line.startswith("#"):
+            heading = line
+        elif line:
+            sections[heading].append(_Block(clip(line, _MAX_LINE_BYTES)))
+        at += len(line) + len(newline)
+    return None
+
+
+def _journal(sections: dict[str, list[_Block]]) -> Journal:
+    journal = Journal(keeps_all=True)
+    said = [block for heading in _REQUEST_HEADINGS for block in sections[heading]]
+    requests = []
+    for block, below in _with_next(said):
+        if block.quote:
+            whole = _LINKED_REF.search(below.line)
+            requests.append(Request(clip(block.quote, MAX_REQUEST_BYTES), whole[1] if whole else None))
+        elif gap := _GAP.match(block.line):
+            journal.dropped = int(gap[1])
+    journal.note_request(*requests)
+    for block in sections[BRIEF_TITLE]:
+        if block.line.startswith(form.TRANSCRIPT):
+            journal.transcript = block.line.removeprefix(form.TRANSCRIPT)
+    todos = filter(None, (_TODO.fullmatch(block.line) for block in sections[form.TODOS]))
+    journal.todos = tuple(Todo(todo[2], bool(todo[3]), todo[1] or "") for todo in todos)[:MAX_TODOS]
+    journal.done = _steps(sections[form.DONE])
+    journal.failures = _steps(sections[form.FAILURES], are_failures=True)
+    journal.files = tuple(step.label for step in _steps(sections[form.FILES]))
+    journal.has_more_files = _Block(form.MORE) in sections[form.FILES]
+    journal.has_more_done = _Block(form.MORE) in sections[form.DONE]
+    journal.last_words = "".join(block.quote for block in sections[form.WORDS])
+    return journal
+
+
+def _steps(blocks: list[_Block], are_failures: bool = False) -> tuple[Step, ...]:
+    steps = []
+    for block, below in _with_next(blocks):
+        if found := _STEP.fullmatch(block.line):
+            label, exit_code = clip(found[2], MAX_LABEL_BYTES), int(found[3]) if found[3] else None
+            ref, quote = _LINKED_REF.search(block.line), clip(found[6] or below.quote, MAX_QUOTE_BYTES)
+            severity = severity_by_command(label) if are_failures else Severity.OTHER
+            failed = bool(are_failures or exit_code or found[4])
+            steps.append(Step(label, exit_code, failed, ref[1] if ref else None, quote, severity))
+    return tuple(steps)
+
+
+def _with_next(blocks: list[_Block]) -> list[tuple[_Block, _Block]]:
+    return list(zip(blocks, [*blocks[1:], _Block()], strict=False))

@@ -1,0 +1,44 @@
+"""All that is remembered of one agent in one session between runs."""
+
+from msgspec import Struct, field
+
+from ctxd.budget.gauge import Gauge
+from ctxd.budget.scale import Scale
+from ctxd.session.journal import Journal
+from ctxd.session.ledger import Fetched
+
+MAX_RECENT_SIGNALS = 5
+
+
+class Savings(Struct):
+    outputs: int = 0  # that were shortened
+    original_bytes: int = 0  # what the agent would have sent for them
+    replacement_bytes: int = 0
+    fetched_bytes: int = 0
+
+    @property
+    def net_bytes(self) -> int:
+        return self.original_bytes - self.replacement_bytes - self.fetched_bytes
+
+
+class PastSignal(Struct, frozen=True):
+    at: float
+    signal: str
+    reason: str
+    percent: int | None
+
+
+class Record(Struct):
+    """Stored as JSON, so a field may be added with a default but never renamed."""
+
+    session: str
+    agent: str | None
+    gauge: Gauge = field(default_factory=Gauge)
+    journal: Journal = field(default_factory=Journal)
+    savings: Savings = field(default_factory=Savings)
+    signals: tuple[PastSignal, ...] = ()
+    active_at: float = 0
+    cuts: int = 0
+    cwd: str | None = None  # the folder in which it began
+    fetched: Fetched = field(default_factory=Fetched)
+    scale: Scale | None = None  # where ctxd is given whole histories

@@ -1,0 +1,328 @@
+"""One agent of one session: the only writer of its own state, and the one that decides on signals."""
+
+from copy import deepcopy
+
+from msgspec.structs import replace
+
+from ctxd.budget import gauge as gauges
+from ctxd.budget import unstated
+from ctxd.budget.goal import Goal, goal_for, working_window
+from ctxd.budget.overflow import Overflow, recognise
+from ctxd.budget.scale import Scale
+from ctxd.events import Compacted, Event, Failure, ModelSeen, Outcome, Said, Sent, Signal, ToolCall, ToolResult, Usage
+from ctxd.history import History
+from ctxd.refs import to_bytes
+from ctxd.session import brief, calls, ledger, signals
+from ctxd.session.answer import Answer
+from ctxd.session.commons import Commons
+from ctxd.session.names import PROBE, bounded_name, is_private
+from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
+from ctxd.session.requests import Request
+from ctxd.session.steps import has_failed, with_stated_ending
+from ctxd.tiers.focus import Focus
+
+
+class Session:
+    """Others may read `record`, and never write it."""
+
+    def __init__(self, record: Record, commons: Commons) -> None:
+        self.record = record
+        self.name, self.agent = record.session, record.agent
+        self.main: Session | None = None  # of a sub-agent, which may take its model and window from there
+        self._commons = commons
+        self._noted_tokens = 0
+        self._sent_chars: int | None = None  # of the request that awaits its usage
+
+    @property
+    def model(self) -> str | None:
+        return self.record.gauge.model or (self.main or self).record.gauge.model
+
+    @property
+    def window(self) -> gauges.Window | None:
+        commons = self._commons
+        return gauges.window_of(
+            self.record.gauge, (self.main or self).record.gauge, commons.config, commons.learnt_windows
+        )
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the latest overflow was one too many to retry."""
+        return self.record.gauge.overflows > self._commons.config.budget.max_retries
+
+    @property
+    def keeps_history(self) -> bool:
+        """Whether ctxd makes room here by itself."""
+        return self._commons.config.history.enabled and self.record.scale is not None
+
+    @property
+    def cut_at(self) -> int | None:
+        """The tokens at which a cut is due; None where none will be."""
+        settings, window = self._commons.config.history, self.window
+        within = working_window(window.tokens if window else None, self.record.scale or Scale(), settings)
+        return int(settings.at * within) if settings.enabled and within else None
+
+    @property
+    def room_bytes(self) -> int | None:
+        """How much more output is sure to fit without a cut."""
+        if not (limit := self.cut_at):
+            return None
+        if (scale := self.record.scale) and scale.ceiling:  # the real limit is somewhere below it
+            limit = min(limit, scale.largest or limit)
+        return max(0, int((limit - self.record.gauge.used) * gauges.BYTES_PER_TOKEN))
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        record = self.record
+        if is_private(self.name):
+            return bool(record.gauge.reported or record.signals or record.journal.first)
+        return not self.name.startswith(PROBE)
+
+    @property
+    def is_beginning(self) -> bool:
+        return not (self.record.journal.first or self.record.gauge.reported)
+
+    def take_over(self, earlier: "Session") -> None:
+        self.record.journal = deepcopy(earlier.record.journal)
+
+    def wake(self, event: Event, now: float) -> None:
+        """Comes before all else about an event."""
+        self.record.active_at = now
+        self.record.cwd = self.record.cwd or event.cwd
+        if event.model:
+            self.record.gauge.see_model(bounded_name(event.model))
+
+    def see(self, event: Event) -> Outcome:
+        """Any event that needs nothing of the store."""
+        match event:
+            case Usage():
+                return Outcome(signal=self._see_usage(event))
+            case Failure() if overflow := recognise(event.message, event.code, event.status):
+                return Outcome(signal=self.see_overflow(overflow))
+            case Failure() if self._is_nearly_full and unstated.is_bare_refusal(event):
+                return Outcome(signal=self.see_overflow(Overflow()))
+            case Sent():
+                self._sent_chars = event.spoken_chars
+            case ToolCall():
+                self._commons.calls.put(hash((self.name, event.id)), calls.bounded(replace(event, id="")))
+                self._commons.argument_bytes.put(hash((self.name, event.id)), calls.argument_bytes(event))
+            case Said():
+                self.record.journal.note_words(event.text)
+                self._note_words(event.text)
+            case ModelSeen() if event.window:
+                self.record.gauge.stated_window = event.window
+            case Compacted():
+                if event.id and self._commons.seen_before(self.name, self.agent, event.id):
+                    return Outcome(repeat=True)
+                self.record.gauge.see_compaction()
+                self._note(ledger.Compaction())
+        return Outcome()
+
+    def see_prompt(self, *texts: str) -> list[bytes]:
+        """One message, or all of a history's. Returns the new ones that the journal links to, to be stored."""
+        journal = self.record.journal
+        known, newest = set(journal.requests), journal.latest or journal.first
+        said: list[tuple[Request, str]] = []
+        for text in texts:
+            inherited, asked = brief.read(text)
+            if inherited:
+                journal.inherit(inherited)
+            if asked:
+                said.append((Request.of(asked), asked))
+        if said:
+            self._note_words(said[-1][1])
+        if len(said) == 1:
+            journal.note_request(said[0][0])
+        else:
+            journal.note_history([request for request, _ in said])
+        if self.is_stopped and said and said[-1][0] != newest:  # another request gets a retry of its own
+            self.record.gauge.overflows = 0
+        new = set(journal.requests) - known
+        return [to_bytes(asked) for request, asked in said if request.ref and request in new]
+
+    def see_overflow(self, overflow: Overflow) -> Signal:
+        self._sent_chars = None
+        self.record.gauge.see_overflow(overflow)
+        if self.model and overflow.window:
+            self._commons.learn_window(gauges.learning_key(self.model), overflow.window)
+        window, retry = self.window, not self.is_stopped
+        if self.record.scale:
+            self.record.scale.see_overflow(overflow, window.tokens if window else None)
+        return self._fired(
+            signals.overflow_signal(self.record, self.model, window, overflow, retry=retry, kept=self.keeps_history)
+        )
+
+    def see_history(self, history: History, size: int, *, is_just_cut: bool) -> Goal | None:
+        """A request of this size is about to go. Returns what a cut must achieve first, if one is due."""
+        gauge, settings, window = self.record.gauge, self._commons.config.history, self.window
+        scale = self.record.scale
+        if scale is None:  # the first request that ctxd is given may be the retry of one that overflowed
+            scale = self.record.scale = Scale(refused=gauge.overflows > 0)
+        elif scale.model not in (None, self.model):  # each model counts in its own way
+            scale = self.record.scale = Scale()
+        asked = history.want in ("cut", "cut deep")
+        if gauge.reported and (asked or not scale.sent):  # calls were made whose requests ctxd did not see
+            scale.assume(size, gauge.used if asked else max(gauge.used, scale.estimate(size)))
+        scale.model, scale.sent, self._sent_chars = self.model, size, size
+        tokens = window.tokens if window else None
+        if history.overflowed:
+            scale.see_overflow(Overflow(), tokens)
+        if not settings.enabled or not size:
+            return None
+        if history.max_tokens:
+            settings = replace(settings, max_tokens=min(history.max_tokens, settings.max_tokens or history.max_tokens))
+        deep = history.want == "cut deep"
+        goal = goal_for(size, scale, tokens, settings, output_tokens=history.output_tokens, asked=asked, deep=deep)
+        return None if goal and goal.reason == "threshold" and is_just_cut and not asked else goal
+
+    def see_cut(self, goal: Goal, size: int, anchor: str) -> Signal:
+        """The request goes at this size instead."""
+        after = goal.tokens_of(size)
+        if scale := self.record.scale:
+            scale.assume(size, after)
+            scale.sent, scale.refused, self._sent_chars = size, False, size
+        self.record.gauge.see_cut(after)
+        self.record.cuts += 1
+        self._note(ledger.Cut(reason=goal.reason, before=goal.tokens, after=after, anchor=anchor))
+        return self._fired(signals.cut_signal(self.record, self.model, goal, after, anchor))
+
+    def see_transcript(self, path: str) -> None:
+        self.record.journal.transcript = path
+
+    def see_past_result(self, result: ToolResult) -> None:
+        """One that the model had before ctxd joined the session. It concerns only the brief."""
+        self._note_in_journal(calls.bounded(result), Answer(len(result.text)))
+
+    def joined(self, result: ToolResult) -> ToolResult:
+        """The result, with what it lacks taken from its call."""
+        key = hash((self.name, result.id))
+        call = self._commons.calls.get(key) if result.id else None
+        if result.input and result.id:
+            self._commons.argument_bytes.put(key, calls.argument_bytes(result))
+        return calls.bounded(calls.joined(result, call) if call else result)
+
+    def focus(self, result: ToolResult) -> Focus:
+        request = self.record.journal.latest or self.record.journal.first
+        return Focus.of(result, request.text if request else None, self.record.fetched.room_for(result))
+
+    def see_result(self, result: ToolResult, answer: Answer, *, fetched: bool) -> Outcome:
+        """`fetched` says that the output came from the store."""
+        if self._sent_chars is not None and result.keep != "bound for a program":
+            self._sent_chars += len(answer.text or result.text)
+        sighting = self.name, result.id, result.path, fetched, answer.ref or result.text
+        if (result.id and self._commons.seen_before(*sighting)) or answer.repeat:
+            return Outcome(answer.text, repeat=True)
+        self._note_in_journal(result, answer)
+        if result.keep == "bound for a program":
+            return Outcome()
+        shown_bytes = result.shown_bytes or answer.size
+        sent_bytes = len(answer.text.encode()) if answer.text else shown_bytes
+        if answer.ref or self.is_worth_keeping:
+            known = self._commons.argument_bytes.pop(hash((self.name, result.id)))
+            self._note(ledger.output(result, answer, known or calls.argument_bytes(result), fetched=fetched))
+        if answer.text:
+            self._save(outputs=1, original_bytes=shown_bytes, replacement_bytes=sent_bytes)
+        self.record.gauge.see_output(sent_bytes)
+        return Outcome(answer.text)
+
+    def threshold(self) -> Signal | None:
+        """The signal that is due, now that all of an event has been seen."""
+        record = self.record
+        if record.gauge.reported and (window := self.window) and (threshold := record.gauge.cross(window)):
+            return self._fired(signals.threshold_signal(record, self.model, window, threshold, kept=self.keeps_history))
+        return None
+
+    def take_back_signal(self, signal: Signal) -> None:
+        """Nobody received it. A threshold is then due again."""
+        record = self.record
+        if signal.reason == "threshold" and signal.signal == record.gauge.fired:
+            record.gauge.fired = "warn" if signal.signal == "handoff" else None
+            record.signals = record.signals[:-1]
+            self._count(**{f"signals_{signal.signal}": -1})
+
+    def see_fetch(self, fetch: ledger.Fetch) -> None:
+        self._save(fetched_bytes=fetch.size)
+        self.record.fetched.add(fetch)
+        self._note(fetch)
+
+    def take_back_fetch(self, fetch: ledger.Fetch) -> None:
+        (self._save if self.record.fetched.take_back(fetch) else self._count)(fetched_bytes=-fetch.size)
+        self._note(ledger.Recounted(id=fetch.id or ""))
+
+    def see_fallback(self) -> None:
+        """Something failed, and an event went on unchanged."""
+        self._count(fallbacks=1)
+
+    @property
+    def _is_nearly_full(self) -> bool:
+        scale, window = self.record.scale, self.window
+        tokens = max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
+        return window is not None and tokens >= window.warn_at
+
+    def _truncated_from(self, usage: Usage) -> int | None:
+        """The tokens in the request, where the server has silently dropped a part of it."""
+        if usage.ending == "running" or self._sent_chars is None:
+            return None
+        sent_chars, self._sent_chars, window = self._sent_chars, None, self.window
+        return unstated.tokens_if_truncated(sent_chars, usage.input_tokens, window.tokens) if window else None
+
+    def _note_in_journal(self, result: ToolResult, answer: Answer) -> None:
+        if self.main and result.path:  # the main agent's brief lists what its sub-agents changed too
+            self.main.record.active_at = self.record.active_at
+            self.main.record.journal.note_change(result)
+        result = with_stated_ending(result)
+        quote = (answer.quote or result.text) if has_failed(result) and not answer.text else ""
+        self.record.journal.note_change(result)
+        self.record.journal.note_result(result, answer.ref if answer.text else None, quote)
+
+    def _see_usage(self, usage: Usage) -> Signal | None:
+        gauge, commons = self.record.gauge, self._commons
+        if not (total := usage.input_tokens + usage.output_tokens):
+            if usage.ending == "done":
+                gauge.overflows = 0
+            return None
+        if usage.may_repeat and total == gauge.outdated:
+            return None
+        if tokens := self._truncated_from(usage):
+            return replace(self.see_overflow(Overflow(used=tokens)), estimated=True)
+        gauge.see_usage(usage)
+        if self.record.scale and usage.input_tokens:
+            self.record.scale.see_prompt(usage.input_tokens)
+        if usage.input_tokens not in (0, self._noted_tokens):  # a stream tells of a call at its start and its end
+            self._noted_tokens = usage.input_tokens
+            self._note(ledger.ModelCall(tokens=usage.input_tokens))
+        model = gauges.learning_key(self.model)
+        if usage.input_tokens > commons.learnt_windows.get(model, usage.input_tokens):
+            commons.learn_window(model, None)
+        window = self.window
+        if window and gauges.filled_window(usage, window):
+            return self.see_overflow(Overflow(used=total))
+        if usage.ending != "running":
+            gauge.overflows = 0
+        gauge.rearm(window)
+        return self.threshold() if usage.may_warn else None
+
+    def _fired(self, signal: Signal) -> Signal:
+        record = self.record
+        past = PastSignal(record.active_at, signal.signal, signal.reason, signal.percent)
+        record.signals = (*record.signals, past)[-MAX_RECENT_SIGNALS:]
+        self._count(**{f"signals_{signal.signal}": 1})
+        return signal
+
+    def _note_words(self, text: str) -> None:
+        if self.is_worth_keeping and not self._commons.seen_before(self.name, self.agent, text):
+            self._note(ledger.Words(size=len(to_bytes(text))))
+
+    def _note(self, entry: ledger.Entry) -> None:
+        if not self.name.startswith(PROBE):
+            name = self.name if self.is_worth_keeping else ledger.UNNAMED
+            self._commons.enter(name, replace(entry, agent=self.agent) if self.agent else entry)
+
+    def _save(self, **increments: int) -> None:
+        savings = self.record.savings
+        for name, increment in increments.items():
+            setattr(savings, name, getattr(savings, name) + increment)
+        self._count(**increments)
+
+    def _count(self, **increments: int) -> None:
+        if not self.name.startswith(PROBE):
+            self._commons.counts.update(increments)

@@ -1,0 +1,88 @@
+"""The wording of signals."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ctxd.budget.gauge import Threshold, Window
+from ctxd.budget.goal import Goal
+from ctxd.budget.overflow import Overflow
+from ctxd.events import Brief, Signal
+from ctxd.session.record import Record
+
+_CARRY_ON = "ctxd will make room when it is needed, so carry on as usual."
+_ADVICE = {
+    "warn": "Finish the current step, and avoid large reads and outputs.",
+    "handoff": "Hand off now: carry on in a fresh context from the brief.",
+}
+
+
+def threshold_signal(record: Record, model: str | None, window: Window, threshold: Threshold, *, kept: bool) -> Signal:
+    """`kept` says that ctxd will make room by itself."""
+    used, estimated = record.gauge.used, record.gauge.used != record.gauge.reported
+    percent = 100 * used // window.tokens
+    advice = _CARRY_ON if kept else _ADVICE[threshold]
+    about = "about " if estimated else ""
+    return Signal(
+        signal=threshold,
+        reason="threshold",
+        session=record.session,
+        agent=record.agent,
+        model=model,
+        used=used,
+        window=window.tokens,
+        percent=percent,
+        message=f"ctxd: the context window is {about}{percent}% full ({used:,} of {window.tokens:,} tokens). {advice}",
+        estimated=estimated,
+    )
+
+
+def overflow_signal(
+    record: Record, model: str | None, window: Window | None, overflow: Overflow, *, retry: bool, kept: bool
+) -> Signal:
+    tokens = window.tokens if window else None
+    percent = 100 * overflow.used // tokens if overflow.used and tokens else None
+    sizes = f" ({overflow.used:,} of {tokens:,} tokens, {percent}%)" if percent else ""
+    kind: Literal["handoff", "stop"] = "handoff" if retry else "stop"
+    how = "Send it again, and ctxd will cut it to fit." if kept else "Start a fresh context from the brief and retry."
+    advice = (
+        how
+        if retry
+        else "Another retry would fail too. Stop, and shorten the request or use a model with a larger window."
+    )
+    return Signal(
+        signal=kind,
+        reason="overflow",
+        session=record.session,
+        agent=record.agent,
+        model=model,
+        used=overflow.used,
+        window=tokens,
+        percent=percent,
+        message=f"ctxd: the prompt does not fit the model's context window{sizes}. {advice}",
+        retry=retry,
+    )
+
+
+def cut_signal(record: Record, model: str | None, goal: Goal, after: int, anchor: str) -> Signal:
+    return Signal(
+        signal="cut",
+        reason=goal.reason,
+        session=record.session,
+        agent=record.agent,
+        model=model,
+        used=after,
+        window=goal.window,
+        percent=100 * after // goal.window,
+        message=f"ctxd: made room, from about {goal.tokens:,} to {after:,} tokens. What left is stored and linked.",
+        estimated=True,
+        anchor=anchor,
+        before=goal.tokens,
+        after=after,
+    )
+
+
+def with_brief(signal: Signal, brief: Brief) -> Signal:
+    """The message says where the brief is, since it is all that some readers get."""
+    where = f" `ctxd get {brief.anchor}` prints the brief." if brief.anchor else ""
+    return replace(signal, brief=brief.text, anchor=brief.anchor, message=signal.message + where)

@@ -1,0 +1,60 @@
+"""What becomes of an output that the policy lets be shortened: left whole, folded, thinned or excerpted."""
+
+from msgspec import Struct
+
+from ctxd.tiers.focus import Focus
+from ctxd.tiers.policy import MIN_SAVING_BYTES, Decision
+from ctxd.tiers.summaries import MAX_LOG_BYTES, NOTES_BYTES, Summariser
+
+MIN_FOLD_SAVING = 0.15
+MIN_EXCERPT_SAVING = 0.3
+MIN_LOG_SAVING_BYTES = 2048
+_MIN_ROOM_BYTES = 2048  # however low `l1_bytes` is set
+_BEST_FOLD = 40  # no output folds to less than this part of itself, so a larger one is not tried
+
+
+class Verdict(Struct, frozen=True):
+    reason: str  # in plain words
+    text: str | None = None  # None leaves the output whole
+    max_bytes: int = 0  # how far a delegate's notes may lengthen the text
+
+
+def shorten(data: bytes, shown_bytes: int, terms: Decision, focus: Focus, link: str) -> Verdict:
+    """`shown_bytes` is what the model would get otherwise, and `link` is where the original will be."""
+    summariser = Summariser(data, focus, link)
+    worth_it = min(int(shown_bytes * (1 - MIN_EXCERPT_SAVING)), shown_bytes - 2 * MIN_SAVING_BYTES)
+    if terms.forced:
+        limit = min(worth_it, int(MAX_LOG_BYTES * focus.room))
+        return _within(limit, "an excerpt, as a rule asks", summariser.sparing_excerpt(int(MAX_LOG_BYTES * focus.room)))
+    room = int(max(terms.l1_bytes, _MIN_ROOM_BYTES) * focus.room) - 1
+    is_small = len(data) < terms.l1_bytes * focus.room
+    if is_small and terms.is_read:
+        return Verdict("a read")
+    log_room = room if is_small else min(room, int((MAX_LOG_BYTES - NOTES_BYTES) * focus.room))
+    may_thin = not terms.lossless and focus.room == 1  # more room means that the agent wanted the routine lines
+    thinned = summariser.thinned(min(log_room, shown_bytes - MIN_LOG_SAVING_BYTES)) if may_thin else None
+    if thinned:
+        return Verdict("a log without its routine lines", thinned, min(MAX_LOG_BYTES, worth_it))
+    fold_limit = min(int(shown_bytes * (1 - MIN_FOLD_SAVING)), shown_bytes - MIN_SAVING_BYTES)
+    fold_limit = fold_limit if terms.lossless else min(fold_limit, room)
+    if not terms.is_read and len(data) <= _BEST_FOLD * fold_limit and (folded := summariser.folded(fold_limit)):
+        return Verdict("folded, with nothing left out", folded)
+    if terms.lossless:
+        return Verdict("nothing may be left out, and folding saves too little")
+    if is_small:
+        return Verdict("any line may be needed")
+    may_stay = len(data) <= terms.read_bytes and shown_bytes >= len(data)
+    if may_stay and summariser.is_document():
+        return Verdict("a document")
+    limit = min(room, worth_it)
+    text = summariser.excerpt(limit - NOTES_BYTES)
+    if may_stay and not summariser.names_every_removal:
+        return Verdict("a plan with more removals than an excerpt could name")
+    return _within(limit, f"an excerpt of {'a log' if summariser.is_log() else 'an answer'}", text)
+
+
+def _within(limit: int, reason: str, text: str) -> Verdict:
+    size = len(text.encode())
+    if size > limit:
+        return Verdict("an excerpt would save too little")
+    return Verdict(reason, text, min(limit, max(MAX_LOG_BYTES, size + NOTES_BYTES)))

@@ -1,0 +1,164 @@
+"""The routine of a log: passed tests, progress, and lines that only repeat an earlier one with other numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import compress, count, islice, repeat, takewhile
+from operator import gt, not_
+
+from ctxd.tiers.summaries import matches
+from ctxd.tiers.summaries.alarms import TROUBLE, has_passed
+from ctxd.tiers.summaries.failures import LIBRARY
+from ctxd.tiers.summaries.output import Output
+from ctxd.tiers.summaries.rarity import choose_odd_fields, choose_odd_values
+from ctxd.tiers.summaries.selection import Selection
+from ctxd.tiers.summaries.tracebacks import library_lines
+
+_MIN_REPEATS, _MIN_REPEATS_IN_A_JOB = 8, 3
+_FLOOD = 40
+_GAP_BYTES = 12  # on average, since a short gap is shown and not marked
+_SOURCE_LINES = 6
+_SAMPLE_SHAPES, _SAMPLE_MARGIN = 40, 3
+_MAX_LINE_BYTES = 1000
+_MIN_SHAPE_BYTES = 10
+_MIN_COPY_BYTES = 24
+_LOG_SHARE = 0.5  # of an output's bytes are routine, if it is a log
+_END_LINES = 3
+_EXPLAINS = 0.6  # a line that is worth this much to a failure is no routine
+_FILLER = 0.2
+_OUTLINE, _MAX_OUTLINE_LINES = 0.55, 200
+_FIRST_LINES = 30
+_MAX_FILLER_LINES = 1000
+_MAX_SHAPES = 5000  # with more, the other lines would fit in no room
+_STAMPED = re.compile(rb".{0,40}?\d\d:\d\d:\d\d.{0,40}?\b(?:INFO|DEBUG|TRACE|WARN|WARNING|ERROR|info|debug)\b")
+_PROGRESS = re.compile(
+    rb"\s*+(?:\[[\s\d/%]+\] |#\d+ [\d.]+ |\[INFO\] |go: )?(?:[Cc]ompiling|[Dd]ownload(?:ing|ed)|Building"
+    rb"|Checking \S+ v\d|Collecting|Fetching|Unpacking|Preparing to|Selecting previously|Setting up|Get:\d"
+    rb"|Using cached|Extracting|Requirement already|=== (?:RUN|PAUSE|CONT) |--- PASS"
+    rb"|\w{12}: (?:Pull|Wait|Download|Verif|Already))"
+    rb"|\S+ [.s]+ +\[ *\d+%\]$"
+)
+
+
+def flags(output: Output) -> list[bool]:
+    """For each line, whether it is routine. The first of each repeated line is not."""
+    if output.routine is None:
+        firsts, lines = output.first_of_shape, output.lines
+        dull = {shape for shape, at in islice(firsts.items(), _MAX_SHAPES) if _is_dull(lines[at][:400])}
+        least = _MIN_REPEATS_IN_A_JOB if output.purpose == "job" else _MIN_REPEATS
+        repeated = {shape for shape, times in output.shape_counts.items() if times >= least and _has_words(shape)}
+        found = list(map((dull | repeated).__contains__, output.shapes))
+        for shape in repeated - dull:
+            found[firsts[shape]] = False
+        for at in (*library_lines(output), *_listed_source(output), *_collapsed(output)):
+            found[at] = True
+        seen: set[bytes] = set()
+        for at in list(compress(count(), map(not_, found))):
+            found[at] = lines[at] in seen and len(lines[at].strip()) >= _MIN_COPY_BYTES
+            seen.add(lines[at])
+        output.routine = found
+    return output.routine
+
+
+def may_fit(output: Output, max_bytes: int) -> bool:
+    """Whether the lines that are not routine might. A sample shows it for most large logs, and far sooner."""
+    firsts = list(output.first_of_shape.values())
+    step = len(firsts) // _SAMPLE_SHAPES + 1
+    sample = (output.lines[at][:400] for at in firsts[::step])
+    if step * sum(len(line) for line in sample if not _is_dull(line)) > _SAMPLE_MARGIN * max_bytes:
+        return False
+    routine = flags(output)
+    return _other_bytes(output) + _GAP_BYTES * sum(map(gt, routine[1:], routine)) <= max_bytes
+
+
+def _other_bytes(output: Output) -> int:
+    return sum(map(min, map(len, compress(output.lines, map(not_, flags(output)))), repeat(_longest_line(output))))
+
+
+def looks_like_a_log(output: Output) -> bool:
+    if output.failed or output.share(_STAMPED.match) >= _LOG_SHARE:
+        return True
+    return _other_bytes(output) <= (1 - _LOG_SHARE) * len(output.data)
+
+
+def choose_others(output: Output, events: Selection) -> Selection:
+    """Every line but the routine ones, and of those the ones that `events` or the request cares for."""
+    selection = Selection.of(output)
+    selection.groups = events.groups
+    for at in events.groups:
+        selection.want(at, 1)
+    choose_odd_values(output, selection)
+    matches.choose(selection, matches.Terms(output.focus, is_log=True))
+    every = range(len(output.lines))
+    for at in (
+        *compress(every, map(not_, flags(output))),
+        *_alarms(output, events),
+        *events.owed,
+        *(at for at in events.explains if events.worth.get(at, 0) >= _EXPLAINS and _may_explain(output, at)),
+        *every[-_END_LINES:],
+    ):
+        if output.lines[at].strip():
+            selection.want(at, 1)
+    selection.unclipped = {at for at in selection.worth if len(output.lines[at]) <= _longest_line(output)}
+    return selection
+
+
+def _may_explain(output: Output, at: int) -> bool:
+    return output.shape_counts[output.shapes[at]] < _FLOOD and not _is_dull(output.lines[at])
+
+
+def _alarms(output: Output, events: Selection) -> Iterator[int]:
+    """Every alarm, except that a flood of one alarm is routine after its first few."""
+    times: Counter[bytes] = Counter()
+    for at, weight in events.alarms.items():
+        shape = output.shapes[at]
+        times[shape] += 1
+        if weight >= TROUBLE and (output.shape_counts[shape] < _FLOOD or times[shape] <= _MIN_REPEATS):
+            yield at
+
+
+def fill(output: Output, selection: Selection) -> None:
+    """Of an answer of no known kind: its outline, the odd fields, the end, and the top while it says something new."""
+    choose_odd_fields(output, selection)
+    if len(outline := output.headings.outline()) <= _MAX_OUTLINE_LINES:
+        selection.want_run(outline, _OUTLINE, 0.9995)
+    selection.want_run(range(len(output.lines))[:-_FIRST_LINES:-1], 2.2 * _FILLER, 0.99)
+    selection.want_run(range(min(_FIRST_LINES, len(output.lines))), 2 * _FILLER, 0.99)
+    others = list(compress(count(), map(not_, flags(output))))
+    selection.want_run(others[:_MAX_FILLER_LINES], 2 * _FILLER, 0.999)
+
+
+def _longest_line(output: Output) -> int:
+    """In a failure or a job, a longer line is a dump of some value. Elsewhere it may be the answer."""
+    return _MAX_LINE_BYTES if output.failed or output.purpose == "job" else len(output.text)
+
+
+def _has_words(shape: bytes) -> bool:
+    """Not so a row of numbers or one side of a comparison, which are data."""
+    return len(shape) >= _MIN_SHAPE_BYTES and not shape.startswith((b"+", b"-", b"E"))
+
+
+def _listed_source(output: Output) -> Iterator[int]:
+    """Where a test runner lists a whole function down to the line that failed, all but the last few lines."""
+    if b"\n>   " in output.text:
+        lines = output.lines
+        for failed in compress(count(), map(bytes.startswith, lines, repeat(b">   "))):
+            listing = takewhile(lambda at: lines[at].startswith(b"    "), range(failed - 1, -1, -1))
+            yield from list(listing)[_SOURCE_LINES:-1]
+
+
+def _collapsed(output: Output) -> Iterator[int]:
+    """The groups that a CI service itself shows closed."""
+    if b"##[endgroup]" in output.text:
+        is_closed = False
+        for at, line in enumerate(output.lines):
+            is_closed = is_closed or line.startswith(b"##[group]")
+            if is_closed:
+                yield at
+            is_closed = is_closed and not line.startswith(b"##[endgroup]")
+
+
+def _is_dull(line: bytes) -> bool:
+    if line.lstrip().startswith(b"at ") and LIBRARY.search(line):
+        return True
+    return bool(_PROGRESS.match(line)) or (has_passed(line) and b"SKIP" not in line and b"skipped" not in line)

@@ -1,0 +1,1 @@
+"""Reads the sessions that coding agents save, into the events that ctxd would have seen live."""

@@ -1,0 +1,116 @@
+"""Conversations of several runs, continued in each framework's own way, with pictures and failed calls in them."""
+
+import asyncio
+import base64
+
+import pytest
+
+from tests.adapters.model import ScriptedModel, read, sessions, shell, text_of, work, write
+from tests.client.mocks import CAUSE, build_log, endpoint
+from tests.cuts.providers import SYSTEM, picture
+
+pytestmark = pytest.mark.slow
+
+WINDOW = 12_000
+RUNS = range(4)
+
+
+@pytest.fixture
+def model(daemon):
+    model = ScriptedModel([], WINDOW)
+    with endpoint(model) as server:
+        model.url = server.url
+        yield model
+
+
+def assert_one_whole_conversation(model):
+    assert (model.overflows, model.faults, len(sessions())) == (0, [], 1)
+    assert all(text in model.last_text() for text in (SYSTEM, *(f"Task {run}" for run in RUNS)))
+    assert read("p0") in text_of(model.accepted[4]) and "[ctxd:" in "".join(map(text_of, model.accepted))
+
+
+@pytest.mark.parametrize("blocks", ["v0", "v1"])
+def test_langchain_with_a_checkpointer(model, blocks):
+    from langchain.agents import create_agent
+    from langchain_anthropic import ChatAnthropic
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from ctxd.adapters.langchain import CtxdMiddleware
+
+    def look(number: int):
+        """Take a screenshot."""
+        return [
+            {"type": "text", "text": "Here."},
+            {"type": "image", "base64": picture(number), "mime_type": "image/png"},
+        ]
+
+    llm = ChatAnthropic(model="mock", base_url=model.url, api_key="dummy", max_tokens=100, output_version=blocks)
+    options = {"system_prompt": SYSTEM, "checkpointer": InMemorySaver(), "middleware": [CtxdMiddleware(window=WINDOW)]}
+    agent = create_agent(llm, [read, write, look], **options)
+    for run in RUNS:
+        model.steps += [("look", {"number": run}), ("no_such_tool", {}), *work(4)]
+        content = [{"type": "text", "text": f"Task {run}"}, look(50 + run)[1]]
+        agent.invoke({"messages": [{"role": "user", "content": content}]}, {"configurable": {"thread_id": "1"}})
+    assert_one_whole_conversation(model)
+    assert picture(0) in text_of(model.accepted[1]) and picture(0) not in model.last_text()
+
+
+def test_pydantic_ai_with_a_message_history(model):
+    from pydantic_ai import Agent, BinaryContent, CachePoint, ModelRetry
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    from ctxd.adapters.pydantic_ai import Ctxd
+
+    def look(number: int):
+        return ["Here.", BinaryContent(base64.b64decode(picture(number)), media_type="image/png")]
+
+    def refuse():
+        raise ModelRetry("Not that way. " * 100)
+
+    provider = AnthropicProvider(base_url=model.url, api_key="dummy")
+    llm = AnthropicModel("mock", provider=provider, settings={"max_tokens": 100})
+    agent = Agent(llm, system_prompt=SYSTEM, tools=[read, write, look, refuse], capabilities=[Ctxd(window=WINDOW)])
+
+    async def converse():
+        history = None
+        for run in RUNS:
+            model.steps += [("look", {"number": run}), ("refuse", {}), *work(4)]
+            result = await agent.run([f"Task {run}", CachePoint(), look(50 + run)[1]], message_history=history)
+            history = result.all_messages()
+
+    asyncio.run(converse())
+    assert_one_whole_conversation(model)
+    assert picture(0) in text_of(model.accepted[1]) and picture(0) not in model.last_text()
+
+
+def agents_sdk_agent(model):
+    import agents
+    from openai import AsyncOpenAI
+
+    from ctxd.adapters.openai_agents import with_ctxd
+
+    llm = agents.OpenAIResponsesModel("mock", AsyncOpenAI(base_url=model.url, api_key="dummy"))
+    tools = [agents.function_tool(tool) for tool in (read, write, shell)]
+    return with_ctxd(agents.Agent("a", instructions=SYSTEM, model=llm, tools=tools), window=WINDOW)
+
+
+def test_the_agents_sdk_with_a_session(model):
+    from agents import Runner, SQLiteSession
+
+    async def converse(agent, session):
+        for run in RUNS:
+            model.steps += work(6)
+            await Runner.run(agent, f"Task {run}", session=session)
+
+    asyncio.run(converse(agents_sdk_agent(model), SQLiteSession("1")))
+    assert_one_whole_conversation(model)
+
+
+def test_the_agents_sdk_with_the_history_on_the_server(model):
+    from agents import Runner
+
+    model.steps += [*work(2), ("shell", {"command": "make"})]
+    asyncio.run(Runner.run(agents_sdk_agent(model), "Build it", auto_previous_response_id=True))
+    assert model.accepted[-1]["previous_response_id"] and len(sessions()) == 1
+    assert CAUSE in model.last_text() and len(model.last_text()) < len(build_log()) / 2

@@ -1,0 +1,69 @@
+"""What the daemon answers to the opencode and pi plugins, and does to those agents' streams."""
+
+import json
+
+import pytest
+
+from ctxd.client import wire
+from tests.harness import jsonl
+from tests.samples import log_of
+
+LOG = log_of()
+BLOCKS = [{"type": "text", "text": LOG}]
+TOO_LONG = json.dumps({"error": {"message": "prompt is too long: 50000 tokens > 40000 maximum"}})
+
+
+def ask(daemon, agent, payload, **fields):
+    return wire.request(str(daemon.socket), {"type": "ctxd.hook", "agent": agent, "payload": payload, **fields})[
+        "reply"
+    ]
+
+
+def model_call(daemon, call, limit, **fields):
+    given = {"sessionID": "s", "info": {"modelID": "m"}, "limit": limit}
+    return ask(daemon, "opencode", {"hook": "model.call", "input": given, "output": call}, **fields)
+
+
+def request_of(reads):
+    """About 10,000 tokens a read."""
+    messages = [{"role": "user", "content": "Read on."}]
+    for number in range(reads):
+        call = {"id": f"c{number}", "function": {"name": "read", "arguments": json.dumps({"path": f"{number}.md"})}}
+        result = {"role": "tool", "tool_call_id": call["id"], "content": f"verse {number} runs on\n" * 1500}
+        messages += [{"role": "assistant", "tool_calls": [call]}, result]
+    return {"request": json.dumps({"model": "m", "messages": messages})}
+
+
+@pytest.mark.parametrize("call_id", ["call_1", "call_1/2"])
+def test_only_a_result_that_a_script_reads_stays_whole(daemon, call_id):
+    by_script = call_id != "call_1"
+    pi = {"toolCallId": call_id, "toolName": "mcp__ci__log"} | ({"parentToolCallId": "call_1"} if by_script else {})
+    opencode = {"callID": call_id, "tool": "ci_log", "sessionID": "o"}
+    part = opencode | {"type": "tool", "state": {"status": "completed", "output": LOG}}
+    streams = [
+        jsonl({"type": "tool_execution_end", **pi, "result": {"content": BLOCKS}}),
+        jsonl({"type": "tool_use", "sessionID": "stream", "part": part}),
+    ]
+    replies = [
+        ask(daemon, "pi", {"event": {"type": "tool_result", **pi, "content": BLOCKS}, "ctx": {"sessionId": "p"}}),
+        ask(daemon, "opencode", {"input": opencode, "output": {"content": BLOCKS}}),
+    ]
+    assert [daemon.exchange(stream) == stream for stream in streams] == [by_script] * 2
+    assert [reply is None for reply in replies] == [by_script] * 2
+
+
+def test_a_cut_comes_before_opencode_would_compact(daemon):
+    assert model_call(daemon, request_of(7), {"context": 100_000, "output": 1000}) == {"cuts": True}
+    reply = model_call(daemon, request_of(7), {"context": 100_000, "output": 64_000})
+    assert reply["messages"] and "made room" in reply["line"]
+
+
+def test_with_no_known_window_an_overflow_is_still_retried(daemon):
+    assert model_call(daemon, request_of(5), {"context": 0}) == {"cuts": True}
+    assert model_call(daemon, {"error": "<html>Bad gateway", "status": 502}, {}) == {"retry": False}
+    assert model_call(daemon, {"error": TOO_LONG, "status": 400}, {}) == {"retry": True}
+    assert model_call(daemon, request_of(5), {"context": 0})["messages"]
+
+
+def test_nothing_is_cut_where_ctxd_is_disabled(daemon):
+    assert model_call(daemon, request_of(7), {"context": 40_000}, disabled=True) == {"cuts": False}

@@ -1,0 +1,264 @@
+"""The delegate by itself, against real processes and a scripted endpoint."""
+
+import socket
+import threading
+import time
+from email.utils import formatdate
+
+import anyio
+import pytest
+
+from ctxd import paths
+from ctxd.config import DelegateSettings
+from ctxd.engine.delegate import FAILURES_BEFORE_REST, FIRST_REST_S, MAX_AT_ONCE, Delegate, DelegateFailed
+from tests.client.mocks import completion, endpoint, is_running
+from tests.harness import eventually
+
+pytestmark = pytest.mark.anyio
+
+
+def shell(script, **settings):
+    return DelegateSettings(command=("sh", "-c", script), **settings)
+
+
+async def ask(settings, delegate=None, **question):
+    question = {"task": "fix the build", "command": "make", "selection": "SELECTED", "max_bytes": 600} | question
+    return await (delegate or Delegate()).ask(settings, **question)
+
+
+async def reason(settings, delegate=None):
+    with pytest.raises(DelegateFailed) as failure:
+        await ask(settings, delegate)
+    return str(failure.value)
+
+
+async def written(file):
+    return await anyio.to_thread.run_sync(eventually, lambda: file.exists() and file.read_text().split())
+
+
+async def test_the_prompt_has_the_task_the_command_and_the_selection():
+    prompt = await ask(DelegateSettings(command=("cat",)), selection="오류 \ud83d $(id)")
+    assert all(part in prompt for part in ("fix the build", "make", "오류 ? $(id)"))
+
+
+async def test_a_long_task_and_command_are_clipped():
+    assert len((await ask(shell("cat"), task="가" * 10**5, command="x" * 10**5)).encode()) < 2500
+
+
+async def test_the_command_gets_no_shell_and_is_told_to_leave_ctxd_alone():
+    assert await ask(DelegateSettings(command=("echo", "$HOME; true"))) == "$HOME; true"
+    assert await ask(shell(f"echo ${paths.IN_DELEGATE} $CONTEXT_MODE_DISABLED")) == "1 1"
+
+
+async def test_a_command_need_not_read_its_prompt():
+    assert await ask(shell("echo noted"), selection="x" * 10**6) == "noted"
+
+
+async def test_thoughts_and_terminal_controls_are_dropped():
+    assert await ask(shell(r"printf '<think>hm\n</think>\n\033[1mone\033[0m\r\ntwo\a\n'")) == "one\ntwo"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("cat; cat >&2; exit 3", "exited with 3"),
+        ("kill -9 $$", "signal 9"),
+        ("echo", "empty"),
+        ("echo '<think>cut short'", "empty"),
+        ("yes SELECTED", "more than"),
+    ],
+)
+async def test_a_failing_command_is_explained_without_its_output(script, expected):
+    explained = await reason(shell(script))
+    assert expected in explained and "SELECTED" not in explained
+
+
+async def test_a_missing_program_is_named(home):
+    assert str(home / "absent") in await reason(DelegateSettings(command=(str(home / "absent"),)))
+
+
+async def test_the_deadline_kills_the_whole_group(home):
+    script = f"trap '' TERM; sleep 300 & echo $$ $! > {home}/pids; wait"
+    assert "timeout_s" in await reason(shell(script, timeout_s=1))
+    pids = await written(home / "pids")
+    eventually(lambda: not any(map(is_running, pids)))
+
+
+async def test_cancelling_kills_the_whole_group(home):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(ask, shell(f"sleep 300 & echo $$ $! > {home}/pids; wait", timeout_s=120))
+        pids = await written(home / "pids")
+        tasks.cancel_scope.cancel()
+    eventually(lambda: not any(map(is_running, pids)))
+
+
+async def test_what_a_finished_command_leaves_running_is_killed():
+    pid = await ask(shell("sleep 300 & echo $!", timeout_s=120))
+    eventually(lambda: not is_running(pid))
+
+
+async def test_when_full_it_fails_at_once_and_is_not_rested(home):
+    delegate = Delegate()
+    settings = shell(f"until [ -e {home}/go ]; do sleep 0.02; done; echo noted", timeout_s=120)
+    async with anyio.create_task_group() as tasks:
+        for _ in range(MAX_AT_ONCE):
+            tasks.start_soon(ask, settings, delegate)
+        await anyio.wait_all_tasks_blocked()
+        for _ in range(FAILURES_BEFORE_REST + 1):
+            assert "busy" in await reason(settings, delegate)
+        (home / "go").touch()
+    assert await ask(settings, delegate) == "noted"
+
+
+async def test_it_rests_after_failures_for_longer_each_time_and_recovers(home):
+    now = 0
+    delegate, settings = Delegate(lambda: now), shell(f"cat {home}/answer")
+    for _ in range(FAILURES_BEFORE_REST):
+        assert "exited" in await reason(settings, delegate)
+    assert "resting" in await reason(settings, delegate)
+    now += FIRST_REST_S
+    assert "exited" in await reason(settings, delegate)
+    (home / "answer").write_text("back")
+    now += FIRST_REST_S
+    assert "resting" in await reason(settings, delegate)
+    now += FIRST_REST_S
+    assert [await ask(settings, delegate) for _ in range(2)] == ["back", "back"]
+
+
+async def test_new_settings_end_a_rest():
+    delegate = Delegate()
+    assert "resting" in [await reason(shell("false"), delegate) for _ in range(FAILURES_BEFORE_REST + 1)][-1]
+    assert await ask(shell("echo mended"), delegate) == "mended"
+
+
+@pytest.mark.parametrize(
+    ("given", "path"),
+    [
+        ("", "/v1/chat/completions"),
+        ("/v1/", "/v1/chat/completions"),
+        ("/v1/chat/completions", "/v1/chat/completions"),
+        ("/v1beta/openai", "/v1beta/openai/chat/completions"),
+        ("/deployments/m?api-version=1", "/deployments/m/chat/completions?api-version=1"),
+    ],
+)
+async def test_an_endpoint_gets_the_model_and_the_key(given, path, monkeypatch):
+    monkeypatch.setenv("NOTES_KEY", "dummy\n")
+    with endpoint(lambda request: request.reply(completion("noted"))) as server:
+        assert await ask(DelegateSettings(url=server.url + given, model="small", api_key_env="NOTES_KEY")) == "noted"
+    [request] = server.requests
+    assert (request.path, request.headers["authorization"], request.body["model"]) == (path, "Bearer dummy", "small")
+
+
+def refusing(parameter, message):
+    def script(request):
+        refusal = {"error": {"message": message}}
+        request.reply(*((refusal, 400) if parameter in request.body else (completion("noted"),)))
+
+    return script
+
+
+def thinking(said_when_cut):
+    def script(request):
+        cut = {"choices": [{"message": {"content": said_when_cut}, "finish_reason": "length"}]}
+        request.reply(cut if request.body.get("max_tokens", 9999) < 1000 else completion("noted"))
+
+    return script
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        refusing("max_tokens", "Unsupported parameter: 'max_tokens' is not supported with this model."),
+        refusing("temperature", "`temperature` is deprecated for this model."),
+        thinking(None),
+        thinking("The build"),
+        thinking("<think>" + "hm " * 200),
+    ],
+)
+async def test_a_model_that_cannot_answer_within_the_tuning_is_asked_with_less_from_then_on(script):
+    delegate = Delegate()
+    with endpoint(script) as server:
+        assert await ask(DelegateSettings(url=server.url), delegate) == "noted"
+        server.requests.clear()
+        assert await ask(DelegateSettings(url=server.url), delegate) == "noted"
+    assert len(server.requests) == 1
+
+
+async def test_a_model_that_only_rambles_is_not_given_more_tokens():
+    with endpoint(thinking("on and " * 150)) as server:
+        assert (await ask(DelegateSettings(url=server.url))).startswith("on and")
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+async def test_it_is_left_alone_for_as_long_as_retry_after_says(as_date):
+    now, wait = 0, formatdate(time.time() + 1000, usegmt=True) if as_date else 1000
+    delegate = Delegate(lambda: now)
+    with endpoint(lambda request: request.reply({}, 429, **{"Retry-After": wait})) as server:
+        settings = DelegateSettings(url=server.url)
+        assert "HTTP 429" in await reason(settings, delegate)
+        now = 500
+        assert "Retry-After" in await reason(settings, delegate)
+        now = 1001
+        assert "HTTP 429" in await reason(settings, delegate)
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (lambda request: request.reply(request.body, 500), "HTTP 500"),
+        (lambda request: request.reply({}, 401), "api_key_env"),
+        (lambda request: request.reply(b"<html>SELECTED"), "not a chat completion"),
+        (lambda request: request.reply({"choices": []}), "not a chat completion"),
+        (lambda request: request.reply(completion(7)), "not a chat completion"),
+        (lambda request: request.reply(completion(None)), "empty"),
+        (lambda request: request.reply(completion("x" * 10**6)), "larger than"),
+        (lambda request: None, "failed"),
+    ],
+)
+async def test_a_failing_endpoint_is_explained_without_secrets(script, expected):
+    with endpoint(script) as server:
+        explained = await reason(DelegateSettings(url=server.url.replace("//", "//me:hunter2@") + "?key=hunter2"))
+    assert expected in explained and "hunter2" not in explained and "SELECTED" not in explained
+
+
+async def test_a_refused_connection_fails():
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+        assert "ConnectError" in await reason(DelegateSettings(url=url))
+
+
+async def test_nothing_is_sent_without_the_key():
+    with endpoint(lambda request: request.reply(completion("noted"))) as server:
+        explained = await reason(DelegateSettings(url=server.url, api_key_env="sk-pasted-by-mistake"))
+    assert "not set" in explained and "sk-" not in explained and not server.requests
+
+
+async def test_a_local_prompt_follows_neither_a_redirect_nor_a_proxy(monkeypatch):
+    with (
+        endpoint(lambda request: request.reply(completion("noted"))) as elsewhere,
+        endpoint(lambda request: request.reply({}, 307, location=elsewhere.url)) as server,
+    ):
+        for name, value in {"http_proxy": elsewhere.url, "no_proxy": ""}.items():
+            monkeypatch.setenv(name, value)
+            monkeypatch.setenv(name.upper(), value)
+        assert "redirect" in await reason(DelegateSettings(url=server.url))
+    assert not elsewhere.requests
+
+
+async def test_the_deadline_closes_a_trickling_connection():
+    closed = threading.Event()
+
+    def trickle(request):
+        request.send_response(200)
+        request.end_headers()
+        try:
+            while request.wfile.write(b" "):
+                time.sleep(0.05)
+        finally:
+            closed.set()
+
+    with endpoint(trickle) as server:
+        assert "timeout_s" in await reason(DelegateSettings(url=server.url, timeout_s=3))
+        assert closed.wait(20)

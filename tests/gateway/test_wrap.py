@@ -1,0 +1,110 @@
+"""`ctxd wrap` as a process: the program that it runs should not be able to tell."""
+
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.harness import CTXD, ctxd
+
+CALL = """
+import os, sys, urllib.request
+base = os.environ["OPENAI_BASE_URL"]
+body = urllib.request.urlopen(base + "/chat/completions", sys.stdin.buffer.read()).read()
+print(base, body.decode())
+sys.exit(7)
+"""
+
+
+def wrapped(upstream, *command):
+    return [CTXD, "wrap", "--upstream", upstream.url, "--", *command]
+
+
+def test_a_program_reaches_its_model_and_the_gateway_goes_when_it_does(upstream, home):
+    (home / "tmp").mkdir()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        proxy = {"https_proxy": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        env = {"HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run"), "TMPDIR": str(home / "tmp"), **proxy}
+        done = subprocess.run(wrapped(upstream, sys.executable, "-c", CALL), input=b"in", capture_output=True, env=env)
+    base, body = done.stdout.decode().split()
+    assert (done.returncode, body, done.stderr) == (7, "{}", b"")
+    assert [(request.path, request.body) for request in upstream.requests] == [("/v1/chat/completions", b"in")]
+    assert not list((home / "tmp").iterdir())
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", urlsplit(base).port))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("host", ["127.0.0.1", "::ffff:127.0.0.1"])
+def test_the_secret_in_the_arguments_of_codex_is_of_no_use_to_another_user(upstream, home, host):
+    script = f"""#!{sys.executable}
+import encodings.idna, http.client, json, os, sys, urllib.parse
+url = urllib.parse.urlsplit(json.loads(sys.argv[-1].partition("=")[2]))
+for user in (0, 65534):
+    os.seteuid(user)
+    caller = http.client.HTTPConnection({host!r}, url.port)
+    caller.request("GET", url.path + "/models")
+    print(caller.getresponse().status)
+"""
+    (home / "codex").write_text(script)
+    (home / "codex").chmod(0o700)
+    env = {"HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run")}
+    assert subprocess.run(wrapped(upstream, home / "codex"), capture_output=True, env=env).stdout == b"200\n403\n"
+    assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGPIPE])
+def test_a_signal_reaches_the_program_and_shows_in_the_exit_status(upstream, number):
+    command = wrapped(upstream, "sh", "-c", "echo ready; exec sleep 600")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        process.communicate()  # the gateway holds stderr until it ends
+    assert process.returncode == -number
+
+
+def test_the_program_has_the_terminal_and_an_interrupt_there_leaves_the_gateway_running(upstream):
+    script = """
+import os, signal, urllib.request
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+call = lambda: urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"]).status
+print(call(), all(map(os.isatty, (0, 1, 2))), os.tcgetpgrp(0) == os.getpgrp(), flush=True)
+signal.sigwait([signal.SIGINT])
+print(call())
+"""
+    ours, theirs = pty.openpty()
+    command = ["setsid", "--ctty", *wrapped(upstream, sys.executable, "-c", script)]
+    with open(ours, "r+b", 0) as terminal, subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        assert terminal.readline() == b"200 True True\r\n"
+        terminal.write(b"\x03")
+        assert terminal.readline().endswith(b"200\r\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "complaint"),
+    [
+        ([], 2, "no agent to run"),
+        (["aider"], 1, "ctxd wrap --upstream URL -- COMMAND"),
+        (["--upstream", "http://127.0.0.1:1", "--", "no-such-program"], 127, "cannot run 'no-such-program'"),
+    ],
+)
+def test_what_cannot_be_run_is_said(arguments, code, complaint):
+    done = ctxd("wrap", *arguments)
+    assert done.returncode == code and complaint in done.stderr.decode()
+
+
+def test_a_wrapped_geminis_hooks_leave_the_work_to_the_gateway():
+    payload = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"}).encode()
+    asks_the_daemon = {
+        name: b"no daemon" in ctxd("hook", "gemini", input=payload, env=os.environ | {"CTXD_WRAPPED": name}).stderr
+        for name in ("gemini", "codex")
+    }
+    assert asks_the_daemon == {"gemini": False, "codex": True}

@@ -1,0 +1,135 @@
+"""The fixtures were saved by the real agents, at work against the scripted model, and then trimmed."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from ctxd.events import ToolResult
+from ctxd.transcripts.files import NotATranscript, TranscriptFile, files_in, places
+from tests.agents.installs import forget_agent_homes
+from tests.agents.profiles import write
+from tests.harness import FIXTURES, jsonl
+
+SAVED = FIXTURES / "transcripts"
+EXPORT = json.loads((SAVED / "opencode/export.json").read_text())
+
+
+def read(path):
+    return [transcript for file in files_in(path) for transcript, _ in TranscriptFile(file).read()]
+
+
+def results(transcript):
+    return [each for exchange in transcript.exchanges for each in exchange.given if isinstance(each, ToolResult)]
+
+
+@pytest.mark.parametrize(
+    ("file", "calls"),
+    [
+        ("claude/session.jsonl", 6),
+        ("codex/rollout.jsonl", 5),
+        ("pi/session.jsonl", 5),
+        ("gemini/session.jsonl", 4),
+        ("opencode/export.json", 6),
+    ],
+)
+def test_each_call_comes_once_with_its_command_its_exit_code_and_the_usage(file, calls):
+    (transcript,) = read(SAVED / file)
+    check, source, image, *_ = results(transcript)
+
+    assert transcript.source == file.partition("/")[0] and transcript.agent is None and transcript.model
+    assert len(results(transcript)) == calls and "Run the checks." in transcript.request
+    assert (check.command, check.exit_code, check.text.count("part 7 differs")) == ("./check 150 3", 3, 1)
+    assert "return n * 7" in source.text and "iVBOR" not in image.text
+    assert transcript.exchanges[0].tokens == 12_000
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["claude/compacted.jsonl", "codex/rollout.jsonl", "pi/session.jsonl", "gemini/compressed.jsonl", "opencode"],
+)
+def test_a_compaction_starts_the_history_anew_from_its_summary(file):
+    (transcript,) = read(SAVED / file)
+    (resumed,) = [exchange for exchange in transcript.exchanges if exchange.after_compaction]
+    assert resumed.given[0].text and not isinstance(resumed.given[0], ToolResult)
+
+
+@pytest.mark.parametrize("folder", ["claude", "gemini"])
+def test_a_sub_agent_belongs_to_its_session(folder):
+    found = read(SAVED / folder)
+    (inner,) = [transcript for transcript in found if transcript.agent]
+    assert inner.request == "Check part two." and results(inner)[0].command == "./check 2 0"
+    assert inner.session in [transcript.session for transcript in found if not transcript.agent]
+
+
+def test_sub_agents_in_their_sessions_own_file_get_a_window_of_their_own(home):
+    rows = [(SAVED / "claude" / name).read_bytes() for name in ("session/subagents/agent.jsonl", "session.jsonl")]
+    (home / "both.jsonl").write_bytes(b"".join(rows))
+    assert [len(results(each)) for each in read(home / "both.jsonl")] == [6, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "unreadable"),
+    [
+        ("a.jsonl", lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), 0),
+        ("a.JSONL.GZ", gzip.compress, 0),
+        ("a.jsonl.gz", lambda data: gzip.compress(data)[:-4], 1),
+        ("a.jsonl", lambda data: data + b'{"type":"message","message":{"ro', 1),
+        ("a.jsonl", lambda data: b'{"type":"new"}\n\n[1]\n\xff\x00\n' + data + b'{"type":"message","message":7}\n', 2),
+    ],
+)
+def test_damage_and_unknown_records_cost_only_themselves(home, name, saved, unreadable):
+    (home / name).write_bytes(saved((SAVED / "pi/session.jsonl").read_bytes()))
+    file = TranscriptFile(home / name)
+    assert [each for each, _ in file.read()] == read(SAVED / "pi") and file.unreadable_lines == unreadable
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "data.jsonl", "other.db", "not.gz"])
+def test_a_file_of_another_kind_gets_the_names_of_the_formats(home, name):
+    (home / name).write_text('{"type": "user", "name": "Ada"}\n' * 50)
+    with pytest.raises(NotATranscript, match=r"Claude Code, Codex, pi and Gemini CLI.*opencode"):
+        read(home / name)
+
+
+def test_opencodes_database_and_its_older_folders_read_like_its_export(home, monkeypatch):
+    forget_agent_homes(monkeypatch)
+    folder, info = home / ".local/share/opencode", EXPORT["info"]
+    write(folder / f"storage/session/project/{info['id']}.json", info)
+    with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
+        database.execute("CREATE TABLE session(id, parent_id, directory, time_created)")
+        database.execute("CREATE TABLE message(id, session_id, time_created, data)")
+        database.execute("CREATE TABLE part(id, message_id, data)")
+        database.execute("INSERT INTO session VALUES (?, NULL, ?, 0)", (info["id"], info["directory"]))
+        for message in EXPORT["messages"]:
+            id = message["info"]["id"]
+            write(folder / f"storage/message/{info['id']}/{id}.json", message["info"])
+            database.execute("INSERT INTO message VALUES (?, ?, 0, ?)", (id, info["id"], json.dumps(message["info"])))
+            for part in message["parts"]:
+                write(folder / f"storage/part/{id}/{part['id']}.json", part)
+                database.execute("INSERT INTO part VALUES (?, ?, ?)", (part["id"], id, json.dumps(part)))
+
+    assert [read(place) for place in places("opencode")] == [read(SAVED / "opencode")] * 2
+
+
+def test_geminis_older_single_object_reads_like_its_rows(home):
+    header, *rows = map(json.loads, (SAVED / "gemini/session.jsonl").read_text().splitlines())
+    write(home / "session.json", header | {"messages": list({row["id"]: row for row in rows if "id" in row}.values())})
+    assert read(home / "session.json") == read(SAVED / "gemini/session.jsonl")
+
+
+def test_codexs_first_format_with_bare_items_and_wrapped_outputs(home):
+    rows = [
+        {"id": "old", "timestamp": "2025-06-01T10:00:00Z", "instructions": None},
+        {"record_type": "state"},
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "<environment_context>"}]},
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Build it."}]},
+        {"type": "function_call", "name": "shell", "call_id": "1", "arguments": '{"command":["bash","-lc","make"]}'},
+        {"type": "function_call_output", "call_id": "1", "output": '{"output":"no\\n","metadata":{"exit_code":2}}'},
+    ]
+    (home / "old.jsonl").write_bytes(jsonl(*rows))
+    (transcript,) = read(home / "old.jsonl")
+    (result,) = results(transcript)
+    assert (transcript.session, transcript.request) == ("old", "Build it.")
+    assert (result.command, result.text, result.exit_code) == ("make", "no\n", 2)
