@@ -242,6 +242,17 @@ def test_findings_are_counted_by_rule_and_by_file(finding):
     result = excerpted("".join(finding.format(**each) for each in fields), "lint", exit_code=1)
     assert "[400 findings, by rule: F401 ×300, E711 ×100]" in result
     assert all(f"src/{name}.py ×50" in result for name in NAMES[:8])
+    for first, name in enumerate(NAMES[:8]):
+        lines = " ".join(map(str, range(first, 400, 8)))
+        assert f"[lines of src/{name}.py: {'F401' if first % 4 else 'E711'} on {lines}]" in result
+
+
+def test_what_is_left_out_of_a_jobs_one_huge_line_is_named_by_its_bytes():
+    objects = " ".join(f"build/{name}_{n}.o" for n in range(20) for name in NAMES)
+    result = excerpted(f"cc {objects} ld: error: undefined symbol: frob {objects}\n", "make")
+    assert "undefined symbol: frob" in result
+    assert "[… bytes " in result
+    assert " --bytes A:B " in result
 
 
 @pytest.mark.parametrize("request_", ["Which version of mutv-kow do we have?", "mutv-kow의 버전은?"])

@@ -87,6 +87,8 @@ class Summariser:
             return None
         if not routine.may_fit(self._output, max_bytes) or not self.is_log():
             return None
+        if long_lines.has_huge_lines(self._output) and not any(routine.flags(self._output)):
+            return None  # only clipping would shorten it, and an excerpt says which bytes are left out
         selection = routine.choose_others(self._output, self._log)
         text = self._written(selection, _FILLS * len(self._data), 2 * len(self._data))
         return text if len(text.encode()) <= max_bytes else None

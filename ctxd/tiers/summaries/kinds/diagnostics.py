@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ctxd.tiers.summaries.kinds import logs
 from ctxd.tiers.summaries.matches import CLEAR_MATCH, Terms
 from ctxd.tiers.summaries.output import RED, Output
+from ctxd.tiers.summaries.overview import items_line
 from ctxd.tiers.summaries.selection import Selection
 
 SEVERITY = re.compile(rb"[:)] (?:- )?(?:fatal )?(?:error|warning|note|[A-Z]{1,8}\d{1,5})\b")
@@ -19,7 +20,8 @@ _MAX_LINES_EACH = 25
 _COVERED = 0.6  # with fewer of its lines in findings, the output is a log that has some
 _MAX_LINES = 200_000
 _EXAMPLE_LINES = 8
-_RULES_SHARE = 0.2
+_RULES_SHARE, _PLACES_SHARE = 0.2, 0.4
+_QUOTED_SHARE = 0.5  # findings whose own lines need more of the room may not all be quoted
 _EXAMPLE, _ERROR, _WARNING = 1.0, 0.62, 0.5
 _ASKED, _ASKED_AGAIN, _MAX_ASKED_RULES = 1.1, 0.95, 3
 _LINE_NUMBER = re.compile(rb"(?:[:(]\[?| line |^ +)(\d+)")
@@ -69,8 +71,11 @@ def choose(output: Output) -> Selection | None:
     listed = [f"{rule.decode(errors='ignore')} ×{times}" for rule, times in by_rule.most_common()]
     selection.list_first(f"{len(findings)} findings, by rule", listed, _RULES_SHARE)
     selection.count_files("by file", Counter(finding.path for finding in findings))
-    _choose_findings(findings, [rule for rule, _ in rules], selection)
-    _choose_asked(findings, [rule for rule, _ in rules], Terms(output.focus, is_log=True), selection)
+    names, terms = [rule for rule, _ in rules], Terms(output.focus, is_log=True)
+    asked_files = list(terms.files_named({finding.path: None for finding in findings}))
+    _choose_findings(findings, names, selection)
+    _choose_asked(findings, names, terms, asked_files, selection)
+    _list_places(findings, names, asked_files, selection)
     return selection
 
 
@@ -103,27 +108,41 @@ def _is_detail(line: bytes) -> bool:
     return line[:1].isspace() or b" |" in line[:12] or line.startswith(b"help")
 
 
-def _choose_asked(findings: list[_Finding], rules: list[bytes], terms: Terms, selection: Selection) -> None:
-    """The findings of a file or a rule that the request names. They may not all fit, so a file's lines are listed."""
+def _choose_asked(
+    findings: list[_Finding], rules: list[bytes], terms: Terms, asked_files: list[bytes], selection: Selection
+) -> None:
+    """The findings of a file or a rule that the request names."""
     messages = {rule: finding.message for finding, rule in zip(findings, rules, strict=True)}
     matches = terms.best_lines([rule + b" " + message for rule, message in messages.items()])
     asked = {list(messages)[at] for worth, at in matches[:_MAX_ASKED_RULES] if worth >= CLEAR_MATCH}
-    places: dict[bytes, dict[bytes, list[bytes]]] = {
-        path: {} for path in terms.files_named({finding.path: None for finding in findings})
-    }
     seen: Counter[bytes] = Counter()
     for finding, rule in zip(findings, rules, strict=True):
-        if finding.path in places or rule in asked:
+        if finding.path in asked_files or rule in asked:
             is_new = not seen[finding.message]
             seen.update([finding.message, rule])
             selection.want(finding.lines[0], (_ASKED if is_new else _ASKED_AGAIN) - 0.1 * min(1, seen[rule] / 50))
-        if finding.path in places and (number := _LINE_NUMBER.search(selection.lines[finding.lines[:2][-1]])):
-            places[finding.path].setdefault(rule, []).append(number[1])
-    for path, by_rule in places.items():
-        listed = [
-            b" ".join([rule, b"on", *dict.fromkeys(lines)]).decode(errors="ignore") for rule, lines in by_rule.items()
-        ]
-        selection.list_first(f"lines of {path.decode(errors='ignore')}", listed, _RULES_SHARE)
+
+
+def _list_places(findings: list[_Finding], rules: list[bytes], asked_files: list[bytes], selection: Selection) -> None:
+    """A finding that is not quoted still has its line listed: in the files asked for, and in all if there is room."""
+    places: dict[bytes, dict[bytes, list[bytes]]] = {}
+    for finding, rule in zip(findings, rules, strict=True):
+        if number := _LINE_NUMBER.search(selection.lines[finding.lines[:2][-1]]):
+            places.setdefault(finding.path, {}).setdefault(rule, []).append(number[1])
+
+    def listing(path: bytes) -> tuple[str, list[str]]:
+        items = (b" ".join([rule, b"on", *dict.fromkeys(lines)]) for rule, lines in places.get(path, {}).items())
+        return f"lines of {path.decode(errors='ignore')}", [item.decode(errors="ignore") for item in items]
+
+    def other_files(room: int) -> str:
+        if sum(len(selection.lines[at]) for each in findings for at in set(each.lines[:2])) <= _QUOTED_SHARE * room:
+            return ""
+        text = "".join(items_line(*listing(path), 2 * room) for path in places if path not in asked_files)
+        return text if len(text.encode()) <= _PLACES_SHARE * room else ""
+
+    for path in asked_files:
+        selection.list_first(*listing(path), _RULES_SHARE)
+    selection.overview.append(other_files)
 
 
 def _findings(lines: list[bytes]) -> Iterator[_Finding]:

@@ -17,7 +17,7 @@ _PIECE = re.compile(
 
 
 def choose(output: Output) -> Selection | None:
-    if _has_huge_lines(output) or (len(output.lines) <= 2 and output.data.count(b"\r") > _FEW):
+    if has_huge_lines(output) or (len(output.lines) <= 2 and output.data.count(b"\r") > _FEW):
         selection = logs.choose(read_pieces(output.data, _PIECE, output.focus))
         selection.is_log = output.failed or output.purpose == "job" or output.data.count(b"\r") > _FEW
         selection.is_document = not selection.is_log and documents.is_prose_or_code(output)
@@ -27,7 +27,7 @@ def choose(output: Output) -> Selection | None:
     return None
 
 
-def _has_huge_lines(output: Output) -> bool:
+def has_huge_lines(output: Output) -> bool:
     if len(output.lines) * 100 > len(output.text) or (output.failed and len(output.lines) > _LINES_OF_A_LOG):
         return False
     huge = [size for size in map(len, output.lines) if size > _HUGE_BYTES]
