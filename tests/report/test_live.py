@@ -133,6 +133,14 @@ def test_a_cut_shows_in_the_report_and_in_status(daemon):
     assert "1 cut" in printed("status") and "CUTS" in printed("top")
 
 
+def test_a_session_that_showed_only_its_usage_is_not_said_to_be_mostly_reads(agent, link):
+    for session in ("quiet", "quiet-2", "quiet-3"):  # enough for a table
+        agent.usage(700, session=session)
+    rows = {line.split()[0]: line for line in printed("report").splitlines() if line}
+    assert rows["s1"].endswith("logs 100%")
+    assert "%" not in rows["quiet"]
+
+
 def test_a_bare_run_is_reported_too_and_purge_forgets_it(home):
     (home / "log").write_text(LOG)
     printed("get", link_in(ctxd("run", "--", "sort", home / "log").stdout.decode()).name)

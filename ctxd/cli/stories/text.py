@@ -22,13 +22,13 @@ HEADINGS = (
 
 def row(story: Story) -> str:
     name = f"{story.session[:12]} / {story.agent}" if story.agent else story.session
-    kind = max(story.fills, key=story.fills.__getitem__)
+    kind, whole = max(story.fills, key=story.fills.__getitem__), sum(story.fills.values())
+    mostly = f"  {kind} {wording.share(story.fills[kind], whole)}" if whole else ""
     cost = story.fetches + story.missed_turns_at_least + sum(output.rerun for output in story.outputs)
     return (
         f"{_fitted(name, 30):30} {story.calls:6,} {story.changed:7,} {size(story.bytes_before):>9}"
         f" {size(story.bytes_after):>9} {story.peak_before:8,} {story.peak_after:8,}"
-        f" {story.cuts:4} {cost:4}"
-        f"  {kind} {wording.share(story.fills[kind], sum(story.fills.values()))}"
+        f" {story.cuts:4} {cost:4}{mostly}"
     )
 
 
