@@ -80,6 +80,10 @@ class ToolResult(Event, frozen=True, kw_only=True):
     keep: Keep | None = None
     must_fit: bool = False  # no cut can follow soon, so what the window has no room for becomes an excerpt
 
+    @property
+    def has_failed(self) -> bool:
+        return self.failed or bool(self.exit_code)
+
 
 class Usage(Event, frozen=True, kw_only=True):
     """One model call, never a running total."""

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from ctxd.errors import CtxdError
 from ctxd.framing import jsontext
 
 # structlog imports rich if it can, at a cost in memory and start-up time, for tracebacks that ctxd never shows.
@@ -106,6 +107,11 @@ def choose_style() -> None:
 def report(event: str, **fields: object) -> None:
     """What the store tells of itself. Whatever comes with a reason went wrong."""
     (log.warning if "reason" in fields else log.info)(event, **fields)
+
+
+def cause(error: Exception) -> dict[str, object]:
+    """Only ctxd's own errors have a message that is safe to log."""
+    return {"reason": str(error)} if isinstance(error, CtxdError) else fault(error)
 
 
 def fault(error: BaseException) -> dict[str, object]:

@@ -65,3 +65,7 @@ def _state_home() -> str:
 def _xdg(name: str) -> str | None:
     value = os.environ.get(name, "")
     return value if os.path.isabs(value) else None
+
+
+def agent_home(variable: str, default: str) -> str:
+    return absolute(os.environ.get(variable) or default)

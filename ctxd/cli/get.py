@@ -40,12 +40,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     data = read_from_first(stores.to_read(args), args.ref)
+    ref = ref_of(data)
     choices = {"--lines": args.lines, "--bytes": args.bytes, "--grep": args.grep, "--pointer": args.pointer}
     part = " ".join(f"{flag} {choice}" for flag, choice in choices.items() if choice is not None)
     whole = not part and (len(data) <= WHOLE_BYTES or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode))
     page = paging.page(
         data,
-        ref_of(data),
+        ref,
         lines=args.lines,
         byte_range=args.bytes,
         grep=args.grep,
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     )
     sys.stdout.buffer.write(_inert(page.body) if sys.stdout.isatty() else page.body)
     sys.stdout.flush()
-    fetches.count(args, Fetch(route="ctxd get", size=len(page.body), ref=ref_of(data), part=part or None))
+    fetches.count(args, Fetch(route="ctxd get", size=len(page.body), ref=ref, part=part or None))
     if page.more == paging.NO_MATCH:
         raise CtxdError(page.more)
     if page.more:

@@ -1,7 +1,6 @@
 """The few lines of a text that are worth keeping when the rest is set aside."""
 
 import re
-from collections import Counter
 
 from ctxd.cuts.definitions import definitions, within
 from ctxd.refs import to_bytes
@@ -36,11 +35,11 @@ def of_hits(text: str) -> str:
     hits = [match.groups() for match, _ in zip(_HIT.finditer(text), range(_MAX_HITS), strict=False)]
     if 2 * len(hits) < min(text.count("\n"), _MAX_HITS):
         return ""
-    counts, numbers = Counter(path for path, _ in hits), dict[str, list[str]]()
+    numbers: dict[str, list[str]] = {}
     for path, number in hits:
         numbers.setdefault(path, []).append(number)
-    lines = [f"{path}: {' '.join(numbers[path][:8])}{' …' * (count > 8)}" for path, count in counts.items()]
-    return plain(within([plain(line) for line in lines], 2 * room_for(len(text))))
+    lines = [plain(f"{path}: {' '.join(found[:8])}{' …' * (len(found) > 8)}") for path, found in numbers.items()]
+    return within(lines, 2 * room_for(len(text)))
 
 
 def opening(text: str, max_bytes: int) -> str:

@@ -16,7 +16,7 @@ from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.requests import MAX_REQUEST_BYTES, Request
-from ctxd.session.steps import has_failed, with_stated_ending
+from ctxd.session.steps import with_stated_ending
 from ctxd.text import clip
 from ctxd.tiers.focus import Focus
 
@@ -123,7 +123,7 @@ class Handoffs:
         journal.last_words = ""  # the steps that stay hold later ones
         for exchange in self._material.exchanges.values():
             result, ref = with_stated_ending(exchange.result), None
-            if has_failed(result) and weight_of(Result(result.text)) > _STORED_FAILURE_BYTES:
+            if result.has_failed and weight_of(Result(result.text)) > _STORED_FAILURE_BYTES:
                 texts[ref := ref_of(to_bytes(result.text))] = result.text
             journal.note_change(result)
             journal.note_result(result, ref, "" if ref else result.text)

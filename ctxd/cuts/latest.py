@@ -9,7 +9,6 @@ from ctxd.cuts.weights import weight_of
 from ctxd.events import ToolResult
 from ctxd.history import Words
 from ctxd.refs import ref_of, to_bytes
-from ctxd.session.steps import has_failed
 from ctxd.tiers import calls, summaries
 from ctxd.tiers.focus import Focus
 
@@ -33,7 +32,7 @@ def excerpt(result: ToolResult, room: int, links: Links) -> str:
     room = int((room - 2 * len(mark)) * len(to_bytes(text)) / weight_of(Words(text)))
     if room <= 0:
         return mark
-    if has_failed(result) or lines == 1 or not calls.is_read(result.tool, result.command):
+    if result.has_failed or lines == 1 or not calls.is_read(result.tool, result.command):
         return f"{mark}\n{summaries.excerpt(text, room, Focus.of(result))}"
     # A file is read from its top, and the definitions say where to read on.
     outline = gists.of_source(text, result.path or result.command or "", room // 4)

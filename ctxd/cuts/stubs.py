@@ -16,7 +16,6 @@ from ctxd.events import ToolResult
 from ctxd.history import Called, Change, Media, Part, Result, Words
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
-from ctxd.session.steps import has_failed
 from ctxd.text import clip, plain
 from ctxd.tiers import calls, summaries
 from ctxd.tiers.focus import Focus
@@ -169,7 +168,7 @@ def media_bytes(media: Media) -> bytes:
 
 
 def _kind_of(result: ToolResult) -> Kind:
-    if has_failed(result):
+    if result.has_failed:
         return "failure"
     if result.tool and calls.is_edit_tool(result.tool) and result.command != "view":
         return "receipt"

@@ -7,7 +7,7 @@ from ctxd.cuts.stubs import Links, media_bytes
 from ctxd.framing import jsontext
 from ctxd.history import Called, Media, Part, Result, Thought, Words
 from ctxd.refs import ref_of, to_bytes, to_text
-from ctxd.session.steps import has_failed, label_of
+from ctxd.session.steps import label_of
 
 _MAX_DEPTH = 8
 _MARGIN = "| "
@@ -50,7 +50,7 @@ def _entry(part: Part, role: str, exchange: Exchange | None) -> tuple[str, str]:
         return f"call of {' '.join((part.call.tool or 'a tool').split())}", "\n".join(_fields(part.call.input, "", 0))
     if isinstance(part, Result) and exchange:
         label = " ".join(label_of(exchange.result).split())
-        return f"{'failure' if has_failed(exchange.result) else 'result'} of {label}", part.text
+        return f"{'failure' if exchange.result.has_failed else 'result'} of {label}", part.text
     assert not isinstance(part, Thought | Media)
     return role if isinstance(part, Words) else "other", part.text
 

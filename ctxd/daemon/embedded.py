@@ -107,9 +107,8 @@ def _answer(sources: Sources, config: Config, message: dict[str, Any]) -> dict[s
 
 def _prepare(sources: Sources) -> Config:
     from ctxd import logs
-    from ctxd.store import remote
+    from ctxd.daemon import last_good
 
-    config = sources.load()
-    remote.check_available(config.store)
+    config = last_good.usable(sources, sources.read())
     logs.choose_style()
     return config

@@ -11,7 +11,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from ctxd import logs, paths
+from ctxd import paths
 from ctxd.config import Config
 from ctxd.config_sources import Sources
 from ctxd.daemon.systemd import Manager
@@ -43,7 +43,6 @@ def first_good(sources: Sources, listening: socket.socket, manager: Manager) -> 
 
     The defaults will not do: they may name another store, or shorten what the user's rules protect.
     """
-    logs.choose_style()
     problem = None
     while True:
         try:

@@ -24,7 +24,7 @@ from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import Notice, Outcome, Said, ToolResult
 from ctxd.history import History
-from ctxd.logs import fault, log
+from ctxd.logs import cause, log
 from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.session.session import Session
 from ctxd.store import Store
@@ -66,8 +66,7 @@ class Fitter:
         try:
             return await self._fit(session, history, arrive, delegate)
         except Exception as error:  # to send the whole history now would undo what the model has seen, and overflow
-            why = {"reason": str(error)} if isinstance(error, CtxdError) else fault(error)
-            log.error("fallback", session=session.name, meanwhile="the edits in memory are repeated", **why)
+            log.error("fallback", session=session.name, meanwhile="the edits in memory are repeated", **cause(error))
             session.see_fallback()
             view = View() if history.want == "shorten" else self._views.get((session.name, session.agent))
             return Outcome(messages=_messages(_from_memory(history, view)))

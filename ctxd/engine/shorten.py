@@ -21,7 +21,6 @@ from ctxd.logs import log
 from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.session.answer import Answer
 from ctxd.session.journal import MAX_QUOTE_BYTES
-from ctxd.session.steps import has_failed
 from ctxd.store import Store
 from ctxd.tiers import arrival, calls, policy, summaries
 from ctxd.tiers.focus import Focus
@@ -146,7 +145,7 @@ class Shortener:
             answer = self._within(output.room_bytes, result, answer)
         if answer.text or awaits_summary:
             self._store.put(data, session=output.session, tool=result.tool)
-        elif has_failed(result) and not output.is_large:
+        elif result.has_failed and not output.is_large:
             answer = replace(answer, quote=summaries.excerpt(result.text, MAX_QUOTE_BYTES, output.focus))
         if awaits_summary or output.wants_notes(answer):
             return answer, False

@@ -10,7 +10,7 @@ import anyio
 
 from ctxd.errors import CtxdError
 from ctxd.framing import jsontext
-from ctxd.logs import fault, log
+from ctxd.logs import cause, log
 from ctxd.store import stalls
 
 _UPKEEP_S = 1.0
@@ -77,7 +77,7 @@ async def repeat(step: Callable[[], bool]) -> None:
         try:
             more, last_problem = await anyio.to_thread.run_sync(step, abandon_on_cancel=True, limiter=own_thread), None
         except Exception as error:
-            problem = {"reason": str(error)} if isinstance(error, CtxdError) else fault(error)
+            problem = cause(error)
             if problem != last_problem:
                 log.warning("upkeep_failed", step=step.__name__, **problem)
             more, last_problem = False, problem

@@ -59,10 +59,6 @@ def shell_line(words: list[str]) -> str:
     return shlex.join(words).replace("$", "$''")
 
 
-def agent_home(variable: str, default: str) -> str:
-    return paths.absolute(os.environ.get(variable) or default)
-
-
 def command_hook(event: str, line: str, timeout: int) -> tuple[tuple[str, ...], object]:
     """An item for the `hooks` settings that Claude Code, Codex and Gemini CLI share."""
     return ("hooks", event), {"hooks": [{"type": "command", "command": line, "timeout": timeout}]}

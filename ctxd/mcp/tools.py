@@ -83,11 +83,12 @@ class Stores(Struct, frozen=True):
 
     def _get(self, asked: _Get) -> list[str]:
         data = read_from_first(self.to_read(), asked.ref)
+        ref = ref_of(data)
         if data.startswith(_MEDIA_OPENINGS) and not asked.bytes:
-            raise CtxdError(f"{ref_of(data)} is an image or a document of {len(data):,} bytes, and not text")
+            raise CtxdError(f"{ref} is an image or a document of {len(data):,} bytes, and not text")
         page = paging.page(
             data,
-            ref_of(data),
+            ref,
             lines=None if asked.lines is None else str(asked.lines),
             byte_range=asked.bytes,
             grep=asked.grep,
@@ -97,7 +98,7 @@ class Stores(Struct, frozen=True):
         )
         choices = {"lines": asked.lines, "bytes": asked.bytes, "grep": asked.grep, "pointer": asked.pointer}
         part = " ".join(f"{name} {choice}" for name, choice in choices.items() if choice is not None)
-        self.count(Fetch(route="MCP", size=len(page.body), ref=ref_of(data), part=part or None))
+        self.count(Fetch(route="MCP", size=len(page.body), ref=ref, part=part or None))
         return list(filter(None, [page.body.decode(errors="replace"), page.more and f"[ctxd: {page.more}]"]))
 
     def _search(self, asked: _Search) -> list[str]:

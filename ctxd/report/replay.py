@@ -166,6 +166,5 @@ def _block(event: Prompt | ToolResult | Said | ToolCall) -> Json:
     if isinstance(event, ToolCall):
         return {"type": "tool_use", "id": event.id, "name": event.tool, "input": event.input or {}}
     if isinstance(event, ToolResult):
-        failed = event.failed or bool(event.exit_code)
-        return {"type": "tool_result", "tool_use_id": event.id, "content": event.text, "is_error": failed}
+        return {"type": "tool_result", "tool_use_id": event.id, "content": event.text, "is_error": event.has_failed}
     return {"type": "text", "text": event.text}

@@ -13,7 +13,6 @@ from ctxd.session.steps import (
     MAX_LABEL_BYTES,
     Severity,
     Step,
-    has_failed,
     is_only_a_commit,
     label_of,
     lasting_step,
@@ -71,12 +70,12 @@ class Journal(Struct, omit_defaults=True):
 
     def note_change(self, result: ToolResult) -> None:
         """The file that a call has edited, if any."""
-        if result.path and result.tool and not has_failed(result) and calls.is_edit_tool(result.tool):
+        if result.path and result.tool and not result.has_failed and calls.is_edit_tool(result.tool):
             self._note_file(clip(result.path, MAX_LABEL_BYTES))
 
     def note_result(self, result: ToolResult, ref: str | None, quote: str) -> None:
         """`ref` is the output's, if it is stored. `quote` stands for a failure's output that is not."""
-        step = Step(label_of(result), result.exit_code, has_failed(result), ref)
+        step = Step(label_of(result), result.exit_code, result.has_failed, ref)
         # A later run of the same command, good or bad, outdates its failure, and any later step outdates a slip.
         if self.failures:
             self.failures = tuple(

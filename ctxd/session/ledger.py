@@ -8,7 +8,7 @@ from ctxd.config import Tier
 from ctxd.events import ToolResult
 from ctxd.session.answer import Answer
 from ctxd.session.masking import mask_command
-from ctxd.tiers import naming, summaries
+from ctxd.tiers import naming
 
 UNNAMED = "unnamed"  # where the entries go of connections that name no session, such as a bare `ctxd run`
 MAX_LABEL_CHARS = 400
@@ -43,6 +43,8 @@ class Output(_Entry, frozen=True, kw_only=True, tag="output"):
 
     @property
     def is_excerpt(self) -> bool:
+        from ctxd.tiers import summaries  # slow to import, and `ctxd get` needs only `Fetch` from here
+
         return summaries.is_excerpt(self.shown or "")
 
 
@@ -96,7 +98,7 @@ def output(result: ToolResult, answer: Answer, argument_bytes: int, *, fetched: 
         sent=len(answer.text.encode()) if answer.text else size,
         tier=answer.tier,
         reason=label(answer.reason) or "",
-        failed=result.failed or bool(result.exit_code),
+        failed=result.has_failed,
         fetched=fetched,
         ref=answer.ref if answer.text else None,
         shown=answer.text,

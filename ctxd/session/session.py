@@ -18,7 +18,7 @@ from ctxd.session.commons import Commons
 from ctxd.session.names import PROBE, bounded_name, is_private
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
 from ctxd.session.requests import Request
-from ctxd.session.steps import has_failed, with_stated_ending
+from ctxd.session.steps import with_stated_ending
 from ctxd.tiers.focus import Focus
 
 
@@ -270,7 +270,7 @@ class Session:
             self.main.record.active_at = self.record.active_at
             self.main.record.journal.note_change(result)
         result = with_stated_ending(result)
-        quote = (answer.quote or result.text) if has_failed(result) and not answer.text else ""
+        quote = (answer.quote or result.text) if result.has_failed and not answer.text else ""
         self.record.journal.note_change(result)
         self.record.journal.note_result(result, answer.ref if answer.text else None, quote)
 

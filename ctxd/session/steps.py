@@ -85,10 +85,6 @@ class Step(Struct, frozen=True, omit_defaults=True):
     severity: Severity = Severity.OTHER
 
 
-def has_failed(result: ToolResult) -> bool:
-    return result.failed or bool(result.exit_code)
-
-
 def with_stated_ending(result: ToolResult) -> ToolResult:
     """Most APIs have no flag for a failed command. Then its output may give the exit code, or end in a failure."""
     command, text = result.command, result.text
@@ -133,7 +129,7 @@ def severity_by_command(command: str) -> Severity:
 
 def lasting_step(result: ToolResult) -> Step | None:
     """The call, if it did what must not be done twice: a commit, a push, a deployment, a message sent."""
-    failed = has_failed(result)
+    failed = result.has_failed
     if result.command:
         if not _MAY_LAST.search(result.command):
             return None

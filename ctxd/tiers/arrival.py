@@ -50,7 +50,7 @@ def shorten(data: bytes, shown_bytes: int, terms: Decision, focus: Focus, link: 
     text = summariser.excerpt(limit - NOTES_BYTES)
     if may_stay and not summariser.names_every_removal:
         return Verdict("a plan with more removals than an excerpt could name")
-    return _within(limit, f"an excerpt of {'a log' if summariser.is_log() else 'an answer'}", text)
+    return _within(limit, f"an excerpt of {'a log' if summariser.is_log else 'an answer'}", text)
 
 
 def _within(limit: int, reason: str, text: str) -> Verdict:

@@ -48,7 +48,7 @@ def places(argument: str) -> list[Path]:
             raise CtxdError(f"no file or folder {argument}; give a transcript, a folder or one of {', '.join(_HOMES)}")
         return [Path(argument)]
     variable, usual, patterns = _HOMES[argument.lower()]
-    home = Path(paths.absolute(os.environ.get(variable) or usual))
+    home = Path(paths.agent_home(variable, usual))
     if found := [place for pattern in patterns for place in sorted(home.glob(pattern))]:
         return found
     raise CtxdError(f"{argument} has saved no sessions in {home / patterns[0]}")

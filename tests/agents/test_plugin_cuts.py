@@ -11,7 +11,7 @@ from tests.agents.plugin_profiles import WINDOW, CurrentPi, SmallOpencode, Small
 from tests.agents.profiles import write
 from tests.agents.rules import AnthropicRules
 from tests.agents.terminal import at_the_keyboard
-from tests.agents.test_real_agents import BRIEF, CHECK, WARNING, finished, is_summary
+from tests.agents.test_real_agents import BRIEF, WARNING, finished, is_summary, with_check
 from tests.harness import ctxd
 
 pytestmark = pytest.mark.agent
@@ -32,10 +32,7 @@ current_agents = for_each(SmallOpencode, CurrentPi)
 
 @pytest.fixture
 def agent(request, home):
-    agent = request.param(home)
-    write(agent.project / "check", CHECK)
-    (agent.project / "check").chmod(0o755)
-    return agent
+    return with_check(request.param(home))
 
 
 def chapters(agent, start, stop):

@@ -51,12 +51,15 @@ def daemon(start_daemon):
     return start_daemon("[history]\nenabled = false")
 
 
-@pytest.fixture
-def agent(request, home):
-    agent = request.param(home)
+def with_check(agent):
     write(agent.project / "check", CHECK)
     (agent.project / "check").chmod(0o755)
     return agent
+
+
+@pytest.fixture
+def agent(request, home):
+    return with_check(request.param(home))
 
 
 def install(agent, *flags):

@@ -8,7 +8,8 @@ from ctxd import __version__
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read
-from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook, shell_line, source
+from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook, shell_line, source
+from ctxd.paths import agent_home
 
 _ENDINGS = ("Stop", "StopFailure")
 _HEARD_BY_THE_MODULE = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")

@@ -10,7 +10,8 @@ from typing import Any
 from ctxd.install import toml_values
 from ctxd.install.edits import Edit, JsonItems, TomlValues
 from ctxd.install.installation import Read, explained
-from ctxd.install.target import HOOK_TIMEOUT_S, Target, agent_home, command_hook
+from ctxd.install.target import HOOK_TIMEOUT_S, Target, command_hook
+from ctxd.paths import agent_home
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostModelRequest", "Stop")
 

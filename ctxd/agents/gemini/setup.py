@@ -7,7 +7,8 @@ from ctxd.dialects.fields import mapping
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read
-from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, agent_home, command_hook
+from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook
+from ctxd.paths import agent_home
 
 # The lowest priority, so that any rule of the user's own wins.
 _POLICY = f"""\

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ctxd.install.edits import Edit, WholeFile
 from ctxd.install.installation import Read
-from ctxd.install.target import Target, agent_home
+from ctxd.install.target import Target
+from ctxd.paths import agent_home
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:

@@ -37,17 +37,17 @@ def legend(replayed: bool) -> str:
     return f"PEAK and WITH are the most tokens without and with ctxd. COST counts {cost}."
 
 
-def details(story: Story, *, every_output: bool) -> Iterator[str]:
+def details(story: Story, *, replayed: bool) -> Iterator[str]:
     yield printable(f"Session {wording.name(story)}")
     yield printable("  " + ", ".join(wording.facts(story)))
     if story.request:
         yield f'  "{_fitted(story.request, WIDTH - 4)}"'
     yield from _fills(story, largest(story.outputs))
     yield from _section("On arrival", wording.arrival(story))
-    yield from _outputs(story, every_output)
+    yield from _outputs(story, every_output=not replayed)
     if story.turns:
         yield from _window(story)
-    yield from _harm(story, replayed=story.source is not None)
+    yield from _harm(story, replayed=replayed)
     for fetch in story.fetch_list:
         what = _fitted(f"{fetch.ref or ''} {fetch.part or ''}", 60)
         yield f"  turn {fetch.turn:<4} {size(fetch.bytes):>9}  {fetch.route:11}  {what}"

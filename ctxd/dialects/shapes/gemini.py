@@ -1,6 +1,7 @@
 """The `contents` of the Gemini API, whose fields may be in camel case or in snake case."""
 
 import re
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -42,7 +43,12 @@ class Gemini(SlotShape):
 
 
 def _field(holder: Json, camel: str) -> object:
-    return holder.get(camel) or holder.get(re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", camel))
+    return holder.get(camel) or holder.get(_snake_case(camel))
+
+
+@cache
+def _snake_case(camel: str) -> str:
+    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", camel)
 
 
 def _parts(holder: Json) -> list[Json]:

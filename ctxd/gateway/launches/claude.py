@@ -9,7 +9,7 @@ from ctxd.dialects.fields import mapping, string
 from ctxd.errors import ConfigError
 from ctxd.gateway.addresses import fixed
 from ctxd.gateway.launches.launch import Launch, Wish, flag_values, json_settings, read_settings, untrusted, with_flags
-from ctxd.install.target import agent_home
+from ctxd.paths import agent_home
 
 _ADDRESS = "ANTHROPIC_BASE_URL"
 _DEFAULT = "https://api.anthropic.com"

@@ -11,7 +11,7 @@ from ctxd.dialects.fields import string
 from ctxd.errors import ConfigError
 from ctxd.gateway.addresses import ChooseUpstream, fixed
 from ctxd.gateway.launches.launch import Launch, Wish, flag_values, read_settings, with_flags
-from ctxd.install.target import agent_home
+from ctxd.paths import agent_home
 
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}

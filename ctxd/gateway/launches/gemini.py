@@ -8,7 +8,7 @@ from typing import Any
 from ctxd.config_sources import flatten
 from ctxd.gateway.addresses import fixed
 from ctxd.gateway.launches.launch import Launch, Wish, read_settings, untrusted
-from ctxd.install.target import agent_home
+from ctxd.paths import agent_home
 
 _COMPRESSES_AT = 0.5
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE)

@@ -85,7 +85,7 @@ class Summariser:
         """A log with every line that is not routine, if that fits."""
         if max_bytes <= 0 or self._is_json or self._output.purpose not in ("job", "unknown"):
             return None
-        if not routine.may_fit(self._output, max_bytes) or not self.is_log():
+        if not routine.may_fit(self._output, max_bytes) or not self.is_log:
             return None
         if long_lines.has_huge_lines(self._output) and not any(routine.flags(self._output)):
             return None  # only clipping would shorten it, and an excerpt says which bytes are left out
@@ -95,7 +95,7 @@ class Summariser:
 
     def excerpt(self, max_bytes: int) -> str:
         """An answer may fill the room. A log takes only as much as its events need."""
-        if not self.is_log():
+        if not self.is_log:
             usual = _FILLS * max_bytes if self._is_json else int(_ANSWER_SHARE * len(self._data))
             return self._written(self.select(max_bytes), usual, max_bytes)
         return self.sparing_excerpt(
@@ -114,6 +114,7 @@ class Summariser:
         room = max(room, min(max(room, owed + _LEAST_USUAL_BYTES) + extra, with_matches))
         return self._written(selection, max(int(selection.spend * usual), int(_OWED_SHARE * owed)) + extra, room)
 
+    @lazy
     def is_log(self) -> bool:
         if self._is_json:
             return False
@@ -128,7 +129,7 @@ class Summariser:
             return False
         if self._known_kind:
             return self._known_kind.is_document
-        return not self.is_log() and documents.is_prose_or_code(self._output)
+        return not self.is_log and documents.is_prose_or_code(self._output)
 
     def select(self, room: int) -> Selection:
         """What each line is worth. JSON is laid out to suit the room."""
@@ -136,12 +137,11 @@ class Summariser:
             selection, self.names_every_removal = outline.choose(self._json, matches.Terms(self._focus), room)
             return selection
         selection = self._known_kind or self._log
-        is_log = self.is_log()
-        if not is_log and not self._known_kind:
+        if not self.is_log and not self._known_kind:
             routine.fill(self._output, selection)
-        if not is_log:
+        if not self.is_log:
             selection.groups = {}  # an answer's lines are each their own
-        matches.choose(selection, matches.Terms(self._focus, is_log=is_log))
+        matches.choose(selection, matches.Terms(self._focus, is_log=self.is_log))
         self.names_every_removal = removals.choose(self._output, selection, room)
         return selection
 

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from itertools import compress, count, pairwise, repeat
 
 from ctxd.tiers.summaries.lazy import lazy
@@ -30,6 +31,16 @@ _NAME = re.compile(rb"[\s-]*+\"?(?:name|Name|id|title)\"?:")
 
 def _is_one_word(line: bytes) -> bool:
     return bool(line) and line.find(b" ") < 0
+
+
+def nearest_above(levels: Iterable[list[int]], at: int) -> list[int]:
+    """Of each level's places the nearest, unless a section of a higher level has begun since."""
+    found: list[int] = []
+    for places in levels:
+        index = bisect_right(places, at)
+        if index and (not found or places[index - 1] > found[-1]):
+            found.append(places[index - 1])
+    return found
 
 
 class Headings:
@@ -63,13 +74,7 @@ class Headings:
         return found
 
     def banners(self, at: int) -> list[int]:
-        """Of each style the nearest, unless a section of a higher style has begun since."""
-        found: list[int] = []
-        for places in self._styles:
-            index = bisect_right(places, at)
-            if index and (not found or places[index - 1] > found[-1]):
-                found.append(places[index - 1])
-        return found
+        return nearest_above(self._styles, at)
 
     @lazy
     def _indents(self) -> bytes:

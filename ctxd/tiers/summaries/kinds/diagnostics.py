@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctxd.tiers.summaries.kinds import logs
 from ctxd.tiers.summaries.matches import CLEAR_MATCH, Terms
-from ctxd.tiers.summaries.output import RED, Output
+from ctxd.tiers.summaries.output import Output
 from ctxd.tiers.summaries.overview import items_line
 from ctxd.tiers.summaries.selection import Selection
 
@@ -53,7 +53,7 @@ def choose(output: Output) -> Selection | None:
         return None  # a job of many steps is a log, whatever one of them found
     if len(_PLACE.findall(output.text)) < least and not output.share(_UNDER_FILE.match):
         return None
-    findings = list(_findings(output.text.replace(RED, b"").split(b"\n")))
+    findings = list(_findings(output.headings.lines))
     starts = [*(finding.lines[0] for finding in findings), len(output.lines)]
     covered = sum(min(_MAX_LINES_EACH, following - start) for start, following in pairwise(starts))
     if len(findings) < _MIN_FINDINGS or covered < _COVERED * len(output.lines):
@@ -72,7 +72,7 @@ def choose(output: Output) -> Selection | None:
     selection.list_first(f"{len(findings)} findings, by rule", listed, _RULES_SHARE)
     selection.count_files("by file", Counter(finding.path for finding in findings))
     names, terms = [rule for rule, _ in rules], Terms(output.focus, is_log=True)
-    asked_files = list(terms.files_named({finding.path: None for finding in findings}))
+    asked_files = terms.files_named({finding.path: None for finding in findings})
     _choose_findings(findings, names, selection)
     _choose_asked(findings, names, terms, asked_files, selection)
     _list_places(findings, names, asked_files, selection)

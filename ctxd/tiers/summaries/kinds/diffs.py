@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from itertools import compress, count, repeat
 
+from ctxd.tiers.summaries.headings import nearest_above
 from ctxd.tiers.summaries.matches import Terms
 from ctxd.tiers.summaries.output import RED, Output
 from ctxd.tiers.summaries.selection import Selection
@@ -36,7 +37,7 @@ def choose(output: Output) -> Selection | None:
         return None
     if sum(not line.lstrip(RED).startswith(_STARTS) for line in output.lines[-30:] if line) > 3:
         return None  # another command's output follows
-    diff = _Diff(output.text.replace(RED, b"").split(b"\n"))
+    diff = _Diff(output.headings.lines)
     selection = Selection.of(output, headed=False)
     selection.needs = diff.needs
     selection.is_document = len(diff.commits) <= 1
@@ -72,10 +73,7 @@ class _Diff:
 
     def needs(self, at: int) -> list[int]:
         """A line's commit, file and hunk, and the other side of its change."""
-        found: list[int] = []
-        for places in (self.commits, self.files, self.hunks):
-            if (index := bisect_right(places, at)) and (not found or places[index - 1] > found[-1]):
-                found.append(places[index - 1])
+        found = nearest_above((self.commits, self.files, self.hunks), at)
         in_hunk = found and self.lines[found[-1]].startswith(b"@@")
         return found + self._other_side(at) if in_hunk and self.lines[at].startswith((b"+", b"-")) else found
 

@@ -7,7 +7,7 @@ from itertools import islice
 from ctxd.tiers.summaries.columns import odd_rows
 from ctxd.tiers.summaries.failures import list_alarms
 from ctxd.tiers.summaries.matches import Terms
-from ctxd.tiers.summaries.output import RED, Output
+from ctxd.tiers.summaries.output import Output
 from ctxd.tiers.summaries.overview import names_line
 from ctxd.tiers.summaries.rarity import choose_rare, keep_if_short
 from ctxd.tiers.summaries.selection import Selection
@@ -66,7 +66,7 @@ def _name_all(output: Output, selection: Selection) -> None:
     if len(output.lines) > _MAX_NAMES or output.is_partial:
         return
     folders: dict[bytes, list[bytes]] = defaultdict(list)
-    for line in filter(None, output.text.replace(RED, b"").split(b"\n")):
+    for line in filter(None, output.headings.lines):
         start = line.rfind(b"/", 0, -1) + 1
         folders[line[:start]].append(line[start:])
     if len(folders) > 1 or b"" not in folders:
