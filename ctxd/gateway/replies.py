@@ -57,7 +57,8 @@ class ReplyReader:
         if self._decoder is None:
             self._decoder = Decoder(self._headers.get("content-encoding", ""), MAX_READ_BYTES)
         plain = self._decoder.decode(chunk)
-        if plain and not self._stream and not self._whole and (grammar := self._grammar(plain)):
+        is_opening = not self._stream and (not self._whole or self._whole.isspace())  # blanks tell no grammar
+        if plain and is_opening and (grammar := self._grammar(plain)):
             self._stream = grammar, Framer(grammar)
         if self._stream:
             return self._read_stream(*self._stream, plain, last)

@@ -60,6 +60,16 @@ def test_usage_is_read_however_the_response_is_split_and_compressed(api, stream,
         assert (usage.input_tokens, usage.output_tokens, usage.ending) == (1234, 5, "done")
 
 
+@pytest.mark.parametrize("has_headers", [True, False])
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("api", TALKS)
+def test_blank_lines_that_keep_a_connection_alive_hide_no_usage(api, stream, has_headers):
+    reply = api(stream=stream).reply(1234)
+    body = b"".join(reply.body) if stream else json.dumps(reply.body).encode()
+    headers = reply.headers if has_headers else {}
+    assert endings(b"\n\n" + body, headers) == endings(body, headers)
+
+
 def test_geminis_stream_may_be_one_json_list():
     assert endings(json.dumps([Gemini().whole(99)]).encode(), {}) == [Usage(input_tokens=99, output_tokens=5)]
 
