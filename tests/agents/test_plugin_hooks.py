@@ -67,3 +67,14 @@ def test_with_no_known_window_an_overflow_is_still_retried(daemon):
 
 def test_nothing_is_cut_where_ctxd_is_disabled(daemon):
     assert model_call(daemon, request_of(7), {"context": 40_000}, disabled=True) == {"cuts": False}
+
+
+@pytest.mark.parametrize(
+    "output", [{"output": "word " * 1600}, {"content": [{"type": "text", "text": "word " * 1600}]}]
+)
+def test_opencodes_user_is_told_too_when_a_result_fills_the_window(daemon, output):
+    with daemon.connect(session="o", window=100_000) as connection:
+        connection.usage(94_000)
+    reply = ask(daemon, "opencode", {"input": {"callID": "1", "tool": "read", "sessionID": "o"}, "output": output})
+    assert reply["notice"]
+    assert "continue" in reply["line"]

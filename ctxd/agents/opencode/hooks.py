@@ -70,7 +70,7 @@ async def _tier(talk: Conversation, given: Json, output: Json, *, failed: bool) 
         return None
     if output.get("content"):
         talk.cut_bytes = _MCP_CUT_BYTES
-        return reply_of(content=await talk.tier_content(result, output["content"]), notice=talk.notice)
+        return reply_of(content=await talk.tier_content(result, output["content"]), notice=talk.notice, line=talk.line)
     if not failed:
         for change in changed_files(call.id, patched_paths(mapping(given.get("args")).get("patchText"))):
             await talk.submit(change)
@@ -78,4 +78,4 @@ async def _tier(talk: Conversation, given: Json, output: Json, *, failed: bool) 
     note = found[0] if (found := _SHELL_NOTE.search(text[-2100:])) else ""
     whole = await saved_output(string(metadata.get("outputPath")))
     summary = await talk.tier(result, text.removesuffix(note), whole)
-    return reply_of(output=summary and summary + note, notice=talk.notice)
+    return reply_of(output=summary and summary + note, notice=talk.notice, line=talk.line)
