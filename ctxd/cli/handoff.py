@@ -22,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = {"type": "ctxd.handoff", "session": args.session, "agent": args.agent, "cwd": os.getcwd()}
+    folder = os.getcwd() if args.session is None else None
+    request = {"type": "ctxd.handoff", "session": args.session, "agent": args.agent, "cwd": folder}
     reply = embedded.request(options.sources(args), request)
     brief = str(reply["brief"])
     if sys.stdout.isatty():

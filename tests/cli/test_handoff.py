@@ -27,3 +27,9 @@ def test_the_handoff_message_names_a_command_that_prints_the_brief(daemon):
     with daemon.connect(session="s", window=100_000) as connection:
         (signal,) = connection.usage(96_000)
     assert ctxd(*re.search("`ctxd (get .*)`", signal["message"])[1].split()).stdout.decode() == signal["brief"]
+
+
+def test_a_named_session_needs_no_working_folder(daemon, home):
+    prompt("1", home, "Add a cart.")
+    (gone := home / "gone").mkdir()
+    assert b"Add a cart." in ctxd("handoff", "1", cwd=gone, preexec_fn=gone.rmdir).stdout
