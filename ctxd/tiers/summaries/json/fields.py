@@ -120,7 +120,7 @@ def worths_of(grid: Grid, asked: Collection[bytes]) -> dict[str, float]:
     for name, column in grid.columns.items():
         present = list(filter(None, column))
         sample = present[:: len(present) // _SAMPLE_ROWS + 1]
-        worth = worth_of(name, sample if not EMPTY.issuperset(sample) else list(set(present))[:9], asked)
+        worth = worth_of(name, sample if not EMPTY.issuperset(sample) else list(dict.fromkeys(present))[:9], asked)
         if len(set(sample)) == 1 and 3 < len(present) == present.count(sample[0]) < len(column):
             worth = worth if tells_of_trouble(name) else min(worth, 0.25)
         if len(set(sample)) > 2 and column in seen:
