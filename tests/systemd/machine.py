@@ -15,7 +15,7 @@ IMAGES = TOOLS / "vm"
 PATIENCE_S = 600  # emulation on a busy host is slow, and no check here is about speed
 
 _KERNEL_FLAGS = (
-    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off "
+    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off panic=-1 "
     "systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"
 )
 
@@ -65,11 +65,11 @@ def booted(folder):
     _pack_checkout(folder)
     ours, theirs = socket.socketpair()
     command = [
-        *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-m", "1024", "-nic", "none"),
+        *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-m", "1024", "-nic", "none", "-no-reboot"),
         *("-display", "none", "-monitor", "none", "-kernel", IMAGES / "vmlinuz", "-append", _KERNEL_FLAGS),
         *("-drive", f"file={IMAGES}/root.img,format=raw,if=none,id=root,snapshot=on"),
-        *("-drive", f"file={folder}/checkout.img,format=raw,if=none,id=checkout,cache=unsafe"),
-        *("-device", "nvme,id=disks,serial=1", "-device", "nvme-ns,drive=root", "-device", "nvme-ns,drive=checkout"),
+        *("-device", "nvme,drive=root,serial=1"),  # the only NVMe disk: two would race for the name nvme0n1
+        *("-drive", f"file={folder}/checkout.img,format=raw,if=virtio,cache=unsafe"),
         *("-serial", f"file:{folder}/console.log"),
         *("-chardev", f"socket,id=guest,fd={theirs.fileno()}", "-serial", "chardev:guest"),
     ]
