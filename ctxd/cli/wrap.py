@@ -35,7 +35,9 @@ def run(args: argparse.Namespace) -> int:
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
         launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
-        settings = addresses.Settings(secret, launch.upstream, launch.window_share, os.getcwd(), launch.secret_shows)
+        settings = addresses.Settings(
+            secret, launch.upstream, launch.window_share, os.getcwd(), launch.secret_shows, launch.max_tokens
+        )
         wrapping.start_gateway(options.sources(args), settings, listener, scratch)
     except BaseException:
         shutil.rmtree(scratch)

@@ -27,6 +27,7 @@ class Settings(Struct, frozen=True):
     window_share: float = 1  # the agent compacts by itself at this share of its model's window
     cwd: str | None = None  # the agent's folder
     secret_shows: bool = False  # other users can read it, so each caller's user is checked too
+    max_tokens: int | None = None  # the agent compacts at this size
 
 
 def checked_upstream(url: str) -> str:

@@ -71,7 +71,7 @@ class Call:
     async def fitted(self) -> bytes | None:
         """The body to send; None where that is the client's own."""
         assert self._request
-        history = self._request.history
+        history = replace(self._request.history, max_tokens=self._calls.settings.max_tokens)
         repeats = self.speaker.side and history.want == "fit"
         outcome = await self.submit(replace(history, want="repeat") if repeats else history)
         self._failed = False

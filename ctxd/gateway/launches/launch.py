@@ -25,6 +25,7 @@ class Launch(Struct, frozen=True):
     variables: dict[str, str] = {}
     notice: str | None = None  # what a gateway turns off in this agent
     window_share: float = 1  # the agent compacts by itself at this share of its model's window
+    max_tokens: int | None = None  # it compacts, or clips old results, at this size
     secret_shows: bool = False  # the gateway's address is among the arguments, which other users can read
 
 
