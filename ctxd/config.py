@@ -29,7 +29,7 @@ class DaemonSettings(_Section, frozen=True):
 class StoreSettings(_Section, frozen=True):
     dir: str = ""  # absolute once loaded
     max_mb: Annotated[float, Meta(gt=0, le=10**9)] = 1024
-    max_age_days: Annotated[float, Meta(gt=0, le=10**6)] = 14
+    max_age_days: Annotated[float, Meta(gt=0, le=10**6)] = 90
     remote: str | None = None
 
 

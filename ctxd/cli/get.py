@@ -19,15 +19,16 @@ import sys
 from ctxd.cli import fetches, options, stores
 from ctxd.cli.terminal import complain, printable
 from ctxd.errors import CtxdError
+from ctxd.projects import current_folder
 from ctxd.refs import ref_of, to_text
 from ctxd.session.ledger import Fetch
-from ctxd.store import paging, read_from_first
+from ctxd.store import Scope, paging, read_from_first
 
 WHOLE_BYTES = 2**20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ref", metavar="REF", help="a ref, a unique prefix of one, or the path in a summary")
+    parser.add_argument("ref", metavar="REF", help="a ref or the path in a link; in its project, a prefix will do")
     span = parser.add_mutually_exclusive_group()
     span.add_argument("--lines", metavar="A:B", help="lines A to B, counted from 1, both included")
     span.add_argument("--bytes", metavar="A:B", help="bytes A to B, counted from 0, both included")
@@ -39,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    data = read_from_first(stores.to_read(args), args.ref)
+    data = read_from_first(stores.to_read(args), args.ref, Scope.of_folder(current_folder()))
     ref = ref_of(data)
     choices = {"--lines": args.lines, "--bytes": args.bytes, "--grep": args.grep, "--pointer": args.pointer}
     part = " ".join(f"{flag} {choice}" for flag, choice in choices.items() if choice is not None)

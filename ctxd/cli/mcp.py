@@ -18,6 +18,8 @@ from ctxd.mcp.child import Child
 from ctxd.mcp.link import Link
 from ctxd.mcp.serve import serve_alone, serve_around
 from ctxd.mcp.tools import Stores
+from ctxd.projects import current_folder
+from ctxd.store import Scope
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     command = options.program(args.server)
-    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args))
+    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args), Scope.of_folder(current_folder()))
     if not command:
         serve_alone(readable)
         return 0

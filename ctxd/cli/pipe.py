@@ -20,6 +20,7 @@ from ctxd.client.relay import Relay
 from ctxd.config_sources import Sources
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError, DaemonUnavailable
+from ctxd.projects import current_folder
 
 _LOOK_EVERY_S = 0.5
 
@@ -33,7 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if sys.stdin.isatty():
         complain("reading a stream from the terminal; Ctrl-D ends it")
-    relay = Relay(sys.stdin.fileno(), write_out, {"session": args.session, "model": args.model})
+    hello = {"session": args.session, "model": args.model, "cwd": current_folder()}
+    relay = Relay(sys.stdin.fileno(), write_out, hello)
     try:
         _pass_on(relay, options.sources(args), args.session)
     except CtxdError as error:

@@ -22,6 +22,7 @@ from ctxd.cli.preview import Preview
 from ctxd.cli.terminal import cannot_run, complain, size, write_out
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError
+from ctxd.projects import current_folder
 
 if TYPE_CHECKING:
     from ctxd.store.spool import Spool
@@ -41,12 +42,13 @@ def run(args: argparse.Namespace) -> int:
     if not arguments:
         complain("no command to run; try `ctxd run -- pytest -v`")
         return 2
+    folder = current_folder()  # the command may remove it
     try:
         command = Command(arguments)
     except OSError as error:
         hint = "; for a shell line use `ctxd run -- sh -c '...'`" if " " in arguments[0] else ""
         return cannot_run(arguments[0], error, hint)
-    output = _Output(args)
+    output = _Output(args, folder)
     with command.receiving_signals():
         try:
             for chunk in command.output():
@@ -66,8 +68,9 @@ def run(args: argparse.Namespace) -> int:
 class _Output:
     """Held back until the command ends, but for a preview."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, folder: str | None) -> None:
         self._args = args
+        self._folder = folder
         self._held = bytearray()
         self._preview = Preview(at_terminal=sys.stdin.isatty())
         self._spool: Spool | None = None
@@ -100,7 +103,7 @@ class _Output:
             self._quote(quoted)
 
     def finish(self, command: str, code: int) -> None:
-        summary = _shortened(self._args, command, bytes(self._held), code) if self._held else None
+        summary = _shortened(self._args, self._folder, command, bytes(self._held), code) if self._held else None
         if summary is None or len(self._held) <= self._preview.passed_bytes:
             self._print_the_rest()
         else:
@@ -146,13 +149,7 @@ def _spool(args: argparse.Namespace) -> "Spool | None":
     return None
 
 
-def _cwd() -> str | None:
-    with suppress(OSError):  # the command may have removed it
-        return os.fsencode(os.getcwd()).decode(errors="replace")
-    return None
-
-
-def _shortened(args: argparse.Namespace, command: str, output: bytes, code: int) -> bytes | None:
+def _shortened(args: argparse.Namespace, folder: str | None, command: str, output: bytes, code: int) -> bytes | None:
     """None if the output stays as it is."""
     request = {
         "type": "ctxd.run",
@@ -160,7 +157,7 @@ def _shortened(args: argparse.Namespace, command: str, output: bytes, code: int)
         "command": command,
         "exit_code": code,
         "session": args.session,
-        "cwd": _cwd(),
+        "cwd": folder,
     }
     try:
         reply = embedded.request(options.sources(args), request)

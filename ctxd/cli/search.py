@@ -1,7 +1,8 @@
-"""Search the stored originals, and print the best lines as REF:LINE: TEXT. It works with the daemon down.
+"""Search this project's originals, and print the best lines as REF:LINE: TEXT. It works with the daemon down.
 
 Any text is a query. Its words are looked for as written, in any letter case. If no line
 has them all, lines with some are shown. The exit status is 1 when nothing matches.
+The project is the current folder's git repository with its worktrees, or else the folder.
 
 example:
   ctxd search connection refused
@@ -16,8 +17,10 @@ from contextlib import suppress
 from ctxd.cli import fetches, options, progress, stores
 from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError, StoreError
+from ctxd.projects import current_folder
 from ctxd.session.ledger import Fetch
-from ctxd.store import Store, search_in_turn
+from ctxd.session.names import bounded_name
+from ctxd.store import Scope, Store, search_in_turn
 from ctxd.store.search import MAX_HITS, render
 
 _CATCH_UP_S = 120  # a busy daemon may store faster than this indexes; what is left is scanned
@@ -25,7 +28,7 @@ _CATCH_UP_S = 120  # a busy daemon may store faster than this indexes; what is l
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", metavar="WORDS", nargs="+", help="what to look for")
-    parser.add_argument("--session", metavar="ID", help="only the outputs of this session")
+    parser.add_argument("--session", metavar="ID", help="search this session instead, whatever its project")
     parser.add_argument("--limit", metavar="N", type=int, default=20, help="at most N lines (default: 20)")
     options.add_locations(parser)
 
@@ -34,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     if not 1 <= args.limit <= MAX_HITS:
         raise CtxdError(f"--limit must be from 1 to {MAX_HITS}")
     words = " ".join(args.words)
-    hits = search_in_turn(map(_caught_up, stores.to_read(args)), words, session=args.session, limit=args.limit)
+    scope = Scope.of_folder(current_folder()) if args.session is None else Scope(session=bounded_name(args.session))
+    hits = search_in_turn(map(_caught_up, stores.to_read(args)), words, scope=scope, limit=args.limit)
     if not hits:
         complain("no stored line matches")
         return 1

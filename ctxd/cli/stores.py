@@ -15,7 +15,7 @@ from ctxd.config import StoreSettings
 from ctxd.config_sources import Sources
 from ctxd.errors import ConfigError, CtxdError, DaemonUnavailable, StoreError
 from ctxd.refs import ref_of, to_bytes
-from ctxd.store import Hit, Store, standby
+from ctxd.store import Hit, Scope, Store, standby
 
 
 class _DaemonStore(Store):
@@ -26,22 +26,24 @@ class _DaemonStore(Store):
         self._socket = socket
         self._searched = searched
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, scope: Scope | None = None) -> bytes:
         with suppress(StoreError):
-            return super().read(name)
+            return super().read(name, scope)
+        request = {"type": "ctxd.get", "ref": name, "count": False, "cwd": scope and scope.folder}
+        if scope and scope.session is not None:
+            self.resolve(name, scope)  # the daemon would open any whole ref
+            request["session"] = scope.session
         try:
-            data = to_bytes(
-                str(wire.request(self._socket, {"type": "ctxd.get", "ref": name, "count": False}).get("text"))
-            )
+            data = to_bytes(str(wire.request(self._socket, request).get("text")))
         except DaemonUnavailable:
-            return super().read(name)
+            return super().read(name, scope)
         except CtxdError as error:
             raise StoreError(str(error)) from None
         # Bytes that are not text do not survive the reply, but by now the daemon has kept them.
-        return data if ref_of(data) in name.lower() else super().read(name)
+        return data if ref_of(data) in name.lower() else super().read(name, scope)
 
-    def search(self, words: str, *, session: str | None = None, limit: int = 20) -> list[Hit]:
-        return [] if self._searched else super().search(words, session=session, limit=limit)
+    def search(self, words: str, *, scope: Scope | None = None, limit: int = 20) -> list[Hit]:
+        return [] if self._searched else super().search(words, scope=scope, limit=limit)
 
 
 def to_read(args: argparse.Namespace) -> Iterator[Store]:

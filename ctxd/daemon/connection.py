@@ -103,6 +103,7 @@ class Connection:
             if message["type"] == SUBMIT:
                 reply = await self._submissions.answer(message, self._engine)
             else:
+                message = {"cwd": outbox.hello.cwd} | message
                 async with self._engine.answering(self._has_hung_up):
                     reply = await control.answer(self._daemon, message, outbox.hello.session or self._private_session)
             outbox.add_own(reply["type"], reply)

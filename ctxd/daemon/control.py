@@ -15,6 +15,9 @@ from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.events import ToolResult
 from ctxd.refs import REF_PATTERN, to_text, to_text_in_place
 from ctxd.session.ledger import Fetch, Route
+from ctxd.session.names import bounded_name, is_private
+from ctxd.store import Scope, names
+from ctxd.store.files import is_ref
 
 Reply = dict[str, Any]
 
@@ -49,6 +52,7 @@ class _Handoff(Struct):
 class _Get(Struct):
     ref: str
     session: str | None = None
+    cwd: str | None = None
     count: bool = True  # `ctxd get` counts the part that it prints
 
 
@@ -95,8 +99,10 @@ async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
 
 
 async def _get(daemon: Daemon, request: _Get, session: str) -> Reply:
-    counted_in = (request.session or session) if request.count else None
-    return {"text": to_text(await daemon.engine.fetch(request.ref, counted_in))}
+    session = bounded_name(request.session or session)
+    is_prefix = not is_ref(names.parse(request.ref)[0])
+    scope = Scope(session=session) if is_prefix and not is_private(session) else Scope.of_folder(request.cwd)
+    return {"text": to_text(await daemon.engine.fetch(request.ref, scope, session if request.count else None))}
 
 
 async def _fetched(daemon: Daemon, request: _Fetched, session: str) -> Reply:

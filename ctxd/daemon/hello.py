@@ -11,6 +11,7 @@ class Hello(Struct, omit_defaults=True):
     session: str | None = None
     model: str | None = None
     window: Tokens | None = None
+    cwd: str | None = None  # the agent's folder, for events that name none
     signals: bool = True
     heartbeat: bool = False
     history: bool = False  # a model API's request comes back fitted to the window

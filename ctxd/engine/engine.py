@@ -31,7 +31,7 @@ from ctxd.session.commons import Commons
 from ctxd.session.ledger import Entry, Fetch
 from ctxd.session.names import bounded_name, key_of, private_name
 from ctxd.session.session import Session
-from ctxd.store import Store
+from ctxd.store import Scope, Store
 from ctxd.tiers import policy
 
 _MAX_MATCHED_CHARS = 16384
@@ -82,6 +82,8 @@ class Engine:
             self._sessions.pin(key)  # as `pinned` does, whose generator would be a tenth of a small event's cost
             try:
                 pinned.wake(event, time.time())
+                if folder := (pinned.main or pinned).record.cwd or pinned.record.cwd:
+                    self._store.projects.note_folder(pinned.name, folder)
                 outcome = await self._handle(pinned, event)
                 if outcome.signal:
                     outcome = replace(outcome, signal=await self._announce(pinned, outcome.signal))
@@ -123,9 +125,9 @@ class Engine:
             pinned.take_over(earlier)
             return await self._briefing.write(earlier)
 
-    async def fetch(self, ref: str, session: str | None) -> bytes:
+    async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
-        data = await self._reads.in_thread(self._store.read, ref)
+        data = await self._reads.in_thread(self._store.read, ref, scope)
         if session is not None:
             await self.count_fetch(Fetch(route="client", size=len(data), ref=ref_of(data)), session)
         return data

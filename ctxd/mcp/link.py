@@ -11,6 +11,7 @@ from ctxd.daemon import embedded
 from ctxd.errors import CtxdError, DaemonUnavailable
 from ctxd.mcp import protocol
 from ctxd.mcp.protocol import Json
+from ctxd.projects import current_folder
 
 REST_AFTER_STALL_S = 60.0
 
@@ -24,7 +25,8 @@ class Link:
         self._complain = complain
         self._complained = False
         self._daemon_rests_until = 0.0
-        self._hello = {"type": "ctxd.hello", "session": f"mcp-{os.urandom(6).hex()}", "signals": False}
+        session = f"mcp-{os.urandom(6).hex()}"
+        self._hello = {"type": "ctxd.hello", "session": session, "cwd": current_folder(), "signals": False}
 
     def through(self, context: list[Json], line: bytes) -> bytes:
         """`line` as the engine returns it after reading `context`, or as it is when anything fails."""

@@ -14,7 +14,7 @@ from ctxd.mcp.protocol import Json
 from ctxd.mcp.stdio import Output
 from ctxd.refs import ref_of
 from ctxd.session.ledger import Fetch
-from ctxd.store import Store, paging, read_from_first, search, search_in_turn
+from ctxd.store import Scope, Store, paging, read_from_first, search, search_in_turn
 
 PAGE_BYTES = 48_000  # agents cut an MCP result at about 50 KB
 MAX_WAITING_CALLS = 256
@@ -47,7 +47,7 @@ TOOLS = {
         ),
         _tool(
             "ctxd_search",
-            "Search the originals of all outputs that ctxd shortened. Gives the best lines as REF:LINE: TEXT.",
+            "Search the outputs that ctxd shortened in this project. Gives the best lines as REF:LINE: TEXT.",
             query=("string", "Words to look for, as written"),
             limit=("integer", "At most this many lines; 20 by default"),
         ),
@@ -72,7 +72,7 @@ class _Search(Struct, forbid_unknown_fields=True):
 class Stores(Struct, frozen=True):
     to_read: Callable[[], Iterator[Store]]
     count: Callable[[Fetch], None]  # before the answer leaves, since the agent's hook may then tell of it too
-    session: str | None = None  # the only one to search
+    scope: Scope
 
     def run(self, tool: str | None, arguments: Json) -> list[str]:
         # Models fill optional arguments with null or "", and quote numbers.
@@ -82,7 +82,7 @@ class Stores(Struct, frozen=True):
         return self._search(msgspec.convert(given, _Search, strict=False))
 
     def _get(self, asked: _Get) -> list[str]:
-        data = read_from_first(self.to_read(), asked.ref)
+        data = read_from_first(self.to_read(), asked.ref, self.scope)
         ref = ref_of(data)
         if data.startswith(_MEDIA_OPENINGS) and not asked.bytes:
             raise CtxdError(f"{ref} is an image or a document of {len(data):,} bytes, and not text")
@@ -102,7 +102,7 @@ class Stores(Struct, frozen=True):
         return list(filter(None, [page.body.decode(errors="replace"), page.more and f"[ctxd: {page.more}]"]))
 
     def _search(self, asked: _Search) -> list[str]:
-        hits = search_in_turn(self.to_read(), asked.query, session=self.session, limit=asked.limit)
+        hits = search_in_turn(self.to_read(), asked.query, scope=self.scope, limit=asked.limit)
         found = search.render(hits)
         if hits:
             self.count(Fetch(route="ctxd search", size=len(found.encode()), ref=hits[0].ref, part=asked.query))

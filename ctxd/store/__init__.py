@@ -1,7 +1,8 @@
 """The content-addressed store: originals as plain files, with an index, paging, search and a remote copy."""
 
 from ctxd.store.records import Settled
+from ctxd.store.scope import Scope
 from ctxd.store.search import Hit
 from ctxd.store.store import Store, StoreStats, read_from_first, search_in_turn
 
-__all__ = ["Hit", "Settled", "Store", "StoreStats", "read_from_first", "search_in_turn"]
+__all__ = ["Hit", "Scope", "Settled", "Store", "StoreStats", "read_from_first", "search_in_turn"]

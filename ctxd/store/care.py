@@ -1,6 +1,5 @@
-"""Work on a whole store that a person asks for: verify, trim, forget. All of it may run beside daemons."""
+"""Work on a whole store that a person asks for: verify, trim, purge. All of it may run beside daemons."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -11,7 +10,7 @@ from ctxd.refs import ref_of
 from ctxd.store import index, records, upkeep
 from ctxd.store.database import Damaged, Sql, release_free_pages
 from ctxd.store.eviction import Evicted, expire_records
-from ctxd.store.files import explained, read_file, remove, write_whole
+from ctxd.store.files import explained, paths_in, read_file, remove
 from ctxd.store.migrations import NewerFormat
 from ctxd.store.store import Store
 
@@ -80,9 +79,11 @@ def purge(store: Store, progress: Progress) -> int:
         for done, path in enumerate(paths):
             progress(done, len(paths))
             remove(path)
+        for path in paths_in(files.projects):
+            remove(path)
         store.search_index.database.delete()
         store.index.delete()
-        write_whole(files.generation, os.urandom(8).hex().encode())
+        files.new_generation()
     return len(paths)
 
 

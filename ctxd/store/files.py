@@ -103,6 +103,7 @@ class Files:
         self.damaged = os.path.join(root, "damaged")
         self.running = os.path.join(root, "running")
         self.edits = os.path.join(root, EDITS)
+        self.projects = os.path.join(root, "projects")
         self.generation = os.path.join(root, "generation")
 
     def path(self, ref: str) -> str:
@@ -178,8 +179,15 @@ class Files:
 
     def everything(self) -> list[str]:
         """The path of every file here that holds an output."""
-        folders = (self.originals, self.incoming, self.damaged, self.running, self.edits)
-        return [entry.path for folder in folders for entry in _ours(folder)]
+        return paths_in(self.originals, self.incoming, self.damaged, self.running, self.edits)
+
+    def new_generation(self) -> None:
+        """Has every process drop what it holds of the store in memory."""
+        write_whole(self.generation, os.urandom(8).hex().encode())
+
+
+def paths_in(*folders: str) -> list[str]:
+    return [entry.path for folder in folders for entry in _ours(folder)]
 
 
 def _ours(folder: str) -> Iterator[os.DirEntry[str]]:

@@ -77,4 +77,10 @@ CREATE TRIGGER blocks_removed AFTER DELETE ON originals BEGIN
 END
 """
 
-STEPS = (_FORMAT_1, _FORMAT_2)
+# The store also gains its folder `projects/`. A recorded age of 14 days was format 2's default.
+_FORMAT_3 = """
+CREATE TABLE forgotten(id INTEGER PRIMARY KEY, ref TEXT NOT NULL UNIQUE, rest TEXT);
+UPDATE limits SET value = 90, lower = NULL WHERE name = 'max_age_days' AND value = 14
+"""
+
+STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)

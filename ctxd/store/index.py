@@ -14,6 +14,7 @@ from ctxd.store import clock
 from ctxd.store.database import Damaged, Sql
 
 SESSIONS_PER_ORIGINAL = 100
+LIVE_SESSIONS_PER_ORIGINAL = 10_000  # a conversation's tools open only what it is noted as linking to
 RECOPY_AFTER_S = 86400  # an original in use is copied again, so that the bucket's lifecycle rule spares it
 _MAX_TOOL_CHARS = 100
 
@@ -80,13 +81,32 @@ def after(sql: Sql, last_id: int, limit: int) -> list[tuple[int, str, int]]:
 def sight(sql: Sql, refs: Sequence[str], session: bytes) -> None:
     """Notes that a live session links to these."""
     now = clock.stamp(sql)
+    new = [ref for ref in refs if not is_seen(sql, ref, session)]
     sql.executemany("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", [(ref, session, now) for ref in refs])
     sql.executemany("UPDATE originals SET held = 1 WHERE ref = ? AND NOT held", [(ref,) for ref in refs])
     sql.executemany(
         "DELETE FROM sightings WHERE ref = ?1 AND session IN (SELECT session FROM sightings"
-        " LEFT JOIN sessions ON key = session WHERE ref = ?1 ORDER BY live DESC, used DESC LIMIT -1 OFFSET ?2)",
-        [(ref, SESSIONS_PER_ORIGINAL) for ref in refs],
+        " LEFT JOIN sessions ON key = session WHERE ref = ?1 ORDER BY live = 1 DESC, used DESC LIMIT -1 OFFSET"
+        " (SELECT max(?2, min(?3, count(*))) FROM sightings JOIN sessions ON key = session"
+        " WHERE ref = ?1 AND live = 1))",
+        [(ref, SESSIONS_PER_ORIGINAL, LIVE_SESSIONS_PER_ORIGINAL) for ref in new],
     )
+
+
+def is_seen(sql: Sql, ref: str, session: bytes) -> bool:
+    return sql.execute("SELECT 1 FROM sightings WHERE ref = ? AND session = ?", (ref, session)).fetchone() is not None
+
+
+def drop_stray_sightings(sql: Sql) -> None:
+    """Those of originals that only a remote has, once their session is no longer live."""
+    sql.execute(
+        "DELETE FROM sightings WHERE ref NOT IN (SELECT ref FROM originals)"
+        " AND session NOT IN (SELECT key FROM sessions WHERE live)"
+    )
+
+
+def refs(sql: Sql) -> set[str]:
+    return {ref for (ref,) in sql.execute("SELECT ref FROM originals")}
 
 
 def seen_in(sql: Sql, session: str) -> set[str]:

@@ -24,11 +24,11 @@ def parse(name: str) -> tuple[str, str | None]:
     return digits, bare if "/" in bare else None
 
 
-def complete(files: Files, prefix: str) -> str:
-    """The one stored ref with this prefix; the prefix itself if there is none."""
+def complete(files: Files, prefix: str, among: set[str] | None = None) -> str:
+    """The one stored ref with this prefix, `among` some or all; the prefix itself if there is none."""
     if len(prefix) == REF_DIGITS:
         return prefix
-    refs = sorted(ref for ref in files.refs() if ref.startswith(prefix))
+    refs = sorted(ref for ref in (files.refs() if among is None else among) if ref.startswith(prefix))
     if len(refs) > 1:
         raise StoreError(f"{prefix} is ambiguous: {len(refs)} refs start so, such as {' and '.join(refs[:2])}")
     return refs[0] if refs else prefix

@@ -17,6 +17,7 @@ MAX_ROWS = 10_000  # of one kind
 MAX_SETTLED_ROWS = 50_000
 RENEW_AFTER_S = 600
 _MAX_COUNT = 2**62
+_FOLDER = "CASE WHEN json_valid(CAST(value AS TEXT)) THEN CAST(json_extract(CAST(value AS TEXT), '$.cwd') AS BLOB) END"
 # A session is saved again and again before its replies. In place, that writes one page and not one for each index.
 _REWRITE_NEWEST = (
     "UPDATE records SET saved = ?3, name = ?4, value = ?5 WHERE key = ?2 AND kind = ?1 AND session IS ?6 AND held = ?7"
@@ -46,6 +47,19 @@ def owner(kind: str, name: str) -> str | None:
             case [str(session), _]:
                 return session
     return None
+
+
+def folder_of(sql: Sql, session: bytes) -> str | None:
+    """The folder in which a session began, as its records say."""
+    query = f"SELECT {_FOLDER} FROM records WHERE session = ? AND +kind = ? ORDER BY length(name)"
+    return next((to_text(folder) for (folder,) in sql.execute(query, (session, SESSION)) if folder), None)
+
+
+def folders(sql: Sql) -> dict[str, str]:
+    """The same for every session that has one, by its name."""
+    query = f"SELECT name, {_FOLDER} FROM records WHERE kind = ? ORDER BY name"  # a main agent's sorts last
+    found = [(owner(SESSION, to_text(name)), folder) for name, folder in sql.execute(query, (SESSION,))]
+    return {session: to_text(folder) for session, folder in found if session and folder}
 
 
 def load(sql: Sql, kind: str, key: bytes) -> Row | None:

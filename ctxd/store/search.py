@@ -41,12 +41,13 @@ def render(hits: list[Hit]) -> str:
 class Search:
     """One query."""
 
-    def __init__(self, originals: Database, files: Files, words: str, session: str | None) -> None:
+    def __init__(self, originals: Database, files: Files, words: str, among: set[str] | None) -> None:
+        """`among` holds the refs that may be found; None is all."""
         self._originals = originals
         self._files = files
         self._terms = terms_of(words)
         self._ranking = Ranking(self._terms)
-        self._among = None if session is None else originals.read(lambda sql: index.seen_in(sql, session))
+        self._among = among
 
     def hits(self, words_index: SearchIndex, caught_up: bool, limit: int) -> list[Hit]:
         if not self._terms:

@@ -12,13 +12,15 @@ from msgspec import Struct
 from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of
-from ctxd.store import clock, eviction, formats, index, names, sessions, upkeep
+from ctxd.store import clock, eviction, forgotten, formats, index, misses, names, sessions, upkeep
 from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.eviction import Evicted
 from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, read_file, sync_folder
 from ctxd.store.limits import Limits, Role
+from ctxd.store.project_lists import ProjectLists
 from ctxd.store.remote import Remote
+from ctxd.store.scope import Scope
 from ctxd.store.search import Hit, Search
 from ctxd.store.search_index import SearchIndex
 from ctxd.store.stalls import Disk
@@ -49,6 +51,7 @@ class Store(Values):
         self._disk = Disk(self.files.probe, report)
         super().__init__(Database(os.path.join(settings.dir, "index.db"), formats.STEPS, self._index_made, self._disk))
         self.search_index = SearchIndex(self.index, self.files)
+        self.projects = ProjectLists(self.files)
         self._report = report
         self._copier: Copier | None = None
         self._generation = "0"
@@ -70,11 +73,16 @@ class Store(Values):
     def put_again(self, data: bytes, *, session: str, tool: str | None) -> None:
         """For an original that is already linked to. If it is still there, the store need not be writable."""
         try:
-            self.put(data, session=session, tool=tool)
+            self.put_back([(data, tool)], session=session)
         except StoreError:
             with self._disk.waited_for(writing=False):
                 if not self.files.holds(ref_of(data), data):
                     raise
+
+    def put_back(self, items: Sequence[tuple[bytes, str | None]], *, session: str) -> list[str]:
+        """As `put_many`, for originals that links already lead to. What a person had ctxd forget is left out."""
+        gone = self.forgotten(ref_of(data) for data, _ in items)
+        return self.put_many([item for item in items if not gone or ref_of(item[0]) not in gone], session=session)
 
     def put_many(self, items: Sequence[tuple[bytes, str | None]], *, session: str | None) -> list[str]:
         """The ref of each original, given with the tool that printed it. All are on the disk when this returns."""
@@ -112,18 +120,28 @@ class Store(Values):
             upkeep.adopt(sql, self.files, there)
             index.renew(sql, there)
             if session is not None:
-                index.sight(sql, there, sessions.use(sql, session))
+                self.projects.add_for_session(sql, wanted, session)
+                index.sight(sql, wanted, sessions.use(sql, session))
             return set(there)
 
         with self._disk.waited_for(writing=False), explained(f"read {self.files.originals}"):
-            wanted = [ref for ref in refs if self.files.has(ref)]
+            may_be_remote = session is not None and self.settings.remote
+            wanted = [ref for ref in refs if self.files.has(ref) or (may_be_remote and is_ref(ref))]
         return self.index.write(renew) if wanted else set()
 
-    def read(self, name: str) -> bytes:
-        """An original by its ref, a unique prefix or its path on any host. Its hash is always checked."""
-        prefix, path = names.parse(name)
+    def resolve(self, name: str, scope: Scope | None = None) -> tuple[str, str | None]:
+        """The ref that a name stands for, or its digits if none does; and its path, if it is one. No scope is all."""
+        digits, path = names.parse(name)
+        if not scope or (is_ref(digits) and scope.session is None):
+            among = None
+        elif (among := self._within(scope)) is not None and is_ref(digits) and digits not in among:
+            raise self._miss(digits, scope)
         with explained(f"read {self.files.originals}"):
-            ref = names.complete(self.files, prefix)
+            return names.complete(self.files, digits, among), path
+
+    def read(self, name: str, scope: Scope | None = None) -> bytes:
+        """An original by its ref, a unique prefix or its path on any host. Its hash is always checked."""
+        ref, path = self.resolve(name, scope)
         problem: StoreError | None = None
         for source in dict.fromkeys(filter(None, (self.path(ref), path))):
             try:
@@ -138,21 +156,22 @@ class Store(Values):
             if data is not None:
                 damage = f"{source} is damaged: it does not match its hash, so retrying is useless; run `ctxd fsck`"
                 problem = MissingOriginal(damage)
-        if is_ref(ref) and (data := self._download(ref)) is not None:
+        if is_ref(ref) and (data := self._download(ref, scope)) is not None:
             return data
-        raise problem or MissingOriginal(self._miss(ref))
+        raise problem or self._miss(ref, scope)
 
-    def search(self, words: str, *, session: str | None = None, limit: int = 20) -> list[Hit]:
+    def search(self, words: str, *, scope: Scope | None = None, limit: int = 20) -> list[Hit]:
         if self.absent():
             return []
         caught_up, deadline = False, time.monotonic() + _INDEXING_S
         with suppress(StoreError):  # a store that cannot be written is scanned
             while not caught_up and time.monotonic() < deadline:
                 caught_up = not self.index_step()
-        return Search(self.index, self.files, words, session).hits(self.search_index, caught_up, limit)
+        among = self._within(scope) if scope else None
+        return Search(self.index, self.files, words, among).hits(self.search_index, caught_up, limit)
 
     def generation(self) -> str:
-        """A token that only `purge` changes."""
+        """A token that only `purge` and `forget` change."""
         try:
             self._generation = (read_file(self.files.generation, count=32) or b"").hex() or self._generation
         except OSError:
@@ -219,6 +238,10 @@ class Store(Values):
 
         def enter(sql: Sql) -> tuple[float, Evicted] | None:
             stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
+            self.projects.create(sql)
+            if session is not None:
+                self.projects.add_for_session(sql, batch, session)
+            forgotten.clear(sql, new)
             for ref, path in zip(new, staged, strict=True):
                 with suppress(FileNotFoundError):  # it has been placed, if the transaction is being repeated
                     self.files.place(path, ref)
@@ -238,21 +261,37 @@ class Store(Values):
             with suppress(StoreError):
                 self.index.write(lambda sql: index.renew(sql, [ref]), RENEW_WAIT_S)
 
-    def _download(self, ref: str) -> bytes | None:
+    def _within(self, scope: Scope) -> set[str] | None:
+        """The refs that a search or a prefix may find; None is all."""
+        if self.absent():
+            return set()
+        if (session := scope.session) is not None:
+            return self.index.read(lambda sql: index.seen_in(sql, session))
+        with explained(f"read {self.files.projects}"):
+            if not self.projects.exist():
+                self.index.write(self.projects.create)
+            stored = set(self.files.refs())  # first, as whatever is stored by then is listed by then
+            return stored - self.projects.hidden_from(scope.folder)
+
+    def _download(self, ref: str, scope: Scope | None) -> bytes | None:
         url = self.settings.remote
-        if not url or (data := Remote(url).download(ref)) is None:
+        if not url or self._fate(ref) or (data := Remote(url).download(ref)) is None:
             return None
         with suppress(StoreError):  # the reader is served even if it cannot be kept
-            self.put(data)
+            self.index.write(lambda sql: self.projects.add(sql, [ref], scope.folder if scope else None))
+            self.put(data, session=scope.session if scope else None)
             self.index.write(lambda sql: index.mark_copied(sql, url, [ref]))
         return data
 
-    def _miss(self, ref: str) -> str:
-        where = f"no original {ref} in {self.files.root}"
-        if self.settings.remote and not is_ref(ref):
-            return f"{where}, so retrying is useless; give the whole ref to look in {self.settings.remote} too"
-        where += f" or {self.settings.remote}" if self.settings.remote else ""
-        return f"{where}: it was evicted or never stored there, so retrying is useless; run the tool again"
+    def _fate(self, ref: str) -> dict[str, str | None]:
+        """As `forgotten.among`. Reading an original must not depend on the index."""
+        with suppress(StoreError):
+            return self.index.read(lambda sql: forgotten.among(sql, [ref])) if self.index.exists() else {}
+        return {}
+
+    def _miss(self, ref: str, scope: Scope | None) -> MissingOriginal:
+        fate = self._fate(ref)
+        return misses.was_forgotten(ref, fate[ref]) if fate else misses.not_stored(ref, self.settings, scope)
 
     def _reconcile_step(self, every_s: float) -> bool:
         due = self.index.read(lambda sql: upkeep.reconcile_due(sql, every_s))
@@ -277,22 +316,22 @@ class Store(Values):
             self._report("evicted", originals=evicted.originals, bytes=evicted.bytes, **losses)
 
 
-def read_from_first(stores: Iterable[Store], name: str) -> bytes:
+def read_from_first(stores: Iterable[Store], name: str, scope: Scope) -> bytes:
     """The original from the first store that has it; the last one's error is raised."""
     errors = []
     for store in stores:
         try:
-            return store.read(name)
+            return store.read(name, scope)
         except StoreError as error:
             errors.append(error)
     raise errors[-1]
 
 
-def search_in_turn(stores: Iterable[Store], words: str, *, session: str | None, limit: int) -> list[Hit]:
+def search_in_turn(stores: Iterable[Store], words: str, *, scope: Scope, limit: int) -> list[Hit]:
     """The hits of each store after those of the one before, and each line once."""
     hits: dict[tuple[str, int], Hit] = {}
     for store in stores:
-        for hit in store.search(words, session=session, limit=limit):
+        for hit in store.search(words, scope=scope, limit=limit):
             hits.setdefault((hit.ref, hit.line), hit)
         if len(hits) >= limit:
             break

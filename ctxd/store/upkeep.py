@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from ctxd.refs import ref_of
-from ctxd.store import index
+from ctxd.store import index, project_lists
 from ctxd.store.database import Database, Sql
 from ctxd.store.files import Files, explained, read_file
 
@@ -53,6 +53,9 @@ def reconcile(database: Database, files: Files, max_age_s: float) -> Iterator[in
             last_id = rows[-1][0]
             gone = [ref for _, ref, _ in rows if not files.has(ref)]
             yield database.write(partial(_forget_missing, files=files, refs=gone)) if gone else 0
+        known = database.read(project_lists.recorded)
+        database.write(lambda sql: project_lists.ProjectLists(files).tidy(sql, known))
+        database.write(index.drop_stray_sightings)
         files.clear_leftovers(max_age_s)
     database.write(lambda sql: sql.execute("UPDATE state SET reconciled = ? WHERE birth = ?", (time.time(), birth)))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from ctxd.errors import StoreError
-from ctxd.store import index, ledger, records, sessions
+from ctxd.store import forgotten, index, ledger, records, sessions
 from ctxd.store.database import Database, Sql
 from ctxd.store.records import Settled
 
@@ -74,6 +74,11 @@ class Values:
 
     def recent_records(self, kind: str, limit: int) -> dict[str, bytes]:
         return self.index.read(lambda sql: records.recent(sql, kind, limit))
+
+    def forgotten(self, refs: Iterable[str]) -> set[str]:
+        """Those that `ctxd forget` removed, and that have not arrived anew."""
+        asked = list(refs)
+        return set(self.index.read(lambda sql: forgotten.among(sql, asked)))
 
     def counts(self) -> dict[str, int]:
         return self.index.read(records.counts)

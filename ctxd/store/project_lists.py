@@ -1,0 +1,111 @@
+"""Which originals belong to which project: for each project, a file in `projects/` that lists its refs.
+
+They are plain files so that projects stay apart when the index is lost, or cannot be opened from a sandbox. They are
+changed only inside a write transaction of the index, and a ref is listed before its original is placed.
+"""
+
+import os
+import shutil
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from ctxd.projects import project_of
+from ctxd.refs import ref_of, to_bytes
+from ctxd.store import index, records
+from ctxd.store.database import Sql
+from ctxd.store.files import Files, append, is_ref, make_private_folder, read_file, remove, write_whole
+
+MAX_REMEMBERED_FOLDERS = 4096
+
+Lists = dict[str, set[str]]  # refs, by the name of their project's file
+
+
+class ProjectLists:
+    """Raises OSError."""
+
+    def __init__(self, files: Files) -> None:
+        self._root = files.projects
+        self._folders: OrderedDict[str, str] = OrderedDict()  # of sessions, whose records are written behind
+
+    def note_folder(self, session: str, folder: str) -> None:
+        self._folders[session] = folder
+        self._folders.move_to_end(session)
+        if len(self._folders) > MAX_REMEMBERED_FOLDERS:
+            self._folders.popitem(last=False)
+
+    def exist(self) -> bool:
+        return os.path.isdir(self._root)
+
+    def create(self, sql: Sql) -> None:
+        """For a store that has no lists, from what its sessions recorded. They appear all at once."""
+        if not self.exist():
+            draft = f"{self._root}.new"
+            shutil.rmtree(draft, ignore_errors=True)
+            make_private_folder(draft)
+            _write(draft, recorded(sql), {})
+            os.rename(draft, self._root)
+
+    def add_for_session(self, sql: Sql, refs: Iterable[str], session: str) -> None:
+        """Comes before the session is noted as linking to them."""
+        key = index.digest(session)
+        if new := [ref for ref in refs if not index.is_seen(sql, ref, key)]:
+            self.add(sql, new, self._folders.get(session) or records.folder_of(sql, key))
+
+    def add(self, sql: Sql, refs: Iterable[str], folder: str | None) -> None:
+        self.create(sql)
+        if folder:
+            self._append(_name_for(folder), refs)
+
+    def add_like(self, ref: str, names: Iterable[str]) -> None:
+        """To the lists with these names."""
+        for name in names:
+            self._append(name, [ref])
+
+    def hidden_from(self, folder: str | None) -> set[str]:
+        """The refs that only other projects have."""
+        lists = self.read()
+        own = lists.pop(_name_for(folder), set()) if folder else set()
+        return set[str]().union(*lists.values()) - own
+
+    def read(self) -> Lists:
+        names = filter(is_ref, os.listdir(self._root))
+        return {name: set((read_file(f"{self._root}/{name}") or b"").decode("latin-1").split()) for name in names}
+
+    def tidy(self, sql: Sql, known: Lists) -> None:
+        """Drops what is no longer stored, and lists what has no project yet as `known` says."""
+        self.create(sql)
+        before, stored = self.read(), index.refs(sql)
+        unlisted = stored.difference(*before.values())
+        after = {name: before.get(name, set()) & stored | known.get(name, set()) & unlisted for name in before | known}
+        _write(self._root, after, before)
+
+    def _append(self, name: str, refs: Iterable[str]) -> None:
+        path = f"{self._root}/{name}"
+        append(path, _lines(refs), create=not os.path.exists(path))
+
+
+def recorded(sql: Sql) -> Lists:
+    """The lists as far as the stored sessions tell them."""
+    lists: Lists = defaultdict(set)
+    name_for = cache(_name_for)
+    for session, folder in records.folders(sql).items():
+        lists[name_for(folder)] |= index.seen_in(sql, session)
+    return lists
+
+
+def _write(root: str, lists: Lists, before: Mapping[str, set[str]]) -> None:
+    for name, refs in lists.items():
+        if not refs:
+            remove(f"{root}/{name}")
+        elif refs != before.get(name):
+            write_whole(f"{root}/{name}", _lines(refs))
+
+
+def _lines(refs: Iterable[str]) -> bytes:
+    """The newline comes first, so that a write that was cut short does not spoil the next."""
+    return "".join(f"\n{ref}" for ref in refs).encode()
+
+
+def _name_for(folder: str) -> str:
+    return ref_of(to_bytes(project_of(folder)))
