@@ -15,11 +15,11 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from ctxd import __version__, paths
-from ctxd.agents import part_of, switched_off
+from ctxd.agents import AGENTS, part_of, switched_off
 from ctxd.cli import installs, options
 from ctxd.client import wire
 from ctxd.config import Config
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         "config": partial(_config, args),
         "store": lambda: _store(_settings(args)),
         "daemon": lambda: _daemon(_settings(args)),
-        **{name: partial(_installed, name) for name in installs.NAMES},
+        **{name: partial(_installed, name, args) for name in installs.NAMES},
     }
     healthy, absent = True, []
     for name, check in checks.items():
@@ -99,12 +99,15 @@ def _daemon(config: Config) -> str:
     return f"version {__version__}, pid {daemon['pid']}, at {config.daemon.socket}"
 
 
-def _installed(name: str) -> str | None:
+def _installed(name: str, args: argparse.Namespace) -> str | None:
     installation = Installation(name)
     if not installation.receipt:
+        _check_leftovers(name, args)
         return None
     target = installation.receipt.target
-    mend = f"run `{shlex.join(['ctxd', 'install', name, *target.flag_words])}`"
+    mend = _install_again(name, target)
+    if leak := _leak(name, target):
+        raise CtxdError(leak)
     if not os.access(target.executable, os.X_OK):
         raise CtxdError(f"it runs {target.executable}, which is gone; {mend}")
     now = installs.target_for(target.flags)
@@ -116,6 +119,30 @@ def _installed(name: str) -> str | None:
     if setting := switched_off(name, installation.read):
         raise CtxdError(f"its hooks are switched off; remove {setting}")
     return _round_trip(name, target)
+
+
+def _check_leftovers(name: str, args: argparse.Namespace) -> None:
+    """Settings that came from another machine hold an install's rules, but there is no receipt of it."""
+    leak = None
+    with suppress(CtxdError):  # with no install, files that cannot be read are no concern of ctxd's
+        leak = _leak(name, installs.target_for(installs.flags_of(args)))
+    if leak:
+        raise CtxdError(leak)
+
+
+def _leak(name: str, target: Target) -> str | None:
+    """`setup.too_broad`, where an agent has it, names a rule that opens every original."""
+    too_broad = name in AGENTS and getattr(part_of(name, "setup"), "too_broad", None)
+    trial = Installation(name)
+    if not too_broad or not (rule := too_broad(target, trial.read)):
+        return None
+    trial.install(installs.plan_for(name), target)
+    remedy = "remove it" if too_broad(target, trial.read) else _install_again(name, target)
+    return f"{rule} lets the model read every project's outputs without asking; {remedy}"
+
+
+def _install_again(name: str, target: Target) -> str:
+    return f"run `{shlex.join(['ctxd', 'install', name, *target.flag_words])}`"
 
 
 def _round_trip(agent: str, target: Target) -> str:

@@ -50,7 +50,7 @@ class Installation:
         self.draft.write(self._file, "")  # first in line: an install that is cut short can still be undone
         for edit in plan(target, self.read):
             with explained(edit.path):
-                self._add(edit, earlier.pop(edit.path, None))
+                self._add(edit, earlier.pop(edit.path, None) or edit.found_in(self.read(edit.path)))
             edits.append(edit)
         for edit in earlier.values():
             self._undo(edit)
@@ -63,8 +63,11 @@ class Installation:
         """Drafts the undoing. With no receipt, it removes what an install would add."""
         edits = self.receipt.edits if self.receipt else list(plan(target, self.read))
         for edit in edits:
-            if self.receipt or self.draft.read(edit.path) is not None:
+            if self.receipt:
                 self._undo(edit)
+            elif self.draft.read(edit.path) is not None:
+                with explained(edit.path):
+                    self._undo(edit.found_in(self.read(edit.path)) or edit)
         self.draft.write(self._file, None)
         self._unwanted = self._folders
         return edits

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ctxd import paths
 from ctxd.client.wire import MAX_WAIT_S
+from ctxd.refs import REF_PATTERN
 
 HOOK_TIMEOUT_S = int(MAX_WAIT_S) + 20  # `ctxd hook` gives up by itself before an agent would kill it
 FETCH_COMMANDS = ("ctxd get", "ctxd search")
@@ -42,6 +43,8 @@ class Target(Struct, frozen=True):
             "socket": self.socket,
             "pinned": "--socket" in self.flags,
             "originals": self.originals,
+            "refPattern": REF_PATTERN,
+            "fetchCommands": FETCH_COMMANDS,
             "edits": os.path.join(self.store, paths.EDITS),
             "maxWaitMs": HOOK_TIMEOUT_S * 1000,
         }

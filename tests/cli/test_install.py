@@ -171,10 +171,10 @@ def test_codex_trust_is_recorded_for_our_hooks_alone_and_said_so(home):
     assert config.read_text() == "model = \"m\" # mine\n\n[projects.a]\ntrust_level = 'trusted'\n"
 
 
-def test_claude_is_allowed_the_originals_and_two_commands_and_gets_no_hook_before_a_tool(home):
+def test_claude_is_allowed_links_and_two_commands_and_gets_no_hook_before_a_tool(home):
     succeed("install", "claude")
     settings = json.loads((home / ".claude/settings.json").read_text())
-    read = f"Read(/{home}/.local/state/ctxd/originals/**)"
+    read = f"Read(/{home}/.local/state/ctxd/originals/{'[0-9a-f]' * 20})"
     assert settings["permissions"] == {"allow": [read, "Bash(ctxd get:*)", "Bash(ctxd search:*)"]}
     assert not {"PreToolUse", "PermissionRequest"} & set(settings["hooks"])
 

@@ -7,12 +7,17 @@ from collections.abc import Iterator
 from ctxd import __version__
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
-from ctxd.install.installation import Read
+from ctxd.install.installation import Read, explained
 from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook, shell_line, source
 from ctxd.paths import agent_home
+from ctxd.refs import REF_DIGITS
 
 _ENDINGS = ("Stop", "StopFailure")
 _HEARD_BY_THE_MODULE = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+_ALLOWED = ("permissions", "allow")
+# Claude Code checks a listing, a search or a shell's wildcard against the folder, which a ref's name does not match.
+_ONE_LINK = "[0-9a-f]" * REF_DIGITS
+_WHOLE_FOLDER = "**"
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
@@ -21,17 +26,17 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
     plugin = f"{home}/skills/ctxd"
     script = f"{plugin}/keep-failed.sh"
     keep_failed = f'[ -z "$CLAUDE_ENV_FILE" ] || cat {shell_line([script])} >> "$CLAUDE_ENV_FILE"'
-    originals = re.sub(r"[\\*?\[\]]", r"\\\g<0>", target.originals)
-    rules = [f"Read(/{originals}/**)", *(f"Bash({command}:*)" for command in FETCH_COMMANDS)]
+    rules = [_read_rule(target, _ONE_LINK), *(f"Bash({command}:*)" for command in FETCH_COMMANDS)]
     yield JsonItems(
         f"{home}/settings.json",
-        f"hooks, and permission to use {', '.join(rules)} without asking",
+        f"hooks, and permission for links into {target.originals}, `ctxd get` and `ctxd search` without asking",
         [
             *(command_hook(event, line, HOOK_TIMEOUT_S) for event in _ENDINGS),
             *(command_hook(event, unless_module, HOOK_TIMEOUT_S) for event in _HEARD_BY_THE_MODULE),
             command_hook("SessionStart", keep_failed, HOOK_TIMEOUT_S),
-            *((("permissions", "allow"), rule) for rule in rules),
+            *((_ALLOWED, rule) for rule in rules),
         ],
+        retired=[(_ALLOWED, _read_rule(target, _WHOLE_FOLDER))],
     )
     manifest = {"name": "ctxd", "version": __version__, "description": "Shortens outputs and makes room"}
     yield WholeFile(script, "a trap that keeps a failed command's whole output", source("claude/keep-failed.sh"))
@@ -43,6 +48,18 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
 def switched_off(read: Read) -> str | None:
     file = f"{_home()}/settings.json"
     return f"disableAllHooks in {file}" if json_lists.parse(read(file), comments=False).get("disableAllHooks") else None
+
+
+def too_broad(target: Target, read: Read) -> str | None:
+    file, rule = f"{_home()}/settings.json", _read_rule(target, _WHOLE_FOLDER)
+    with explained(file):
+        allowed = json_lists.items_at(json_lists.parse(read(file), comments=False), _ALLOWED)
+    return f"{rule} in {file}" if rule in allowed else None
+
+
+def _read_rule(target: Target, names: str) -> str:
+    originals = re.sub(r"[\\*?\[\]]", r"\\\g<0>", target.originals)
+    return f"Read(/{originals}/{names})"
 
 
 def _home() -> str:

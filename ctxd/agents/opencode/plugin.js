@@ -1,4 +1,4 @@
-// opencode's hooks, passed to the daemon. An exception in one would become the tool's result, so none may escape.
+// opencode's hooks, passed to the daemon. An exception in one becomes the tool's result: only a refusal may escape.
 const MAX_REMEMBERED = 4096
 
 function remember(map, key, value) {
@@ -8,13 +8,6 @@ function remember(map, key, value) {
 }
 
 const quietly = (hook) => (input, output) => hook(input, output).catch(() => {})
-
-function allow(config, tool, patterns) {
-  const all = typeof config.permission === "string" ? { "*": config.permission } : (config.permission ?? {})
-  const rules = typeof all[tool] === "string" ? { "*": all[tool] } : all[tool]
-  if (tool === "bash" && (rules?.["*"] ?? all["*"]) === "deny") return // a rule would bring the tool back
-  config.permission = { ...all, [tool]: { ...rules, ...Object.fromEntries(patterns.map((p) => [p, "allow"])) } }
-}
 
 // One process may serve several folders, each with a plugin of its own, and they all share `fetch`.
 const callers = new Map() // session -> what makes a ModelCall of its request
@@ -40,6 +33,7 @@ async function fitAndFetch(fetch, url, init) {
 
 export const Ctxd = async ({ client, directory: cwd }) => {
   Edits.sweep()
+  const links = new LinkAccess(cwd)
   let compaction // opencode's settings for its own
   const limits = new Map() // provider/model -> its limits
   const summaries = new Map() // ids of the messages that are compaction summaries
@@ -105,8 +99,7 @@ export const Ctxd = async ({ client, directory: cwd }) => {
   return {
     config: quietly(async (config) => {
       compaction = config.compaction
-      allow(config, "external_directory", [`${CTXD.originals}/*`])
-      allow(config, "bash", ["ctxd get *", "ctxd search *"])
+      links.grant(config)
     }),
     event: quietly(async ({ event: { type, properties } }) => {
       if (type === "message.updated" && properties.info.summary === true && !properties.info.time.completed)
@@ -125,6 +118,13 @@ export const Ctxd = async ({ client, directory: cwd }) => {
       remember(fitted, sessionID, process.env.CTXD_WRAPPED === CTXD.agent)
       wrapFetch(fitAndFetch)
     }),
+    "tool.execute.before": async ({ tool }, { args }) => {
+      const refusal = links.refusal(tool, args ?? {})
+      if (refusal) throw new Error(refusal)
+      // Given a file, opencode's grep searches all of that file's folder.
+      const ref = tool === "grep" && typeof args?.path === "string" && links.refAt(args.path)
+      if (ref) args.include = ref
+    },
     "tool.execute.after": quietly(async (input, output) => {
       const { exit, outputPath } = output.metadata ?? {}
       const sent = { output: output.output, content: output.content, metadata: { exit, outputPath } }

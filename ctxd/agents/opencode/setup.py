@@ -10,10 +10,19 @@ from ctxd.install.target import Target
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     yield WholeFile(
-        f"{paths.config_home()}/opencode/plugins/ctxd.js",
-        f"the plugin, which allows {target.originals}, `ctxd get` and `ctxd search` without asking",
-        target.script("opencode", "relay.js", "fitting.js", "opencode/plugin.js"),
+        _plugin(),
+        f"the plugin, which allows links into {target.originals}, `ctxd get` and `ctxd search` without asking",
+        target.script("opencode", "relay.js", "fitting.js", "opencode/links.js", "opencode/plugin.js"),
     )
+
+
+def too_broad(target: Target, read: Read) -> str | None:
+    opens_the_folder = 'allow(config, "external_directory"' in read(_plugin())
+    return f"the external_directory rule in {_plugin()}" if opens_the_folder else None
+
+
+def _plugin() -> str:
+    return f"{paths.config_home()}/opencode/plugins/ctxd.js"
 
 
 def probe(session: str, output: str) -> dict[str, object]:
