@@ -1,10 +1,11 @@
 // Has the daemon fit each request to the model's window, and retries one that overflows.
 // The agent keeps its whole history and knows nothing of a cut, so every request needs the same edits again.
 import { createHash } from "node:crypto"
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from "node:fs"
 
 const MAX_SESSIONS = 64 // in memory; the others are read again
-const KEEP_EDITS_MS = 30 * 24 * 3600 * 1000
+const DAY_MS = 24 * 3600 * 1000
+const KEEP_EDITS_MS = 90 * DAY_MS // from their last use
 const MAX_ERROR_CHARS = 65536
 const HOLD_STREAM_MS = 5000
 const STREAM_OPENING = /^response\.(created|queued|in_progress)$/
@@ -18,9 +19,11 @@ class Edits {
   errors = {} // a failed call's shortened text, by its id
   #path
   #saved
+  #file // which one it was read from or saved as: `ctxd forget` replaces or removes it
 
   static of(session) {
-    const edits = Edits.#open.get(session) ?? new Edits(session)
+    const held = Edits.#open.get(session)
+    const edits = held && held.#file === held.#fileNow() ? held : new Edits(session)
     Edits.#open.delete(session)
     Edits.#open.set(session, edits)
     if (Edits.#open.size > MAX_SESSIONS) Edits.#open.delete(Edits.#open.keys().next().value)
@@ -36,8 +39,15 @@ class Edits {
 
   constructor(session) {
     this.#path = `${CTXD.edits}/${sha256(session).slice(0, 20)}` // named like an original, so a purge takes it
+    this.#file = this.#fileNow()
     Object.assign(this, parse(attempt(() => readFileSync(this.#path, "utf8"))))
     this.#saved = JSON.stringify(this)
+  }
+
+  #fileNow() {
+    const file = attempt(() => statSync(this.#path))
+    if (file && Date.now() - file.mtimeMs > DAY_MS) attempt(() => utimesSync(this.#path, new Date(), new Date()))
+    return file && `${file.ino} ${file.size}`
   }
 
   // The agent's own summariser gets its whole history, which may by now be many windows long. These two bring that
@@ -57,12 +67,13 @@ class Edits {
 
   save() {
     const json = JSON.stringify(this)
-    if (json === this.#saved) return
+    if (json === this.#saved || this.#file !== this.#fileNow()) return
     attempt(() => {
       mkdirSync(CTXD.edits, { recursive: true, mode: 0o700 })
       writeFileSync(`${this.#path}.${process.pid}`, json, { mode: 0o600 })
       renameSync(`${this.#path}.${process.pid}`, this.#path)
       this.#saved = json
+      this.#file = this.#fileNow()
     })
   }
 }

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 from ctxd.errors import StoreError
@@ -15,6 +16,7 @@ from ctxd.store.stalls import Disk
 
 WAIT_S = 1.5
 _SHORT_WAIT_S = 0.1  # once a wait has been in vain, so that a stuck lock does not cost every caller the full one
+_REWRITE_WAIT_S = 30.0
 _RETRY_S = 0.002
 _SPARE_PAGES = 64
 _PRAGMAS = (
@@ -72,6 +74,21 @@ class Database:
     def shrink(self) -> bool:
         """Gives some free pages back to the disk, if there are many; true if it can shrink more."""
         return self.read(free_pages) > _SPARE_PAGES and self.write(release_free_pages)
+
+    def rewrite(self) -> None:
+        """Leaves nothing of any deleted row, in the file, in its log or in a damaged one that was set aside."""
+
+        def outside_a_transaction(statement: str, sql: Sql) -> None:
+            sql.execute("COMMIT")
+            outcome = sql.execute(statement).fetchone()
+            sql.execute("BEGIN")
+            if outcome and outcome[0]:  # a checkpoint says so if a reader was in its way
+                raise BlockingIOError
+
+        for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+            self._run(_READ, partial(outside_a_transaction, statement), _REWRITE_WAIT_S)
+        with files.explained(f"remove {self.path}.damaged"):
+            files.remove(self.path + ".damaged")
 
     def close(self) -> None:
         if self._turn.acquire(timeout=_SHORT_WAIT_S):  # else the process's exit closes it, which is as safe

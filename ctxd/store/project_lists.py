@@ -49,18 +49,17 @@ class ProjectLists:
     def add_for_session(self, sql: Sql, refs: Iterable[str], session: str) -> None:
         """Comes before the session is noted as linking to them."""
         key = index.digest(session)
-        if new := [ref for ref in refs if not index.is_seen(sql, ref, key)]:
-            self.add(sql, new, self._folders.get(session) or records.folder_of(sql, key))
+        new = [ref for ref in refs if not index.is_seen(sql, ref, key)]
+        if new and (folder := self._folders.get(session) or records.folder_of(sql, key)):
+            self.create(sql)
+            self._append(_name_for(folder), new)
 
-    def add(self, sql: Sql, refs: Iterable[str], folder: str | None) -> None:
+    def add_beside(self, sql: Sql, ref: str, other: str) -> None:
+        """To each project that has the other."""
         self.create(sql)
-        if folder:
-            self._append(_name_for(folder), refs)
-
-    def add_like(self, ref: str, names: Iterable[str]) -> None:
-        """To the lists with these names."""
-        for name in names:
-            self._append(name, [ref])
+        for name, refs in self.read().items():
+            if other in refs:
+                self._append(name, [ref])
 
     def hidden_from(self, folder: str | None) -> set[str]:
         """The refs that only other projects have."""

@@ -12,7 +12,8 @@ from msgspec import Struct
 from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of
-from ctxd.store import clock, eviction, forgotten, formats, index, misses, names, sessions, upkeep
+from ctxd.session.names import private_name
+from ctxd.store import clock, eviction, formats, index, misses, names, sessions, tombstones, upkeep
 from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.eviction import Evicted
@@ -241,7 +242,7 @@ class Store(Values):
             self.projects.create(sql)
             if session is not None:
                 self.projects.add_for_session(sql, batch, session)
-            forgotten.clear(sql, new)
+            tombstones.clear(sql, new)
             for ref, path in zip(new, staged, strict=True):
                 with suppress(FileNotFoundError):  # it has been placed, if the transaction is being repeated
                     self.files.place(path, ref)
@@ -277,16 +278,18 @@ class Store(Values):
         url = self.settings.remote
         if not url or self._fate(ref) or (data := Remote(url).download(ref)) is None:
             return None
+        session = scope.session if scope else None
+        if scope and scope.folder:  # it joins the reader's project
+            self.projects.note_folder(session := private_name(), scope.folder)
         with suppress(StoreError):  # the reader is served even if it cannot be kept
-            self.index.write(lambda sql: self.projects.add(sql, [ref], scope.folder if scope else None))
-            self.put(data, session=scope.session if scope else None)
+            self.put(data, session=session)
             self.index.write(lambda sql: index.mark_copied(sql, url, [ref]))
         return data
 
     def _fate(self, ref: str) -> dict[str, str | None]:
-        """As `forgotten.among`. Reading an original must not depend on the index."""
+        """As `tombstones.among`. Reading an original must not depend on the index."""
         with suppress(StoreError):
-            return self.index.read(lambda sql: forgotten.among(sql, [ref])) if self.index.exists() else {}
+            return self.index.read(lambda sql: tombstones.among(sql, [ref])) if self.index.exists() else {}
         return {}
 
     def _miss(self, ref: str, scope: Scope | None) -> MissingOriginal:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from ctxd.errors import StoreError
-from ctxd.store import forgotten, index, ledger, records, sessions
+from ctxd.store import index, ledger, records, sessions, tombstones
 from ctxd.store.database import Database, Sql
 from ctxd.store.records import Settled
 
@@ -78,7 +78,7 @@ class Values:
     def forgotten(self, refs: Iterable[str]) -> set[str]:
         """Those that `ctxd forget` removed, and that have not arrived anew."""
         asked = list(refs)
-        return set(self.index.read(lambda sql: forgotten.among(sql, asked)))
+        return set(self.index.read(lambda sql: tombstones.among(sql, asked)))
 
     def counts(self) -> dict[str, int]:
         return self.index.read(records.counts)

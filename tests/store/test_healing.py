@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
-from ctxd.store import StoreStats, care, database, upkeep
+from ctxd.store import StoreStats, care, database, formats, upkeep
 from tests.store.samples import BLOCK_MB, contents, finish, kilobyte, on_disk, run_sql
 
 
@@ -113,7 +113,7 @@ def test_a_damaged_original_is_refused_and_the_next_put_mends_it(store):
 def test_a_newer_format_is_refused_and_never_written_to(store, home):
     ref = store.put(b"kept")
     store.close()
-    run_sql(store.index.path, "PRAGMA user_version = 3")
+    run_sql(store.index.path, f"PRAGMA user_version = {len(formats.STEPS) + 1}")
     before = contents(home / "store")
     for call, *arguments in [
         (store.put, b"new"),
@@ -126,7 +126,7 @@ def test_a_newer_format_is_refused_and_never_written_to(store, home):
             call(*arguments)
     assert store.read(ref) == b"kept"
     assert contents(home / "store") == before
-    run_sql(store.index.path, "PRAGMA user_version = 2")
+    run_sql(store.index.path, f"PRAGMA user_version = {len(formats.STEPS)}")
     assert store.put(b"new") in on_disk(store)
 
 

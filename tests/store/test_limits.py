@@ -161,8 +161,8 @@ def test_a_sessions_things_age_from_its_last_use_and_not_from_their_own(store, m
     ref = store.put(b"from the first day", session="s")
     store.settle("s", "call", ref, "short")
     store.keep_entry("s", "cut", "key", b"cut", keep=1)
-    days_pass(20, active=True)
-    days_pass(13)
+    days_pass(95, active=True)
+    days_pass(89)
     assert (on_disk(store), store.entry_keys("s", "cut")) == ({ref}, ["key"])
     assert run_sql(store.index.path, "SELECT count(*) FROM records") == [(2,)]
     days_pass(2)

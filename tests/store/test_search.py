@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ctxd.store import Hit, parts, search_index
+from ctxd.store import Hit, Scope, parts, search_index
 from ctxd.store.search import Search, render
 from tests.store.samples import finish, log, run_sql
 
@@ -96,8 +96,8 @@ def test_a_session_sees_only_what_passed_through_it(store):
     shared = store.put(b"needle shared\n", session="a")
     store.put(b"needle shared\n", session="b")
     own = store.put(b"needle own\n", session="b")
-    assert {hit.ref for hit in store.search("needle", session="a")} == {shared}
-    assert {hit.ref for hit in store.search("needle", session="b")} == {shared, own}
+    assert {hit.ref for hit in store.search("needle", scope=Scope(session="a"))} == {shared}
+    assert {hit.ref for hit in store.search("needle", scope=Scope(session="b"))} == {shared, own}
 
 
 def test_line_numbers_hold_across_parts(store, indexed_only):

@@ -10,7 +10,7 @@ import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of, to_bytes
-from ctxd.store import Settled, StoreStats, index, records
+from ctxd.store import Scope, Settled, StoreStats, index, records
 from tests.store.samples import BLOCK_MB, age, end_sessions, finish, kilobyte, on_disk, run_sql
 
 HOSTILE = [
@@ -95,8 +95,8 @@ def test_an_ambiguous_prefix_names_its_candidates(store):
 @pytest.mark.parametrize("name", HOSTILE, ids=range(len(HOSTILE)))
 def test_hostile_names_stay_text(store, name):
     ref = store.put(b"a needle\n", session=name, tool=name)
-    assert [hit.ref for hit in store.search("needle", session=name)] == [ref]
-    assert store.search("needle", session=name + "x") == []
+    assert [hit.ref for hit in store.search("needle", scope=Scope(session=name))] == [ref]
+    assert store.search("needle", scope=Scope(session=name + "x")) == []
     assert store.settle(name, name, ref, name) == store.settled(name, name, ref) == Settled(name)
     store.save_records("session", {name: b"\0"}, {name: 1})
     assert store.load_records("session", [name]) == store.recent_records("session", 1) == {name: b"\0"}
@@ -130,7 +130,7 @@ def test_age_takes_originals_and_records_that_are_not_in_use(store):
     store.keep_notes(old, "notes")
     end_sessions(store)
     store.evict()
-    age(store, days=15)
+    age(store, days=91)
     store.touch([used])
     store.settled("t", "call", used)
     finish(store.maintain)
@@ -160,14 +160,19 @@ def test_records_come_back_last_saved_first_and_counts_add_up(store):
 def test_a_flood_is_bounded_and_spares_other_kinds(store, monkeypatch):
     monkeypatch.setattr(records, "MAX_ROWS", 10)
     monkeypatch.setattr(records, "MAX_SETTLED_ROWS", 20)
+    monkeypatch.setattr(index, "LIVE_SESSIONS_PER_ORIGINAL", 120)
     store.save_records("window", {"model": b"1"})
     for n in range(300):
         store.save_records("session", {str(n): b"", "busy": b""})
         store.settle("s", str(n), store.put(b"one output", session=str(n)), None)
     kinds = run_sql(store.index.path, "SELECT kind, count(*) FROM records GROUP BY kind")
     assert dict(kinds) == {"window": 1, "session": 10, records.SETTLED: 20}
+    assert run_sql(store.index.path, "SELECT count(*) FROM sightings") == [(120,)]
+    assert store.search("output", scope=Scope(session="299"))
+    end_sessions(store)
+    finish(store.maintain)
+    store.put(b"one output", session="later")
     assert run_sql(store.index.path, "SELECT count(*) FROM sightings") == [(index.SESSIONS_PER_ORIGINAL,)]
-    assert store.search("output", session="299")
 
 
 def test_many_threads_on_two_handles_keep_the_index_true(open_store):
