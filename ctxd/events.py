@@ -17,10 +17,19 @@ class Event(Struct, frozen=True, kw_only=True):
     link_tool: str | None = None  # the tool that follows links, where the model has no shell to run `ctxd get` in
 
 
+class AgentLimit(Struct, frozen=True):
+    """Where an agent would make room by itself, with its present model and settings. Passing it is no overflow."""
+
+    program: str  # such as `codex`
+    tokens: int | None  # None where the agent does not say
+    floats: bool = False  # the agent raises it when a compaction leaves much, as every cut does
+
+
 class ModelSeen(Event, frozen=True, kw_only=True):
-    """The stream names the agent's model, its usable input window, or both."""
+    """The stream names any of the agent's model, its usable input window and the agent's own limit."""
 
     window: int | None = None
+    limit: AgentLimit | None = None
 
 
 class Prompt(Event, frozen=True, kw_only=True):
@@ -102,6 +111,12 @@ class Failure(Event, frozen=True, kw_only=True):
     message: str
     code: str | None = None
     status: int | None = None
+
+
+class Compacting(Event, frozen=True, kw_only=True):
+    """The agent has begun to compact because of its history's size. Nobody asked it to."""
+
+    added_bytes: int = 0  # to the history, since the latest call
 
 
 class Compacted(Event, frozen=True, kw_only=True):

@@ -91,7 +91,6 @@ class History(Event, frozen=True, kw_only=True):
     messages: Sequence[bytes]  # the JSON of each
     other_bytes: int = 0  # the system prompt and tool definitions, where they are not among the messages
     output_tokens: int = 0  # the room that the request asks to be kept for the answer
-    max_tokens: int | None = None  # past this size the agent would compact by itself
     # "fit": shorten new results, repeat earlier edits, and cut if that is due.
     # "cut": the same, but cut now, as when an agent is about to compact.
     # "cut deep": the same, to well under the usual size, as when an agent would give up on another cut soon after.

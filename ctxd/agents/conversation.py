@@ -10,7 +10,7 @@ from ctxd.agents.host import Host
 from ctxd.dialects.content import with_outputs_replaced
 from ctxd.dialects.fields import Json, name, positive, string
 from ctxd.errors import CtxdError
-from ctxd.events import Compacted, Event, Keep, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult
+from ctxd.events import AgentLimit, Compacted, Event, Keep, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult
 from ctxd.history import History
 from ctxd.refs import to_bytes
 from ctxd.session import handoff
@@ -52,9 +52,9 @@ class Conversation:
             self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
         return outcome
 
-    async def window(self, tokens: object) -> None:
-        if window := positive(tokens):
-            await self.submit(ModelSeen(window=window))
+    async def window(self, tokens: object, limit: AgentLimit | None = None) -> None:
+        if (window := positive(tokens)) or limit:
+            await self.submit(ModelSeen(window=window, limit=limit))
 
     async def cut_at(self) -> int | None:
         return await self._host.cut_at(self.session, self.agent)

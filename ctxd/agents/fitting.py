@@ -8,12 +8,11 @@ from ctxd.agents.conversation import Conversation, reply_of
 from ctxd.dialects.endings import failure
 from ctxd.dialects.fields import Json, WrongShape, integer, mapping, string
 from ctxd.dialects.shapes import read_request
-from ctxd.events import Failure
+from ctxd.events import AgentLimit, Failure
 from ctxd.refs import to_bytes, to_text
 
 
-async def answer_call(talk: Conversation, call: Json, window: int | None, agents_reserve: int) -> Json | None:
-    """The agent compacts by itself once under `agents_reserve` tokens are free, so a cut must come sooner."""
+async def answer_call(talk: Conversation, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
     talk.is_kept = talk.may_cut
     if "error" in call:
         signal = (await talk.submit(_failure(string(call["error"]), integer(call.get("status"))))).signal
@@ -21,10 +20,9 @@ async def answer_call(talk: Conversation, call: Json, window: int | None, agents
     request = read_request(to_bytes(string(call.get("request"))))
     if request is None:
         return {"cuts": False}
-    await talk.window(window)
+    await talk.window(window, limit)
     want = request.history.want if talk.may_cut else "repeat"
-    max_tokens = window and max(window - agents_reserve, window // 4)
-    outcome = await talk.submit(replace(request.history, want=want, max_tokens=max_tokens, results_seen=True))
+    outcome = await talk.submit(replace(request.history, want=want, results_seen=True))
     messages = outcome.messages and [each if isinstance(each, int) else to_text(each) for each in outcome.messages]
     return reply_of(cuts=want == "fit", messages=messages, line=talk.line)
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from ctxd.budget import windows
 from ctxd.budget.overflow import Overflow
 from ctxd.config import Config, matching_rules
-from ctxd.events import Usage
+from ctxd.events import AgentLimit, Usage
 
 BYTES_PER_TOKEN = 2.6  # tool output is denser than prose
 _REARM_MARGIN = 0.05  # of the window; usage that wobbles around a threshold must not fire it again
@@ -35,6 +35,7 @@ class Gauge(Struct, omit_defaults=True):
     model: str | None = None
     stated_window: int | None = None  # by the hello or the stream
     learnt_window: int | None = None  # from this agent's own overflow
+    agent_limit: AgentLimit | None = None
     reported: int = 0
     unreported_bytes: int = 0
     fired: Threshold | None = None  # the highest threshold that is spent
@@ -54,9 +55,16 @@ class Gauge(Struct, omit_defaults=True):
             if self.stated_window or self.learnt_window:
                 self.other_models[windows.canonical(self.model)] = self.stated_window, self.learnt_window
             self.stated_window, self.learnt_window = self.other_models.pop(windows.canonical(model), (None, None))
+            self.agent_limit = None
             self.model, self.other_models = model, dict(list(self.other_models.items())[-_MAX_OTHER_MODELS:])
         elif "[" in model:  # otherwise the first spelling stays: only the agent's own name for it says `[1m]`
             self.model = model
+
+    def see_limit(self, limit: AgentLimit, *, was_cut: bool) -> None:
+        """A limit that rose only because of ctxd's cuts stays where it would have been without them."""
+        known = self.agent_limit
+        if not (was_cut and limit.floats and known and known.floats and (known.tokens or 0) < (limit.tokens or 0)):
+            self.agent_limit = limit
 
     def see_usage(self, usage: Usage) -> None:
         total = usage.input_tokens + usage.output_tokens

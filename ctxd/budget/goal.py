@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ctxd.budget.limit import Limit, limit_of
 from ctxd.budget.scale import Scale
 from ctxd.config import HistorySettings
 
@@ -12,7 +13,7 @@ Reason = Literal["threshold", "overflow", "request"]
 # After an overflow that states no limit, a request is cut to what has worked before, within these shares of itself.
 _BLIND_SHARES = 0.25, 0.5
 _MARGIN = 0.96  # for the error in an estimate, so that a cut ends at or under `to`
-_MOST_OUTPUT = 0.75  # a request that keeps more of the window for its answer is not taken at its word
+_MOST_HEADROOM = 0.25  # of an agent's own limit, kept free for its next step
 _DEEP = 0.4  # the share of the usual target that a deep cut comes down to
 # Shares of the window: a cut that would free less than the first is put off until a request fills the second.
 _LEAST_GAIN, _PRESSING = 0.05, 0.97
@@ -38,31 +39,34 @@ class Goal(Struct, frozen=True):
         return self.tokens * size // self.size
 
 
-def working_window(window: int | None, scale: Scale, settings: HistorySettings, output_tokens: int = 0) -> int | None:
-    """The tokens to stay within: the least of the model's window, the user's limit and what has been refused."""
-    limits = [window, settings.max_tokens, scale.ceiling]
-    if scale.ceiling and window and output_tokens < _MOST_OUTPUT * window:
-        limits.append(window - output_tokens)  # a server that refuses less than its window counts the answer too
-    return min(filter(None, limits), default=None)
+def working_window(
+    window: int | None, scale: Scale, settings: HistorySettings, agents: Limit | None = None, output_tokens: int = 0
+) -> int | None:
+    """The tokens to stay within."""
+    limit = limit_of(window, agents, scale, settings, output_tokens)
+    return limit.tokens if limit else None
 
 
 def goal_for(
     size: int,
     scale: Scale,
     window: int | None,
+    agents: Limit | None,
     settings: HistorySettings,
     *,
     output_tokens: int,
     asked: bool,
     deep: bool,
 ) -> Goal | None:
-    """None if the request may go as it is. `window` is the model's, and `asked` says that the agent wants a cut."""
+    """None if the request may go as it is. `agents` is the agent's own limit, and `asked` says that it wants a cut."""
     tokens = max(1, scale.estimate(size))
-    within = working_window(window, scale, settings, output_tokens)
+    within = working_window(window, scale, settings, agents, output_tokens)
+    # An agent compacts before ctxd sees its next request, so another step like the last must still fit.
+    is_last_chance = agents and tokens + min(scale.step, _MOST_HEADROOM * agents.tokens) >= agents.tokens
     reason: Reason
     if scale.refused and (asked or not within or tokens >= settings.to * within):
         reason = "overflow"
-    elif within and tokens >= settings.at * within:
+    elif is_last_chance or (within and tokens >= settings.at * within):
         reason = "threshold"
     elif asked:
         reason = "request"
@@ -75,7 +79,7 @@ def goal_for(
         least, most = (share * tokens for share in _BLIND_SHARES)
         target = min(target, max(least, min(scale.largest, most)))
         full = target / settings.to
-    # `max_tokens` is a wish. Only the model's own limit makes a request fail.
+    # The user's limit and the agent's are wishes. Only the model's own limit makes a request fail.
     limit = min(filter(None, (window, scale.ceiling)), default=max(within, tokens))
     target_size, full_size, limit_size = (int(each * size / tokens) for each in (target, full, limit))
     return Goal(reason, within, tokens, size, target_size, full_size, limit_size)

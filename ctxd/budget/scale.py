@@ -21,6 +21,7 @@ class Scale(Struct, omit_defaults=True):
     sent: int = 0  # the size of the latest request
     grown_bytes: float = _GUESS_BYTES
     grown_tokens: float = _GUESS_BYTES / BYTES_PER_TOKEN
+    step: int = 0  # the tokens by which the history last grew from one call to the next
     largest: int = 0  # the most tokens that the provider has taken
     ceiling: int | None = None  # a request of this many was refused, though no known window explains it
     refused: bool = False  # the latest request overflowed
@@ -55,6 +56,7 @@ class Scale(Struct, omit_defaults=True):
     def _learn(self, tokens: int) -> None:
         more_bytes, more_tokens = self.sent - self.size, tokens - self.tokens
         if self.is_measured and more_bytes > 0 and more_tokens > 0:
+            self.step = more_tokens
             kept = _MEMORY_BYTES / (_MEMORY_BYTES + more_bytes)
             self.grown_bytes = self.grown_bytes * kept + more_bytes
             self.grown_tokens = self.grown_tokens * kept + min(more_tokens, more_bytes)

@@ -11,6 +11,7 @@ from ctxd.engine.snapshot import AgentState, SignalState, Snapshot
 
 _COLOURS = {"ok": "green", "warn": "yellow", "handoff": "red", "stop": "bold red", "cut": "cyan"}
 _SOURCES = {"config": "config", "stream": "stream", "learnt": "learnt", "table": "built-in", "default": "default"}
+_HEADINGS = "SESSION MODEL GAUGE FULL USED WINDOW FROM LIMIT STATE CUTS SAVED IDLE"
 _GAUGE_CELLS = 20
 _MAX_SIGNALS = 5
 
@@ -57,8 +58,12 @@ def _summary(state: Snapshot, now: float) -> Iterator[Text]:
 
 
 def _sessions(agents: list[AgentState], now: float, width: int, gauges: bool) -> Table:
-    headings = ["SESSION", "MODEL", "GAUGE", "FULL", "USED", "WINDOW", "FROM", "STATE", "CUTS", "SAVED", "IDLE"]
+    headings = _HEADINGS.split()
     left_out = set() if gauges else {"GAUGE"}
+    if limit_cells := max(len(_limit(agent)) for agent in agents):
+        width -= limit_cells + 2
+    else:
+        left_out.add("LIMIT")
     if width < (120 if gauges else 100):
         left_out |= {"USED", "FROM", "IDLE", "STATE"} if gauges else {"IDLE"}
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -66,7 +71,7 @@ def _sessions(agents: list[AgentState], now: float, width: int, gauges: bool) ->
         if heading in ("SESSION", "MODEL"):
             table.add_column(heading, no_wrap=True, max_width=max(10, (width - (86 if width >= 120 else 60)) // 2))
         elif heading not in left_out:
-            justify = "left" if heading in ("GAUGE", "FROM", "STATE") else "right"
+            justify = "left" if heading in ("GAUGE", "FROM", "LIMIT", "STATE") else "right"
             table.add_column("" if heading == "GAUGE" else heading, no_wrap=True, justify=justify)  # type: ignore[arg-type]
     for before, agent in zip([None, *agents], agents, strict=False):
         cells = _cells(agent, now, under_its_session=before is not None and before.session == agent.session)
@@ -84,11 +89,17 @@ def _cells(agent: AgentState, now: float, *, under_its_session: bool) -> list[Te
         Text(f"{about}{agent.used:,}"),
         Text(f"{agent.window:,}" if agent.window else "unknown"),
         Text(_SOURCES.get(agent.window_source or "", "-"), "dim"),
+        Text(_limit(agent) or "-"),
         Text("no usage", "dim") if agent.state == "ok" and not agent.used else Text(agent.state, colour),
         Text(f"{agent.cuts:,}" if agent.cuts else "-"),
         Text(size(agent.savings.net_bytes)),
         Text(_duration(now - agent.active_at), "dim"),
     ]
+
+
+def _limit(agent: AgentState) -> str:
+    """Empty where ctxd works within the whole window."""
+    return f"{agent.limit:,} {agent.limit_source}" if agent.limit and agent.limit_source != "window" else ""
 
 
 def _gauge(agent: AgentState) -> Text:

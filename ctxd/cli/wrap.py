@@ -9,7 +9,6 @@ examples:
 """
 
 import argparse
-import os
 import shutil
 import tempfile
 
@@ -35,9 +34,8 @@ def run(args: argparse.Namespace) -> int:
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
         launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
-        settings = addresses.Settings(
-            secret, launch.upstream, launch.window_share, os.getcwd(), launch.secret_shows, launch.max_tokens
-        )
+        folder = launch.cwd or addresses.own_folder()
+        settings = addresses.Settings(secret, launch.upstream, folder, launch.limit, launch.secret_header)
         wrapping.start_gateway(options.sources(args), settings, listener, scratch)
     except BaseException:
         shutil.rmtree(scratch)

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from ctxd.daemon.control import Refusal, Reply, parse
 from ctxd.dialects.shapes import BEDROCK, GEMINI, MESSAGES, RESPONSES
 from ctxd.engine.engine import Engine
-from ctxd.events import Event, Failure, ModelSeen, Outcome, Usage
+from ctxd.events import Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.history import History
 
 SUBMIT = "ctxd.submit"
@@ -22,6 +22,7 @@ _SHAPES = {shape.name: shape for shape in (MESSAGES, RESPONSES, GEMINI, BEDROCK)
 
 class _Line(Struct, omit_defaults=True, tag=SUBMIT, tag_field="type"):
     model_seen: ModelSeen | None = None
+    compacting: Compacting | None = None
     usage: Usage | None = None
     failure: Failure | None = None
     history: dict[str, Any] | None = None  # its fields, with its shape's name and no messages
@@ -39,6 +40,8 @@ class Submissions:
         match event:
             case ModelSeen():
                 return _Line(model_seen=event)
+            case Compacting():
+                return _Line(compacting=event)
             case Usage():
                 return _Line(usage=event)
             case Failure():
@@ -53,7 +56,7 @@ class Submissions:
     async def answer(self, message: dict[str, Any], engine: Engine) -> Reply:
         """Raises Refusal."""
         line = parse(message, _Line)
-        event = line.model_seen or line.usage or line.failure or self._history(line)
+        event = line.model_seen or line.compacting or line.usage or line.failure or self._history(line)
         return {"type": f"{SUBMIT}.reply", "outcome": await submit(engine, event)}
 
     def _history(self, line: _Line) -> History:
@@ -65,8 +68,8 @@ class Submissions:
 
 
 async def submit(engine: Engine, event: Event) -> Outcome:
-    """How a call ended is stored at once, for whichever engine has the session next."""
+    """How a call ended, and what a compaction taught, is stored at once, for whichever engine is next."""
     outcome = await engine.submit(event)
-    if isinstance(event, Usage | Failure):
+    if isinstance(event, Usage | Failure | Compacting):
         await engine.flush()
     return outcome

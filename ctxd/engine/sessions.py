@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 import anyio
 import msgspec
 
+from ctxd.engine.learning import Learnt
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.logs import log
@@ -23,6 +25,8 @@ LEDGER, SOURCES = "ledger", "source"  # kinds in the store
 _SAVE_DELAY_S = 0.05
 _RETRY_S = 1.0
 
+Asked = TypeVar("Asked")
+
 
 class Sessions:
     def __init__(self, store: Store, commons: Commons) -> None:
@@ -33,7 +37,7 @@ class Sessions:
         self._pins: dict[Key, int] = {}
         self._unsaved: dict[Key, Session] = {}
         self._being_saved: dict[Key, Session] = {}
-        self._windows_loaded = False
+        self._has_learnt = False  # what the store holds of windows and limits
         self._saving = anyio.Lock(fast_acquire=True)
         self._work_waits = anyio.Event()
         self._failing = False
@@ -58,12 +62,13 @@ class Sessions:
         for each in _with_main(key):
             if count := self._pins.pop(each) - 1:
                 self._pins[each] = count
-            if held := self._held.get(each):  # none after a purge
+            if held := self._held.get(each):  # none after the store has changed
                 self._changed(held)
 
     async def get(self, key: Key) -> Session:
         """A session to read. It may be dropped at the next wait."""
         main_key = key[0], None
+        self._glance_at_store()
         while key not in self._held or main_key not in self._held:
             await self.load([key])
         self._held.move_to_end(main_key)
@@ -74,16 +79,19 @@ class Sessions:
 
     async def load(self, keys: Iterable[Key]) -> None:
         """Brings sessions into memory, each with its main agent, all in one visit to the store."""
-        self._forget_if_purged()
+        self._glance_at_store()
         wanted = list(dict.fromkeys(each for key in keys for each in _with_main(key)))[:MAX_IN_MEMORY]
         if not (missing := [key for key in wanted if key not in self._held]):
             return
         waiting = {key: each for key in missing if (each := self._unsaved.get(key) or self._being_saved.get(key))}
         stored: dict[Key, Record] = {}
+        generation = self._generation
         try:
-            stored = await self._lane.in_thread(self._read, [key for key in missing if key not in waiting])
+            stored = await self._in_store(self._read, [key for key in missing if key not in waiting])
         except CtxdError as error:
             self._complain(error)
+        if self._look_at_store() != generation:
+            return
         for key in missing:
             session = self._unsaved.get(key) or waiting.get(key)
             self._held.setdefault(key, session or Session(stored.get(key) or Record(*key), self._commons))
@@ -91,7 +99,7 @@ class Sessions:
 
     def begin_private(self, name: str) -> None:
         """A session that was just named has nothing in the store."""
-        if self._windows_loaded and len(self._held) < MAX_IN_MEMORY:
+        if self._has_learnt and len(self._held) < MAX_IN_MEMORY:
             self._held[name, None] = Session(Record(name, None), self._commons)
 
     def end_private(self, name: str) -> None:
@@ -105,23 +113,23 @@ class Sessions:
     async def try_saving(self) -> None:
         commons = self._commons
         async with self._saving:
-            self._forget_if_purged()
+            generation = self._look_at_store()
             if not self._has_work:
                 return
             self._being_saved, self._unsaved = self._unsaved, {}
             counts, commons.counts = commons.counts, Counter()
             entries = commons.take_entries()
             records = {_store_key(key): msgspec.json.encode(each.record) for key, each in self._being_saved.items()}
-            windows = msgspec.json.encode(commons.learnt_windows) if commons.windows_changed else None
-            commons.windows_changed = False
+            learnt = Learnt.take_unsaved(commons)
             try:
-                await self._lane.in_thread(self._write, records, counts, windows, entries)
+                await self._lane.in_thread(self._write, generation, records, counts, learnt, entries)
                 self._failing = False
             except CtxdError as error:
-                self._unsaved = self._being_saved | self._unsaved
-                commons.counts.update(counts)
-                commons.entries.extend([*entries, *commons.take_entries()])
-                commons.windows_changed |= windows is not None
+                if self._generation == generation:
+                    self._unsaved = self._being_saved | self._unsaved
+                    commons.counts.update(counts)
+                    commons.entries.extend([*entries, *commons.take_entries()])
+                    learnt.put_back(commons)
                 self._complain(error)
             finally:
                 self._being_saved = {}
@@ -138,10 +146,10 @@ class Sessions:
 
     async def recent(self, limit: int) -> list[Session]:
         """The sessions last active, newest first, to read. They come from memory alone while the store is failing."""
-        self._forget_if_purged()
+        self._look_at_store()
         records: dict[Key, Record] = {}
         with suppress(CtxdError):
-            records = await self._lane.in_thread(self._read_recent, limit)
+            records = await self._in_store(self._read_recent, limit)
         in_memory = self._being_saved | self._unsaved | self._held
         records |= {key: each.record for key, each in in_memory.items() if _is_newer(each, records.get(key))}
         keys = sorted(records, key=lambda key: records[key].active_at, reverse=True)[:limit]
@@ -180,23 +188,34 @@ class Sessions:
             if key in self._pins:
                 self._held[key] = session
 
+    async def _in_store(self, read: Callable[[Asked], dict[Key, Record]], asked: Asked) -> dict[Key, Record]:
+        """The first read of each generation also brings what has been learnt."""
+        generation, has_learnt = self._generation, self._has_learnt
+        learnt, records = await self._lane.in_thread(
+            lambda: (None if has_learnt else Learnt.read(self._store), read(asked))
+        )
+        if learnt and not self._has_learnt and self._generation == generation:
+            learnt.add_to(self._commons)
+            self._has_learnt = True
+        return records
+
     def _read(self, keys: list[Key]) -> dict[Key, Record]:
-        if not self._windows_loaded:
-            with suppress(msgspec.DecodeError):
-                stored = self._store.load_records("windows", ["learnt"]).get("learnt", b"{}")
-                learnt = msgspec.json.decode(stored, type=dict[str, int])
-                self._commons.learnt_windows = learnt | self._commons.learnt_windows
-            self._windows_loaded = True
         return _decoded(self._store.load_records("session", map(_store_key, keys)).values())
 
     def _read_recent(self, limit: int) -> dict[Key, Record]:
-        return self._read([]) | _decoded(self._store.recent_records("session", limit).values())
+        return _decoded(self._store.recent_records("session", limit).values())
 
     def _write(
-        self, records: dict[str, bytes], counts: Counter[str], windows: bytes | None, entries: list[tuple[str, Entry]]
+        self,
+        generation: str,
+        records: dict[str, bytes],
+        counts: Counter[str],
+        learnt: Learnt,
+        entries: list[tuple[str, Entry]],
     ) -> None:
-        if windows is not None:
-            self._store.save_records("windows", {"learnt": windows})
+        if self._store.generation() not in (generation, ""):  # it changed while this waited for a thread
+            return
+        learnt.write(self._store)
         sources = {
             entry.ref: msgspec.json.encode(Source(name, entry.agent, entry.name if entry.is_excerpt else None))
             for name, entry in entries
@@ -207,17 +226,24 @@ class Sessions:
         rows = [(name, LEDGER, msgspec.json.encode(entry)) for name, entry in entries]
         self._store.save_records("session", records, counts, rows)
 
-    def _forget_if_purged(self) -> None:
-        if (now := time.monotonic()) - self._generation_checked_at < _SAVE_DELAY_S / 2:
-            return
-        self._generation_checked_at = now
+    def _glance_at_store(self) -> None:
+        if time.monotonic() - self._generation_checked_at >= _SAVE_DELAY_S / 2:
+            self._look_at_store()
+
+    def _look_at_store(self) -> str:
+        """Its generation. After `purge` or `forget`, memory may hold what they removed, so all is read again."""
+        self._generation_checked_at = time.monotonic()
         generation = self._store.generation() or self._generation
         if self._generation and generation != self._generation:
-            for table in (self._held, self._unsaved, self._commons.counts, self._commons.learnt_windows):
+            for table in (self._held, self._unsaved, self._being_saved):
+                for session in table.values():
+                    session.disown()
                 table.clear()
-            self._commons.entries.clear()
-            log.info("purged")
+            self._commons.reset()
+            self._has_learnt = False
+            log.info("store_changed")
         self._generation = generation
+        return generation
 
     def _complain(self, error: CtxdError) -> None:
         if not self._failing:

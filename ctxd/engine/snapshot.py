@@ -48,6 +48,8 @@ class AgentState(Struct):
     savings: SavingsState
     active_at: float
     cuts: int = 0
+    limit: int | None = None  # the size that ctxd works within
+    limit_source: str | None = None
 
 
 class SignalState(Struct):

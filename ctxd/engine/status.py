@@ -45,7 +45,7 @@ def _with_sub_agents_together(newest_first: list[Session]) -> list[Session]:
 
 def _agent(session: Session) -> AgentState:
     record, model, window = session.record, session.model, session.window
-    gauge = record.gauge
+    gauge, limit = record.gauge, session.limit
     return AgentState(
         session=record.session,
         agent=record.agent,
@@ -62,6 +62,8 @@ def _agent(session: Session) -> AgentState:
         savings=_savings(record.savings),
         active_at=record.active_at,
         cuts=record.cuts,
+        limit=limit.tokens if limit else None,
+        limit_source=limit.source if limit else None,
     )
 
 

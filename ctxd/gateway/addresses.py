@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from ctxd.errors import ConfigError
+from ctxd.events import AgentLimit
 from ctxd.store.files import explained, make_private_folder
 
 SECRET_FILE = "gateway.secret"
@@ -19,15 +20,16 @@ _SECRET_BYTES = 16
 
 # The base URL for a request with these headers, whose names match in any letter case. Raises ConfigError.
 ChooseUpstream = Callable[[Mapping[str, str]], str]
+# The agent's own limit for a request with this model and these headers. Its first call may block.
+ChooseLimit = Callable[[str, Mapping[str, str]], AgentLimit]
 
 
 class Settings(Struct, frozen=True):
     secret: str
     upstream: ChooseUpstream
-    window_share: float = 1  # the agent compacts by itself at this share of its model's window
-    cwd: str | None = None  # the agent's folder
-    secret_shows: bool = False  # other users can read it, so each caller's user is checked too
-    max_tokens: int | None = None  # the agent compacts at this size
+    cwd: str | None = None  # for an agent that states no folder
+    limit: ChooseLimit | None = None
+    secret_header: str | None = None  # its value begins with the secret, which is then not in the path
 
 
 def checked_upstream(url: str) -> str:
@@ -69,6 +71,14 @@ def listen(address: str = "0") -> socket.socket:
 def base_url(listener: socket.socket, secret: str) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}/{secret}" if ":" in host else f"http://{host}:{port}/{secret}"
+
+
+def own_folder() -> str | None:
+    """None if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
 
 
 def new_secret() -> str:

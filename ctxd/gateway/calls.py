@@ -3,17 +3,18 @@
 Nothing here raises. Whatever goes wrong, the call goes on and the log says why.
 """
 
+from anyio import to_thread
 from msgspec.structs import replace
 from multidict import MultiMapping
 from yarl import URL
 
-from ctxd.budget.windows import table_window
 from ctxd.dialects.shapes import Request
-from ctxd.events import Event, Failure, ModelSeen, Outcome, Usage
+from ctxd.events import AgentLimit, Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.gateway.addresses import Settings
 from ctxd.gateway.codings import Decoder, Undecodable
 from ctxd.gateway.engines import Engines
-from ctxd.gateway.identity import Speaker, speaker_of
+from ctxd.gateway.folders import stated_folder
+from ctxd.gateway.identity import Speaker, speaker_of, unanswered_bytes
 from ctxd.gateway.local_windows import LocalWindows
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.resent import RecentRequests
@@ -25,8 +26,10 @@ from ctxd.recent import Recent
 class Calls:
     def __init__(self, settings: Settings, engines: Engines, windows: LocalWindows, max_body_bytes: int) -> None:
         self.engines = engines
-        self.settings = settings
         self.sessions_by_response: Recent[str] = Recent()
+        self._settings = settings
+        self._folders: Recent[str | None] = Recent()
+        self._has_chosen_limit = False
         self._windows = windows
         self._max_body_bytes = max_body_bytes
         self._requests = RecentRequests()
@@ -38,6 +41,7 @@ class Calls:
             if not (request := self._requests.read(plain)):
                 return None
             speaker = speaker_of(headers, url.raw_path, request, self.sessions_by_response.get(request.follows))
+            folder = self._folder(speaker, request, is_side=speaker.side or route.side)
         except Undecodable as error:
             log.warning("request_not_read", bytes=len(body), reason=str(error))
             return None
@@ -45,33 +49,52 @@ class Calls:
             log.error("request_not_read", bytes=len(body), **fault(error))
             return None
         if speaker.side or route.side:
-            return Call(self, request, replace(speaker, side=True), None)  # a title's model is not the session's
+            call = Call(self, request, replace(speaker, side=True), None, folder)  # its model is not the session's
+            if speaker.is_full and not route.side:
+                await call.submit(Compacting(added_bytes=unanswered_bytes(request.history)))
+            return call
         model = route.model or request.history.model
-        call = Call(self, request, speaker, model)
-        if window := request.window or await self._window(url, headers, model):
-            await call.submit(ModelSeen(window=window))
+        if model and "context-1m" in headers.get("anthropic-beta", "") and "[" not in model:
+            model += "[1m]"  # as Claude Code names it
+        call = Call(self, request, speaker, model, folder)
+        window = request.window or await self._windows.window(url, headers, route.model or request.history.model)
+        limit = await self._limit(speaker, model or "", headers)
+        if window or limit:
+            await call.submit(ModelSeen(window=window, limit=limit))
         return call
 
-    async def _window(self, url: URL, headers: MultiMapping[str], model: str | None) -> int | None:
-        """None leaves it to the engine. An agent that compacts early must be cut earlier still."""
-        served, share = await self._windows.window(url, headers, model), self.settings.window_share
-        assumed = table_window(model) if model and share < 1 else None
-        return min(filter(None, (served, int(share * (assumed or 0)))), default=None)
+    def _folder(self, speaker: Speaker, request: Request, *, is_side: bool) -> str | None:
+        """A session's first folder is the one that counts. A side request may come first, and state none."""
+        folder = self._folders.get(speaker.session)
+        if not (folder or is_side):
+            folder = stated_folder(request) or self._settings.cwd
+            self._folders.put(speaker.session, folder)
+        return folder
+
+    async def _limit(self, speaker: Speaker, model: str, headers: MultiMapping[str]) -> AgentLimit | None:
+        if not (choose := self._settings.limit):
+            return AgentLimit(speaker.program, None) if speaker.program else None
+        if self._has_chosen_limit:
+            return choose(model, headers)
+        limit = await to_thread.run_sync(choose, model, headers)
+        self._has_chosen_limit = True
+        return limit
 
 
 class Call:
-    def __init__(self, calls: Calls, request: Request, speaker: Speaker, model: str | None) -> None:
+    def __init__(self, calls: Calls, request: Request, speaker: Speaker, model: str | None, folder: str | None) -> None:
         self.speaker = speaker
         self._calls = calls
         self._request: Request | None = request
         self._model = model
+        self._folder = folder
         self._running: Usage | None = None
         self._failed = False
 
     async def fitted(self) -> bytes | None:
         """The body to send; None where that is the client's own."""
         assert self._request
-        history = replace(self._request.history, max_tokens=self._calls.settings.max_tokens)
+        history = self._request.history
         repeats = self.speaker.side and history.want == "fit"
         outcome = await self.submit(replace(history, want="repeat") if repeats else history)
         self._failed = False
@@ -102,9 +125,9 @@ class Call:
 
     async def submit(self, event: Event) -> Outcome:
         """Under the request's name for the model. A response's other name for it would look like a change of model."""
-        session, agent, cwd = self.speaker.session, self.speaker.agent, self._calls.settings.cwd
+        session, agent = self.speaker.session, self.speaker.agent
         try:
-            event = replace(event, session=session, agent=agent, model=self._model, cwd=cwd)
+            event = replace(event, session=session, agent=agent, model=self._model, cwd=self._folder)
             return await self._calls.engines.submit(event)
         except Exception as error:
             log.error("fallback", session=session, **fault(error))

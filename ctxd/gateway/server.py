@@ -1,7 +1,6 @@
 """Answers each HTTP request: refuses it, passes it on untouched, or has its history fitted first."""
 
 import hmac
-import os
 import re
 from collections.abc import AsyncIterator
 
@@ -10,7 +9,6 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from ctxd import system
 from ctxd.errors import ConfigError
 from ctxd.framing import jsontext
 from ctxd.gateway.addresses import Settings
@@ -71,11 +69,12 @@ class Gateway:
 
     def _admit(self, request: web.BaseRequest) -> tuple[str, URL]:
         """The upstream's base URL, and the request's own URL there."""
-        parts = _SECRET_AND_REST.match(request.raw_path)
-        if not parts or not hmac.compare_digest(to_bytes(parts[1]), self._settings.secret.encode()):
-            raise _Refusal(403, "this URL lacks the gateway's secret; use the whole base URL that it printed")
-        if self._settings.secret_shows and _is_from_another_user(request):
-            raise _Refusal(403, "this gateway serves only the user who started it")
+        if header := self._settings.secret_header:
+            secret, rest = request.headers.get(header, "")[: len(self._settings.secret)], request.raw_path
+        else:
+            secret, rest = parts.groups() if (parts := _SECRET_AND_REST.match(request.raw_path)) else ("", "")
+        if not hmac.compare_digest(to_bytes(secret), self._settings.secret.encode()):
+            raise _Refusal(403, "this request lacks the gateway's secret; use the whole base URL that it printed")
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise _Refusal(426, "the gateway takes no WebSocket; use HTTP")
         if self._open_requests > MAX_OPEN_REQUESTS or self._held_bytes > max(MAX_HELD_BYTES, self._max_body_bytes):
@@ -84,10 +83,17 @@ class Gateway:
             base = self._settings.upstream(request.headers)
         except ConfigError as error:
             raise _Refusal(400, str(error)) from None
-        return base, target(base, parts[2])
+        return base, target(base, rest)
+
+    def _onward_headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
+        """What follows the secret in its header is the user's own value for that header."""
+        headers, name = passed_on(request.headers), self._settings.secret_header
+        if name and (users_own := headers.pop(name, "").removeprefix(self._settings.secret)):
+            headers[name] = users_own
+        return headers
 
     async def _pass(self, request: web.BaseRequest, url: URL, body: Body) -> Relay:
-        return Relay(await self._upstream.send(request.method, url, passed_on(request.headers), body), None)
+        return Relay(await self._upstream.send(request.method, url, self._onward_headers(request), body), None)
 
     async def _call_model(self, request: web.BaseRequest, url: URL, route: Route) -> Relay:
         pieces, size = [], 0
@@ -110,7 +116,7 @@ class Gateway:
     async def _send_fitted(self, request: web.BaseRequest, url: URL, call: Call, body: bytes) -> Relay:
         fitted = await call.fitted()
         for is_retry in (False, True):
-            headers = passed_on(request.headers)
+            headers = self._onward_headers(request)
             for name in _OF_THE_OLD_BODY if fitted else ():
                 headers.popall(name, None)
             relay = Relay(await self._upstream.send("POST", url, headers, fitted or body), call)
@@ -139,14 +145,10 @@ class Gateway:
             prefix = root.raw_path.rstrip("/")
             if location.raw_path.startswith(f"{prefix}/"):
                 rest = location.raw_path_qs.removeprefix(prefix)
-                location = URL(f"http://{request.host}/{self._settings.secret}{rest}", encoded=True)
+                secret = "" if self._settings.secret_header else f"/{self._settings.secret}"
+                location = URL(f"http://{request.host}{secret}{rest}", encoded=True)
             headers["location"] = str(location)
         return headers
-
-
-def _is_from_another_user(request: web.BaseRequest) -> bool:
-    conn = request.get_extra_info("socket")
-    return conn is None or system.tcp_peer_uid(conn) not in (None, os.geteuid())
 
 
 async def _streamed(start: bytes, request: web.BaseRequest) -> AsyncIterator[bytes]:

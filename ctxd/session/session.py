@@ -5,11 +5,26 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from ctxd.budget import gauge as gauges
+from ctxd.budget import limit as limits
 from ctxd.budget import unstated
-from ctxd.budget.goal import Goal, goal_for, working_window
+from ctxd.budget.goal import Goal, goal_for
 from ctxd.budget.overflow import Overflow, recognise
 from ctxd.budget.scale import Scale
-from ctxd.events import Compacted, Event, Failure, ModelSeen, Outcome, Said, Sent, Signal, ToolCall, ToolResult, Usage
+from ctxd.events import (
+    AgentLimit,
+    Compacted,
+    Compacting,
+    Event,
+    Failure,
+    ModelSeen,
+    Outcome,
+    Said,
+    Sent,
+    Signal,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from ctxd.history import History
 from ctxd.refs import to_bytes
 from ctxd.session import brief, calls, ledger, signals
@@ -45,6 +60,14 @@ class Session:
         )
 
     @property
+    def limit(self) -> limits.Limit | None:
+        """The size to work within."""
+        window, scale = self.window, self.record.scale or Scale()
+        return limits.limit_of(
+            window.tokens if window else None, self._agents_limit, scale, self._commons.config.history
+        )
+
+    @property
     def is_stopped(self) -> bool:
         """Whether the latest overflow was one too many to retry."""
         return self.record.gauge.overflows > self._commons.config.budget.max_retries
@@ -57,9 +80,8 @@ class Session:
     @property
     def cut_at(self) -> int | None:
         """The tokens at which a cut is due; None where none will be."""
-        settings, window = self._commons.config.history, self.window
-        within = working_window(window.tokens if window else None, self.record.scale or Scale(), settings)
-        return int(settings.at * within) if settings.enabled and within else None
+        settings, limit = self._commons.config.history, self.limit
+        return int(settings.at * limit.tokens) if settings.enabled and limit else None
 
     @property
     def room_bytes(self) -> int | None:
@@ -84,10 +106,14 @@ class Session:
     def take_over(self, earlier: "Session") -> None:
         self.record.journal = deepcopy(earlier.record.journal)
 
+    def disown(self) -> None:
+        """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
+        self._commons = Commons(self._commons.config)
+
     def wake(self, event: Event, now: float) -> None:
         """Comes before all else about an event."""
         self.record.active_at = now
-        self.record.cwd = self.record.cwd or event.cwd
+        self.record.cwd = self.record.cwd or event.cwd or (self.main or self).record.cwd
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
 
@@ -108,8 +134,14 @@ class Session:
             case Said():
                 self.record.journal.note_words(event.text)
                 self._note_words(event.text)
-            case ModelSeen() if event.window:
-                self.record.gauge.stated_window = event.window
+            case ModelSeen():
+                self.record.gauge.stated_window = event.window or self.record.gauge.stated_window
+                if event.limit:
+                    self.record.gauge.see_limit(event.limit, was_cut=self.record.cuts > 0)
+            case Compacting() if stated := self._stated_limit:
+                record = self.record
+                if lesson := limits.lesson_from(record.gauge, event.added_bytes, self.limit, record.active_at):
+                    self._commons.learn_limit(limits.lesson_key(stated, self.model), lesson)
             case Compacted():
                 if event.id and self._commons.seen_before(self.name, self.agent, event.id):
                     return Outcome(repeat=True)
@@ -168,10 +200,8 @@ class Session:
             scale.see_overflow(Overflow(), tokens)
         if not settings.enabled or not size:
             return None
-        if history.max_tokens:
-            settings = replace(settings, max_tokens=min(history.max_tokens, settings.max_tokens or history.max_tokens))
-        deep = history.want == "cut deep"
-        goal = goal_for(size, scale, tokens, settings, output_tokens=history.output_tokens, asked=asked, deep=deep)
+        deep, output = history.want == "cut deep", history.output_tokens
+        goal = goal_for(size, scale, tokens, self._agents_limit, settings, output_tokens=output, asked=asked, deep=deep)
         return None if goal and goal.reason == "threshold" and is_just_cut and not asked else goal
 
     def see_cut(self, goal: Goal, size: int, anchor: str) -> Signal:
@@ -251,6 +281,17 @@ class Session:
     def see_fallback(self) -> None:
         """Something failed, and an event went on unchanged."""
         self._count(fallbacks=1)
+
+    @property
+    def _stated_limit(self) -> AgentLimit | None:
+        return self.record.gauge.agent_limit or (self.main or self).record.gauge.agent_limit
+
+    @property
+    def _agents_limit(self) -> limits.Limit | None:
+        if not (stated := self._stated_limit):
+            return None
+        lesson = self._commons.lessons.get(limits.lesson_key(stated, self.model))
+        return limits.agents_limit(stated, lesson, self.record.active_at)
 
     @property
     def _is_nearly_full(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import results, rows
+from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.conversation import Conversation, reply_of
 from ctxd.agents.host import Host
 from ctxd.dialects.agents.claude_code import usage_of
@@ -15,7 +16,7 @@ from ctxd.dialects.fields import Json, mapping, objects, positive, string
 from ctxd.events import Event, Failure, Said, Usage
 from ctxd.history import History
 
-_ANSWER_TOKENS = 20_000  # Claude Code keeps this much of the window for the answer, and its own meter leaves it out
+_EARLY = 0.8  # of Claude Code's own limit: a compaction below this is one that ctxd brought forward
 _ESTIMATED_BYTES = 4  # to a token, in its estimate of the system prompt and the tools
 
 
@@ -48,8 +49,9 @@ async def answer(payload: Json, host: Host) -> Json | None:
 
 
 async def _answer_module(talk: Conversation, event: str, payload: Json) -> Json | None:
-    window = _usable_window(payload)
-    await talk.window(window)
+    facts = mapping(payload.get("limit"))
+    limit = limit_of(facts) if facts else None
+    await talk.window(_usable_window(payload), limit)
     cut_at = await talk.cut_at()
     talk.is_kept = bool(cut_at and payload.get("can_cut"))
     talk.must_fit = talk.is_kept and payload.get("must_fit") is True
@@ -69,7 +71,8 @@ async def _answer_module(talk: Conversation, event: str, payload: Json) -> Json 
             await talk.compacted()
         case "session.compact" if cut_at:
             reply = await _cut(talk, payload)
-    if talk.is_kept and cut_at and window:
+            reply["early"] = bool(limit and limit.tokens and cut_at < _EARLY * limit.tokens)
+    if talk.is_kept and cut_at and (window := usable_window(facts)):
         reply["cut_percent"] = min(100, round(100 * cut_at / window, 2))
     return reply_of(**reply, notice=talk.notice, systemMessage=talk.line)
 
@@ -93,9 +96,8 @@ async def _cut(talk: Conversation, payload: Json) -> Json:
 
 
 def _usable_window(payload: Json) -> int | None:
-    stated = mapping(payload.get("context_window")).get("context_window_size"), payload.get("compaction_window")
-    window = min(filter(None, map(positive, stated)), default=0)
-    return positive(window - _ANSWER_TOKENS)
+    window = positive(mapping(payload.get("context_window")).get("context_window_size"))
+    return positive((window or 0) - ANSWER_TOKENS)
 
 
 def _session_folder(payload: Json) -> str:

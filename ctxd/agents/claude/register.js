@@ -2,8 +2,7 @@
 // A module has no sockets, so it asks through `ctxd hook`. Whatever goes wrong, Claude Code goes on as it would have.
 const MAX_REMEMBERED = 256
 const RAPID_STEPS = 3 // Claude Code ends a run whose window refills within this many calls, three times in a row
-const EARLY_PERCENT = 80 // of the usable window, and well under Claude Code's own threshold
-const LARGEST_WINDOW = "1000000" // Claude Code caps it at the model's own
+const SMALL_WINDOW = 200000 // Claude Code tunes only larger ones
 const FIXED = ["system_prompt", "system_tools", "mcp_tools"] // the parts of a request outside its messages
 
 const calls = new Map() // tool_use_id -> what its PostToolUse hook was told
@@ -35,7 +34,8 @@ async function ask($, agentId, fields) {
       session_id: await $.session.id(),
       agent_id: agentId,
       call: loop.call,
-      compaction_window: limits.window,
+      cwd: loop.facts?.cwd ?? (await $.session.cwd()),
+      limit: limits.isSettled ? limits.facts : undefined,
       can_cut: limits.canCut,
       must_fit: mustNotCompact(loop),
       ...fields,
@@ -60,32 +60,35 @@ function show($, line) {
 // Has Claude Code ask for a compaction where ctxd would cut. A variable that the user set is left alone.
 async function moveThreshold($, percent) {
   const wanted = percent && ![...loops.values()].some(mustNotCompact)
-  const moved = wanted && !limits.ownPercent
-  const started = wanted && limits.waitsForOverflow
+  const moved = wanted && !limits.facts.percent
+  // Without a stated window, some models have no threshold, and for others a percentage would be of a larger window.
+  const started = wanted && !["env", "settings"].includes(limits.facts.source)
   const before = (await $.env.get("CTXD_CLAUDE_SET")) ?? "" // in the environment, so that a nested Claude Code knows too
   if (moved || before.includes("percent")) {
     await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", moved ? String(percent) : undefined)
   }
   if (started || before.includes("window")) {
-    await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", started ? LARGEST_WINDOW : undefined)
+    await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", started ? String(limits.facts.window) : undefined)
   }
   await $.env.set("CTXD_CLAUDE_SET", [moved && "percent", started && "window"].filter(Boolean).join() || undefined)
 }
 
-async function readLimits($) {
+// Claude Code picks a model's auto-compact window just before its first call, and only if no variable is set by then.
+async function readLimits($, isCalling) {
   await moveThreshold($, undefined)
   const { window, breakdown } = (await $.session.usage({ breakdown: "summary" })).context
   const fixed = breakdown.categories.filter(({ id }) => FIXED.includes(id))
+  const { model, rawMaxTokens, autocompactSource: source, autoCompactThreshold: threshold } = breakdown
+  const loop = loopOf(undefined)
+  if (isCalling) loop.calledModel = model
   limits = {
     fixedTokens: fixed.reduce((sum, { tokens }) => sum + tokens, 0),
-    window: breakdown.rawMaxTokens < window ? breakdown.rawMaxTokens : undefined,
     wrapped: (await $.env.get("CTXD_WRAPPED")) === CTXD.agent, // then its gateway makes the cuts
-    ownPercent: await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"),
-    waitsForOverflow: breakdown.autocompactSource === "auto", // it has no threshold until it is given a window
+    facts: { window: rawMaxTokens, source, threshold, percent: await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE") },
+    isSettled: source !== "model-default" || rawMaxTokens <= SMALL_WINDOW || loop.calledModel === model,
   }
   limits.canCut = breakdown.isAutoCompactEnabled && !limits.wrapped
-  const loop = loopOf(undefined)
-  loop.facts = { ...loop.facts, model: breakdown.model, context_window: { context_window_size: window } }
+  loop.facts = { ...loop.facts, model, context_window: { context_window_size: window } }
 }
 
 function noteFacts({ agent_id, transcript_path, cwd, model, context_window }) {
@@ -136,6 +139,7 @@ async function tier($, e, block) {
 }
 
 async function* step($, e, next) {
+  if (!e.agentId && !limits.isSettled) await readLimits($, true).catch(() => {})
   const result = yield* next(e)
   const loop = loopOf(e.agentId)
   const { usage, stopReason } = result
@@ -147,7 +151,8 @@ async function* step($, e, next) {
   return result
 }
 
-function turnEnds($, e, next) {
+async function turnEnds($, e, next) {
+  if (!e.agentId) await moveThreshold($, undefined).catch(() => {}) // or /autocompact would refuse to change it
   Object.assign(loopOf(e.agentId), { steps: Infinity, refills: 0, refused: false })
   return next(e)
 }
@@ -164,7 +169,7 @@ async function cut($, e, loop) {
     rapid: loop.steps < RAPID_STEPS,
   })
   // It was ctxd's own low threshold that asked, so no summary is due either.
-  const isEarly = e.trigger === "auto" && !loop.refused && !limits.ownPercent && cutPercent < EARLY_PERCENT
+  const isEarly = e.trigger === "auto" && !loop.refused && !limits.facts?.percent && cutPercent && reply.early
   if (!reply.rows) return reply.fits && isEarly ? { skip: "ctxd found nothing to set aside yet" } : undefined
   const messages = reply.rows.map((row) => (typeof row === "number" ? e.messages[row] : row))
   return { messages, tokensBefore: reply.before, tokensAfter: reply.after }

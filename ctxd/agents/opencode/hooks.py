@@ -6,14 +6,14 @@ from ctxd.agents.agent_files import saved_output
 from ctxd.agents.conversation import Conversation, reply_of, result_of
 from ctxd.agents.fitting import answer_call
 from ctxd.agents.host import Host
+from ctxd.agents.opencode.limit import limit_of, window_of
 from ctxd.dialects.agents.opencode import call_size, failure_in, is_from_script
 from ctxd.dialects.calls import changed_files, patched_paths, tool_call
 from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, integer, mapping, objects, positive, string
+from ctxd.dialects.fields import Json, integer, mapping, objects, string
 from ctxd.events import Usage
 
 _MCP_CUT_BYTES = 51_200
-_MAX_OUTPUT_TOKENS, _MAX_RESERVE_TOKENS = 32_000, 20_000
 _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\s*\Z", re.DOTALL)  # as after a timeout
 
 
@@ -35,28 +35,15 @@ async def answer(payload: Json, host: Host) -> Json | None:
         case "text.complete":
             await talk.said(output.get("text"))
         case "model.call":
-            limit = mapping(given.get("limit"))
-            return await answer_call(talk, output, _window(limit), _reserve(limit, mapping(given.get("compaction"))))
+            return await answer_call(talk, output, window_of(mapping(given.get("limit"))), limit_of(given))
         case "session.error":
             await talk.submit(failure_in(given))
             return None  # opencode answers an overflow by compacting, and the brief follows that
     return reply_of(notice=talk.notice, line=talk.line)
 
 
-def _window(limit: Json) -> int | None:
-    return positive(limit.get("input") or limit.get("context"))
-
-
-def _reserve(limit: Json, settings: Json) -> int:
-    """How much of the window opencode wants free, or else it compacts."""
-    if settings.get("auto") is False:
-        return 0
-    output = min(positive(limit.get("output")) or _MAX_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS)
-    return (positive(settings.get("reserved")) or min(_MAX_RESERVE_TOKENS, output)) if limit.get("input") else output
-
-
 async def _report_usage(talk: Conversation, tokens: Json, limit: Json) -> None:
-    await talk.window(_window(limit))
+    await talk.window(window_of(limit))
     prompt, output = call_size(tokens)
     await talk.submit(Usage(input_tokens=prompt, output_tokens=output))
 

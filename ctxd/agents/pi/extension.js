@@ -50,7 +50,7 @@ export default function (pi) {
   on("context", async () => wrapFetch(retrying))
   on("before_provider_request", async ({ payload }, ctx) => {
     if (!canFit(ctx)) return
-    const about = (fields) => tell({ type: "model_call", ...fields }, ctx)
+    const about = (fields) => tell({ type: "model_call", limit: limitFacts(pi, ctx), ...fields }, ctx)
     const next = ModelCall.of(ctx.sessionManager.getSessionId(), payload, about)
     if (!next) return
     const body = await next.fitted()

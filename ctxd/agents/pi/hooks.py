@@ -6,13 +6,13 @@ from ctxd.agents.agent_files import saved_output
 from ctxd.agents.conversation import Conversation, reply_of, result_of
 from ctxd.agents.fitting import answer_call
 from ctxd.agents.host import Host
+from ctxd.agents.pi.limit import limit_of
 from ctxd.dialects.agents.pi import call_size, stated_status
 from ctxd.dialects.calls import tool_call
 from ctxd.dialects.content import words
 from ctxd.dialects.fields import Json, mapping, positive, string
 from ctxd.events import Failure, Usage
 
-_RESERVE_TOKENS = 16_384  # pi compacts once less than this is free, unless its settings say otherwise
 _CUT = re.compile(r"\[Showing .{1,200}\. Full output: (/.*pi-bash-\w+\.log)\]")
 
 
@@ -36,7 +36,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             return None  # pi answers an overflow by compacting, and the brief follows that
         case "model_call":
             window = positive(mapping(context.get("contextUsage")).get("contextWindow"))
-            return await answer_call(talk, event, window, _RESERVE_TOKENS)
+            return await answer_call(talk, event, window, limit_of({"window": window} | mapping(event.get("limit"))))
         case "session_compact":
             await talk.compacted()
     return reply_of(content=content, notice=talk.notice)

@@ -10,7 +10,7 @@ from ctxd.paths import agent_home
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     home = agent_home("PI_CODING_AGENT_DIR", "~/.pi/agent")
-    script = target.script("pi", "relay.js", "fitting.js", "pi/extension.js")
+    script = target.script("pi", "relay.js", "fitting.js", "pi/limit.js", "pi/extension.js")
     yield WholeFile(f"{home}/extensions/ctxd.js", "the extension", script)
 
 

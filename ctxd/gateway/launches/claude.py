@@ -5,13 +5,26 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ctxd import __version__
+from ctxd.agents.claude.limit import limit_of
 from ctxd.dialects.fields import mapping, string
 from ctxd.errors import ConfigError
 from ctxd.gateway.addresses import fixed
-from ctxd.gateway.launches.launch import Launch, Wish, flag_values, json_settings, read_settings, untrusted, with_flags
+from ctxd.gateway.launches.launch import (
+    Launch,
+    Wish,
+    flag_values,
+    json_settings,
+    read_settings,
+    stated_limit,
+    untrusted,
+    with_flags,
+)
+from ctxd.install.target import source
 from ctxd.paths import agent_home
 
 _ADDRESS = "ANTHROPIC_BASE_URL"
+_PLUGINS = "CLAUDE_CODE_PLUGIN_DIRS"
 _DEFAULT = "https://api.anthropic.com"
 _PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
 _MANAGED_FILES = (
@@ -34,15 +47,31 @@ def launch(wish: Wish) -> Launch:
     upstream = wish.upstream or string(in_force.get(_ADDRESS)) or _DEFAULT
     # The hints tell a turn from a side request. A custom address turns the others off, unless they are asked for.
     wanted = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1", **(_ON_WITH_ANTHROPIC if upstream == _DEFAULT else {})}
-    variables = {name: value for name, value in wanted.items() if name not in in_force} | {_ADDRESS: wish.gateway}
+    plugins = os.pathsep.join(filter(None, (string(in_force.get(_PLUGINS)), _write_plugin(wish.scratch))))
+    needed = {_ADDRESS: wish.gateway, _PLUGINS: plugins}
+    variables = {name: value for name, value in wanted.items() if name not in in_force} | needed
     arguments = wish.arguments
-    if _ADDRESS in in_files:
+    if beaten := {name: value for name, value in needed.items() if name in in_files}:
         file = Path(wish.scratch, "settings.json")
-        file.write_text(json.dumps(given | {"env": mapping(given.get("env")) | {_ADDRESS: wish.gateway}}))
+        file.write_text(json.dumps(given | {"env": mapping(given.get("env")) | beaten}))
         # The last use of the flag counts, but a subcommand does not know it.
         flag = ["--settings", str(file)]
         arguments = with_flags(arguments, *flag) if given else [*flag, *arguments]
-    return Launch(arguments, fixed(upstream), variables, _NOTICE)
+    return Launch(arguments, fixed(upstream), variables, _NOTICE, limit=stated_limit(limit_of))
+
+
+def _write_plugin(scratch: str) -> str:
+    """Only Claude Code knows where it will compact: that depends on its model, its settings and its remote flags."""
+    plugin = Path(scratch, "plugin")
+    manifest = {"name": "ctxd-wrap", "version": __version__, "description": "Tells ctxd's gateway when to cut"}
+    for name, content in (
+        (".claude-plugin/plugin.json", json.dumps(manifest)),
+        ("hooks/hooks.json", json.dumps({"modules": ["./register.js"]})),
+        ("hooks/register.js", source("claude/wrapped.js")),
+    ):
+        (plugin / name).parent.mkdir(parents=True, exist_ok=True)
+        (plugin / name).write_text(content, encoding="utf-8")
+    return str(plugin)
 
 
 def _given_settings(arguments: list[str]) -> dict[str, Any]:

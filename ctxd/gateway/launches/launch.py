@@ -5,8 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from ctxd.dialects.fields import Json
 from ctxd.errors import ConfigError
-from ctxd.gateway.addresses import ChooseUpstream
+from ctxd.events import AgentLimit
+from ctxd.gateway.addresses import ChooseLimit, ChooseUpstream
+from ctxd.gateway.headers import json_header
 from ctxd.install import json_lists
 
 _MAX_SETTINGS_CHARS = 16 * 2**20
@@ -17,6 +20,7 @@ class Wish(Struct, frozen=True):
     gateway: str  # the base URL to give the agent
     scratch: str  # a private folder that goes with the gateway
     upstream: str | None = None  # from `--upstream`, which beats the agent's settings
+    program: str = ""  # as the user named it
 
 
 class Launch(Struct, frozen=True):
@@ -26,7 +30,14 @@ class Launch(Struct, frozen=True):
     notice: str | None = None  # what a gateway turns off in this agent
     window_share: float = 1  # the agent compacts by itself at this share of its model's window
     max_tokens: int | None = None  # it compacts, or clips old results, at this size
-    secret_shows: bool = False  # the gateway's address is among the arguments, which other users can read
+    limit: ChooseLimit | None = None  # in place of those two, where the size depends on more
+    secret_header: str | None = None  # it carries the secret, where the gateway's address must be an argument
+    cwd: str | None = None  # where the agent works, if not in the folder that it is started in
+
+
+def stated_limit(limit_of: Callable[[Json], AgentLimit]) -> ChooseLimit:
+    """For an agent in which a script of ctxd's sends the facts with each request."""
+    return lambda _, headers: limit_of(json_header(headers.get("x-ctxd-limit", "")))
 
 
 def flag_values(arguments: Sequence[str], *flags: str) -> list[str]:

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ctxd.agents.opencode import limit as opencode_limit
+from ctxd.agents.pi import limit as pi_limit
 from ctxd.errors import ConfigError
 from ctxd.gateway.addresses import ChooseUpstream, checked_upstream, fixed
-from ctxd.gateway.launches.launch import Launch, Wish, json_settings
+from ctxd.gateway.launches.launch import Launch, Wish, json_settings, stated_limit
+from ctxd.install.target import source
 
 _PI_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config")
 
@@ -16,26 +19,27 @@ _PI_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config")
 def opencode(wish: Wish) -> Launch:
     try:
         settings = json_settings(os.environ.get("OPENCODE_CONFIG_CONTENT", ""))
-        settings["plugin"] = [*settings.get("plugin", ()), _script(wish).as_uri()]
+        settings["plugin"] = [*settings.get("plugin", ()), _script(wish, "opencode/wrapped.js").as_uri()]
     except (ValueError, TypeError) as error:
         raise ConfigError(f"OPENCODE_CONFIG_CONTENT: {error}") from None
     if "--pure" in wish.arguments:
         raise ConfigError("with --pure, opencode loads no plugin, so it cannot be wrapped")
     notice = "opencode's calls to Bedrock or over a WebSocket do not go through the gateway"
-    return Launch(wish.arguments, _upstream(wish), {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}, notice)
+    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
+    return Launch(wish.arguments, _upstream(wish), variables, notice, limit=stated_limit(opencode_limit.limit_of))
 
 
 def pi(wish: Wish) -> Launch:
     calls_no_model = bool(wish.arguments) and wish.arguments[0] in _PI_SUBCOMMANDS
-    arguments = wish.arguments if calls_no_model else ["-e", str(_script(wish)), *wish.arguments]
+    flag = [] if calls_no_model else ["-e", str(_script(wish, "pi/limit.js", "pi/wrapped.js"))]
     notice = "pi's calls to Bedrock or over a WebSocket do not go through the gateway"
-    return Launch(arguments, _upstream(wish), notice=notice)
+    return Launch([*flag, *wish.arguments], _upstream(wish), notice=notice, limit=stated_limit(pi_limit.limit_of))
 
 
-def _script(wish: Wish) -> Path:
-    source = Path(__file__).with_name("reroute.js").read_text(encoding="utf-8")
+def _script(wish: Wish, *agents_parts: str) -> Path:
+    parts = [Path(__file__).with_name("reroute.js").read_text(encoding="utf-8"), *map(source, agents_parts)]
     script = Path(wish.scratch, "ctxd-gateway.js")
-    script.write_text(f"const GATEWAY = {json.dumps(wish.gateway)}\n{source}", encoding="utf-8")
+    script.write_text("\n".join([f"const GATEWAY = {json.dumps(wish.gateway)}", *parts]), encoding="utf-8")
     return script
 
 

@@ -1,0 +1,15 @@
+// opencode's part of the script of `ctxd wrap`.
+export default async function () {
+  reroute()
+  let settings
+  return {
+    config: async (config) => {
+      settings = config.compaction
+    },
+    "chat.headers": async ({ model }, { headers }) => {
+      const compaction = { auto: settings?.auto, reserved: settings?.reserved }
+      const outputCap = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX)
+      headers["x-ctxd-limit"] = JSON.stringify({ limit: model.limit, compaction, outputCap })
+    },
+  }
+}

@@ -1,0 +1,10 @@
+// pi's part of the script of `ctxd wrap`. Most of pi's requests name no session.
+export default async function (pi) {
+  reroute()
+  const describe = (_, ctx) => {
+    const limit = JSON.stringify(limitFacts(pi, ctx))
+    state.headers = { "x-ctxd-session": ctx.sessionManager.getSessionId(), "x-ctxd-limit": limit }
+  }
+  pi.on("session_start", describe)
+  pi.on("context", describe) // the model and the settings may change at any call
+}

@@ -1,0 +1,50 @@
+"""The folder that an agent says it works in. Each tells its model, in the system prompt or an opening message."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from html import unescape
+
+from ctxd.dialects.fields import mapping, objects, string
+from ctxd.dialects.shapes import Request
+from ctxd.framing import jsontext
+from ctxd.gateway.identity import opening
+from ctxd.history import Words
+
+_PATH = r"(/[^\n]{0,1023}?)"
+_IN_INSTRUCTIONS = re.compile(
+    rf"^ - Primary working directory: {_PATH}$"  # Claude Code
+    rf"|^<env>\n *Working directory: {_PATH}$"  # opencode
+    rf"|^Current working directory: {_PATH}$|^<cwd>\n{_PATH}\n</cwd>",  # pi
+    re.MULTILINE,
+)
+# These must open their text, since a user's message or a project's rules may quote another folder.
+_IN_A_MESSAGE = re.compile(
+    rf"<environment_context>\s*<cwd>{_PATH}</cwd>"  # Codex
+    rf"|<session_context>(?s:.{{0,2000}}?)\*\*Workspace Directories:\*\*\n +- {_PATH}\n"  # Gemini CLI
+    rf"|<system-reminder>\s*# Environment\n[^\n]*\n - Primary working directory: {_PATH}\n"  # Claude Code
+)
+_INSTRUCTION_KEYS = ("system", "instructions", "systemInstruction")
+
+
+def stated_folder(request: Request) -> str | None:
+    """None unless this machine has that folder: the agent may run in a container."""
+    found = [match for text in _instructions(request) for match in _IN_INSTRUCTIONS.finditer(text)]
+    for turn in opening(request.history):
+        for text in (part.text for part in turn.parts if isinstance(part, Words)):
+            found += _IN_INSTRUCTIONS.finditer(text) if turn.role == "system" else ()
+            found += filter(None, [_IN_A_MESSAGE.match(text)])
+    if not found:
+        return None
+    path = next(filter(None, found[-1].groups()))  # pi puts a project's rules before its own line
+    return next(filter(os.path.isdir, (path, unescape(path))), None)
+
+
+def _instructions(request: Request) -> Iterator[str]:
+    start, end = request.span
+    with suppress(jsontext.Unreadable):
+        fields = mapping(jsontext.decode(request.payload[:start] + b"[]" + request.payload[end:]))
+        for value in map(fields.get, _INSTRUCTION_KEYS):
+            blocks = objects(mapping(value).get("parts", value))
+            yield from (string(value), *(string(block.get("text")) for _, block in blocks))
