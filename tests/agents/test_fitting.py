@@ -1,7 +1,9 @@
 """fitting.js under Node, with a stand-in for the daemon and one for the provider."""
 
 import json
+import os
 import subprocess
+import time
 
 import pytest
 
@@ -25,9 +27,12 @@ console.log(JSON.stringify({ sent, errors: told.flatMap(({ error }) => error ?? 
 
 
 def one_call(home, body, replies, responses=(["fine"],)):
-    values = {"body": body, "replies": replies, "responses": responses}
+    return in_node(home, ONE_CALL, body=body, replies=replies, responses=responses)
+
+
+def in_node(home, program, **values):
     script = Target(CTXD, {}, str(home / "socket"), str(home)).script("pi", "relay.js", "fitting.js")
-    script += "".join(f"const {name} = {json.dumps(value)}\n" for name, value in values.items()) + ONE_CALL
+    script += "".join(f"const {name} = {json.dumps(value)}\n" for name, value in values.items()) + program
     done = subprocess.run(["node", "--input-type=module"], input=script, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -49,6 +54,31 @@ def test_with_no_daemon_the_last_cut_is_repeated_where_it_still_fits(home):
     assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
     file.write_text("{damaged")
     assert one_call(home, {"messages": TALK}, [])["sent"] == [{"messages": TALK}]
+
+
+def test_a_running_plugin_does_not_write_back_what_was_forgotten(home):
+    program = """
+    const { execFileSync } = await import("node:child_process")
+    Edits.of("s").errors.first = "the key made-up-key was refused"
+    Edits.of("s").save()
+    execFileSync(forget[0], forget.slice(1), { input: "made-up-key" })
+    Edits.of("s").errors.second = "later"
+    Edits.of("s").save()
+    console.log(readFileSync(`${CTXD.edits}/${readdirSync(CTXD.edits)[0]}`, "utf8"))
+    """
+    (home / "originals").mkdir()
+    saved = in_node(home, program, forget=[CTXD, "forget", "--text", "--yes", "--store", str(home)])
+    assert saved["errors"] == {"first": "the key [forgotten] was refused", "second": "later"}
+
+
+def test_edits_are_kept_for_90_days_from_their_last_use(home):
+    def is_kept_after(days, program):
+        (file,) = (home / "edits").iterdir()
+        os.utime(file, (time.time(), file.stat().st_mtime - days * 86400))
+        return in_node(home, f"Edits.sweep(); {program}; console.log(readdirSync(CTXD.edits).length)")
+
+    one_call(home, {"messages": TALK[:5]}, [CUT])
+    assert [is_kept_after(89, "Edits.of('s')"), is_kept_after(89, ""), is_kept_after(2, "")] == [1, 1, 0]
 
 
 @pytest.mark.parametrize(
