@@ -47,7 +47,7 @@ def choices_in(material: Material, spared: Container[Spot]) -> Iterator[Choice]:
     conversation = material.conversation
     appraisal = worth.Appraisal(conversation, material.indexes, material.exchanges)
     for index in reversed(material.indexes):
-        for spot, part in reversed(conversation.parts(index)):
+        for spot, part in () if conversation.outlines[index].is_reshaped else reversed(conversation.parts(index)):
             if spot in spared or not (piece := _piece(material, spot, part, conversation.outlines[index].role)):
                 continue
             size, was_cut = (

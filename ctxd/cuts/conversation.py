@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from ctxd.cuts import marks
 from ctxd.cuts.weights import weight_of
 from ctxd.errors import CtxdError
 from ctxd.events import ToolCall, ToolResult
@@ -35,6 +36,9 @@ class Outline(Struct, frozen=True):
     role: str
     has_results: bool
     size: int  # as `weights.py` counts
+    links: tuple[marks.Link, ...]  # whose originals the session needs
+    is_clipped: bool = False  # by the agent, and given links: the identity is the one that it had whole
+    is_reshaped: bool = False  # it lost a part in that, so a cut's slots no longer name its parts
 
 
 class Exchange(Struct, frozen=True):
@@ -51,7 +55,7 @@ class Conversation:
         self._read: dict[int, tuple[Message, Turn]] = {}
         self._parts: dict[int, list[tuple[Spot, Part]]] = {}
         self.hashes = list(map(hash, history.messages))
-        self.outlines = [known.get(key) or _outline(self.turn(at)) for at, key in enumerate(self.hashes)]
+        self.outlines = [known.get(key) or outline_of(self.turn(at)) for at, key in enumerate(self.hashes)]
         self.places: list[int] = []  # of each message
         self.steps: list[int] = []  # the index at which each begins
         self._identities: list[bytes] = []
@@ -170,7 +174,7 @@ def _result(part: Result, called: Called, id: str) -> ToolResult:
     )
 
 
-def _outline(turn: Turn) -> Outline:
+def outline_of(turn: Turn) -> Outline:
     solid = [part for part in turn.parts if not isinstance(part, Thought)]
     identity = b""
     if turn.role != "system" and (solid or not turn.parts):
@@ -179,7 +183,8 @@ def _outline(turn: Turn) -> Outline:
             hashed.update(b"%d:%b" % (len(data), data))
         identity = hashed.digest()[:12]
     has_results = any(isinstance(part, Result) and not part.fixed for part in solid)
-    return Outline(identity, turn.role, has_results, sum(map(weight_of, turn.parts)))
+    links = tuple(link for part in solid for link in marks.in_part(part, turn.role))
+    return Outline(identity, turn.role, has_results, sum(map(weight_of, turn.parts)), links)
 
 
 def _content(part: Part) -> bytes:

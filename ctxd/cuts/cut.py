@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ctxd.cuts import marks
 from ctxd.cuts.conversation import Conversation, Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.framing import jsontext
-from ctxd.history import Change, Message, Thought, Words
+from ctxd.history import Change, History, Message, Thought, Words
 
 Answers = Mapping[Spot, str]  # the results that were shortened on arrival
 
@@ -26,6 +27,7 @@ class Cut(Struct, frozen=True):
     gone: tuple[int, int] = (0, 0)  # the places that gave way to the brief
     brief: str = ""
     brief_at: int | None = None  # the place of the message that it joins or replaces; None if it is among the edits
+    handoffs: tuple[int, ...] = ()  # the place at which each transcript ends; older stores have none
 
     @property
     def key(self) -> str:
@@ -38,6 +40,10 @@ class Cut(Struct, frozen=True):
     def removes(self, conversation: Conversation, index: int) -> bool:
         start, stop = self.gone
         return start <= conversation.places[index] < stop and conversation.outlines[index].role != "system"
+
+    def undone(self) -> "Cut":
+        """For a cut that starts afresh, and takes this one's place. The thoughts that it dropped stay void."""
+        return Cut(self.length, self.digest, self.depth, self.first_change)
 
     def encoded(self) -> bytes:
         return jsontext.encode(self)
@@ -55,6 +61,7 @@ class Shown(Struct, frozen=True):
 
     message: int | bytes | None  # its own index if it is unchanged, and None if it has gone
     size: int
+    links: tuple[marks.Link, ...] = ()  # in what was changed
 
 
 def newest_that_fits(keys: Iterable[str], conversation: Conversation) -> str | None:
@@ -75,30 +82,43 @@ def show(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> 
     shape, outline = conversation.history.shape, conversation.outlines[index]
     takes_brief = bool(outline.identity) and conversation.places[index] == cut.brief_at
     brief_size = weight_of(Words(cut.brief)) if takes_brief else 0
+    links = marks.in_briefs(cut.brief) if takes_brief else []
     if cut.removes(conversation, index):
-        return Shown(_encoded(shape.say(cut.brief, None)) if takes_brief else None, brief_size)
+        return Shown(_encoded(shape.say(cut.brief, None)) if takes_brief else None, brief_size, tuple(links))
     changes, size = changes_to(conversation, index, cut, answers)
     if not changes and not takes_brief:
-        return Shown(index, size)
+        return Shown(conversation.history.messages[index] if outline.is_clipped else index, size)
     message = shape.write(conversation.message(index), changes) if changes else conversation.message(index)
     if takes_brief:
         message = shape.say(cut.brief, message)
-    return Shown(None if message is None else _encoded(message), size + brief_size)
+    for at, change in changes.items():
+        links += marks.in_part(conversation.turn(index).parts[at], outline.role, change)
+    return Shown(None if message is None else _encoded(message), size + brief_size, tuple(links))
+
+
+def show_from(conversation: Conversation, start: int, cut: Cut, answers: Answers) -> list[Shown]:
+    return [show(conversation, index, cut, answers) for index in range(start, len(conversation.places))]
+
+
+def size_of(history: History, shown: list[Shown]) -> int:
+    return history.other_bytes + sum([each.size for each in shown])
 
 
 def changes_to(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> tuple[dict[int, Change], int]:
     """By the index of each part in its turn, and what the turn then weighs."""
-    place, size = conversation.places[index], conversation.outlines[index].size
-    if conversation.outlines[index].role == "system":
+    outline = conversation.outlines[index]
+    place, size = conversation.places[index], outline.size
+    if outline.role == "system":
         return {}, size
-    edits, slot = cut.edits.get(place, {}), 0
+    edits, slot = {} if outline.is_reshaped else cut.edits.get(place, {}), 0
     changes: dict[int, Change] = {}
     for at, part in enumerate(conversation.turn(index).parts):
         if isinstance(part, Thought):
             if part.bound and place < cut.length and (place, slot) > cut.first_change:
                 changes[at], size = None, size - part.size
             continue
-        if (change := edits.get(slot) or answers.get((place, slot))) is not None:
+        change = edits.get(slot) or answers.get((place, slot))
+        if change is not None and not (outline.is_clipped and weight_of(part, change) > weight_of(part)):
             changes[at], size = change, size - weight_of(part) + weight_of(part, change)
         slot += 1
     return changes, size

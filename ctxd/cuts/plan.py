@@ -12,7 +12,7 @@ from ctxd.budget.goal import Goal
 from ctxd.cuts import latest, worth
 from ctxd.cuts.choices import Choice, Shelf, choices_in
 from ctxd.cuts.conversation import Spot
-from ctxd.cuts.cut import Cut, Shown, changes_to, show
+from ctxd.cuts.cut import Cut, Shown, changes_to, show_from, size_of
 from ctxd.cuts.handoff import Handoff, Handoffs
 from ctxd.cuts.material import Material
 from ctxd.cuts.weights import weight_of
@@ -188,13 +188,11 @@ class _Planner:
         spots += [material.earlier.first_change] if material.earlier.length else []
         length, depth = conversation.firm_length, material.earlier.depth + 1
         natural = Cut(length, conversation.digest(length), depth, min(spots, default=(length, 0)), edits)
-        natural = replace(natural, gone=handoff.gone, brief=handoff.brief, brief_at=handoff.brief_at)
+        handoffs = (*material.earlier.handoffs, handoff.gone[1]) if handoff.originals else material.earlier.handoffs
+        natural = replace(natural, gone=handoff.gone, brief=handoff.brief, brief_at=handoff.brief_at, handoffs=handoffs)
         for cut in (natural, replace(natural, first_change=_EVERYWHERE)):  # thoughts may be all that is left to drop
-            shown = [show(conversation, index, cut, material.answers) for index in range(len(conversation.places))]
-            if (
-                conversation.history.other_bytes + sum(each.size for each in shown)
-                <= max(target, self._least()) * _SLACK
-            ):
+            shown = show_from(conversation, 0, cut, material.answers)
+            if size_of(conversation.history, shown) <= max(target, self._least()) * _SLACK:
                 break
         set_aside = [data for choice in stubbed for data in choice.piece.originals]
         set_aside += [to_bytes(material.exchanges[spot].result.text) for spot in self._excerpts]

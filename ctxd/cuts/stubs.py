@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from ctxd.cuts import gists
+from ctxd.cuts import gists, marks
 from ctxd.cuts.conversation import Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.events import ToolResult
@@ -17,14 +17,13 @@ from ctxd.history import Called, Change, Media, Part, Result, Words
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.text import clip, plain
-from ctxd.tiers import calls, summaries
+from ctxd.tiers import calls
 from ctxd.tiers.focus import Focus
 
 Kind = Literal["read", "stub", "output", "failure", "report", "receipt", "written", "media", "request", "words"]
 
 MIN_TEXT_CHARS = 300  # a stub would save next to nothing of a shorter one
 _MIN_WORDS_CHARS = 1000
-_MAX_ARGUMENT_DEPTH = 8
 _NAME_BYTES = 60
 _REQUEST_START_BYTES, _WORDS_START_BYTES, _COMMAND_START_BYTES = 800, 200, 120
 _WHOLE_FILE_KEYS = ("content", "contents", "file_text")
@@ -36,7 +35,7 @@ class Links(Struct, frozen=True):
     """How the model can get a text back."""
 
     folder: str  # of the originals
-    tool: str | None  # that follows links, where the model has no shell
+    tool: str | None = None  # that follows links, where the model has no shell
 
     def path(self, ref: str) -> str:
         return f"{self.folder}/{ref}"
@@ -81,9 +80,9 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
         return _of_earlier_stub(spot, part, earlier[0], links)
     kind, data = _kind_of(result), to_bytes(text)
     name = f" of {_file_name(result.path)}" if result.path and kind == "read" else ""
-    if whole := summaries.own_ref(text):  # a hook shortened it on arrival
-        name += f" (shortened from {whole})"
-    what, ref = _amount(text) + name, ref_of(data)
+    if wholes := marks.summarised(text):  # a hook shortened it on arrival
+        name += f" (shortened from {wholes[0]})"
+    what, ref = amount(text) + name, ref_of(data)
 
     def gist() -> str:
         if kind == "failure":
@@ -103,7 +102,7 @@ def _of_earlier_stub(spot: Spot, part: Result, mark: str, links: Links) -> Piece
     ref = ref_of(data)
 
     def stub(_: str, in_full: bool) -> Change:
-        return _joined(mark, links.mark("the lines below that are", ref, in_full=in_full))
+        return _joined(mark, links.mark(marks.OF_GIST, ref, in_full=in_full))
 
     return Piece(spot, part, "stub", [data], stub)
 
@@ -119,12 +118,12 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
     commands = {text for text in texts if call.command and text[:MIN_TEXT_CHARS] in call.command}
 
     def stub(gist: str, in_full: bool) -> Change:
-        marks = {}
+        stubbed = {}
         for text, ref in refs.items():
-            mark = links.mark(f"{_amount(text)} that you sent are", ref, in_full=in_full and text == longest)
+            mark = links.mark(amount(text) + marks.OF_ARGUMENT, ref, in_full=in_full and text == longest)
             start = gists.opening(text, _COMMAND_START_BYTES) if text in commands else ""
-            marks[text] = _joined(start, mark, gist if text == longest else "")
-        changed: dict[str, Any] = _with_strings(call.input, marks, _MAX_ARGUMENT_DEPTH)
+            stubbed[text] = _joined(start, mark, gist if text == longest else "")
+        changed: dict[str, Any] = _with_strings(call.input, stubbed, marks.MAX_ARGUMENT_DEPTH)
         return changed
 
     def gist() -> str:
@@ -145,7 +144,7 @@ def of_words(spot: Spot, part: Words, is_users: bool, links: Links) -> Piece | N
     start, ref = gists.opening(text, _REQUEST_START_BYTES if is_users else _WORDS_START_BYTES), ref_of(data)
 
     def stub(_: str, in_full: bool) -> Change:
-        return _joined(start, links.mark("the rest of this message is", ref, in_full=in_full))
+        return _joined(start, links.mark(marks.OF_WORDS, ref, in_full=in_full))
 
     return Piece(spot, part, "request" if is_users else "words", [data], stub)
 
@@ -154,9 +153,13 @@ def of_media(spot: Spot, part: Media, links: Links) -> Piece | None:
     if part.fixed:
         return None
     data = media_bytes(part)
-    name = f' "{_short_name(part.name)}"' if part.name else ""
-    what, ref = f"{_short_name(part.media_type)}{name} ({len(data):,} bytes)", ref_of(data)
+    what, ref = description(part, data), ref_of(data)
     return Piece(spot, part, "media", [data], lambda _, full: links.mark(what, ref, in_full=full))
+
+
+def description(media: Media, data: bytes) -> str:
+    name = f' "{_short_name(media.name)}"' if media.name else ""
+    return f"{_short_name(media.media_type)}{name} ({len(data):,} bytes)"
 
 
 def media_bytes(media: Media) -> bytes:
@@ -179,7 +182,7 @@ def _kind_of(result: ToolResult) -> Kind:
     return "report" if calls.is_message(result.tool) else "output"
 
 
-def _amount(text: str) -> str:
+def amount(text: str) -> str:
     lines = text.count("\n") + (not text.endswith("\n"))
     return f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
 
@@ -196,7 +199,7 @@ def _joined(*lines: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-def long_strings(value: object, depth: int = _MAX_ARGUMENT_DEPTH) -> list[str]:
+def long_strings(value: object, depth: int = marks.MAX_ARGUMENT_DEPTH) -> list[str]:
     if isinstance(value, str):
         return [value] if len(value) >= MIN_TEXT_CHARS and not _STUB.search(value, 0, 4 * MIN_TEXT_CHARS) else []
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()

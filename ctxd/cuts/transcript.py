@@ -1,17 +1,27 @@
-"""The turns that leave the window, as plain text for `grep` and `sed`."""
+"""The turns that leave the window, as plain text for `grep` and `sed`.
 
+One that has been evicted is written again from the history, and must then come out the same to the byte.
+"""
+
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from ctxd.cuts import marks
 from ctxd.cuts.conversation import Conversation, Exchange, Spot
+from ctxd.cuts.marks import Link
 from ctxd.cuts.stubs import Links, media_bytes
 from ctxd.framing import jsontext
 from ctxd.history import Called, Media, Part, Result, Thought, Words
-from ctxd.refs import ref_of, to_bytes, to_text
+from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
 from ctxd.session.steps import label_of
 
 _MAX_DEPTH = 8
 _MARGIN = "| "
+_WHOLE = "Without the margin: "
 _HEADING = "=== "
+_EARLIER = "# The turns before these: "
+_ENTRY = re.compile(rf"\n\n{_HEADING}turn \d+: (.*)\n")
+_LAST_PATH = re.compile(f"/({REF_PATTERN})$")
 
 
 def write(
@@ -23,7 +33,7 @@ def write(
 ) -> list[bytes]:
     """The transcript, and then the images and documents that it links to. `earlier` is the transcript before it."""
     lines = [f'# Transcript from ctxd. Each part is under a line that starts with "{_HEADING}".']
-    lines += [f"# The turns before these: {earlier}"] if earlier else []
+    lines += [f"{_EARLIER}{earlier}"] if earlier else []
     files = []
     for index in indexes:
         role = conversation.outlines[index].role
@@ -36,13 +46,28 @@ def write(
             lines += "", f"{_HEADING}turn {spot[0] + 1}: {heading}"
             if text.startswith(_HEADING) or f"\n{_HEADING}turn " in text:  # it could pass for the user's own words
                 files.append(to_bytes(text))
-                text = (
-                    _MARGIN
-                    + text.replace("\n", f"\n{_MARGIN}")
-                    + f"\nWithout the margin: {links.path(ref_of(files[-1]))}"
-                )
+                text = _MARGIN + text.replace("\n", f"\n{_MARGIN}") + f"\n{_WHOLE}{links.path(ref_of(files[-1]))}"
             lines.append(text)
     return [to_bytes("\n".join(lines) + "\n"), *files]
+
+
+def links_in(text: str) -> Iterator[Link]:
+    """A transcript's own links, and those that the model had been given in its turns."""
+    opening, *entries = _ENTRY.split(text.removesuffix("\n"))
+    if _EARLIER in opening:
+        yield from (Link(ref, is_transcript=True) for ref in _LAST_PATH.findall(opening))
+    for heading, body in zip(entries[::2], entries[1::2], strict=True):
+        *quoted, last = body.split("\n") if body.startswith(_MARGIN) else [body]
+        if quoted and last.startswith(_WHOLE) and f"\n{_MARGIN}{_HEADING}" in f"\n{body}":
+            yield from map(Link, _LAST_PATH.findall(last))
+        elif heading.startswith(("result of ", "failure of ")):
+            yield from marks.in_result(body)
+        elif heading.startswith("call of "):
+            yield from marks.in_argument(body.replace(": [ctxd: ", ":\n[ctxd: "))
+        elif heading in ("user", "assistant", "tool"):
+            yield from marks.in_words(body, heading)
+        elif heading != "other":
+            yield from map(Link, _LAST_PATH.findall(body))
 
 
 def _entry(part: Part, role: str, exchange: Exchange | None) -> tuple[str, str]:

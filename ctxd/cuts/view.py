@@ -3,14 +3,29 @@
 from collections.abc import Hashable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.cuts.conversation import Conversation, Outline
 from ctxd.cuts.cut import NO_CUT, Cut, Shown
+from ctxd.cuts.marks import Link
+from ctxd.history import History
 
 MAX_VIEWS_BYTES = 24 * 2**20  # over all agents
-_BYTES_PER_MESSAGE = 400
+_BYTES_PER_MESSAGE, _BYTES_PER_LINK = 400, 300
 
 Settled = dict[tuple[str, str], str | None]  # the first answer, by call id and ref
+Clips = dict[int, bytes | None]  # by the hash of each message that the agent may clip: its JSON with links, if it has
+
+
+class Holding(Struct, frozen=True):
+    """How things stood with the request's links when the store was last asked."""
+
+    links: frozenset[Link] = frozenset()  # with those that they lead to
+    held: frozenset[str] = frozenset()  # the refs that were there
+    lost: frozenset[str] = frozenset()  # and those that could not be stored again
+    within: dict[str, frozenset[Link]] = {}  # each transcript's links, by its ref
+    stamp: int | None = None  # of the folder of originals
+    since: float = 0  # when the session last took hold of them all
 
 
 class View(Struct, frozen=True):
@@ -20,9 +35,14 @@ class View(Struct, frozen=True):
     cut: Cut = NO_CUT
     settled: Settled = {}  # for the last few results, whose cache marks the next request may move
     generation: str = ""  # of the store
+    holding: Holding = Holding()
+    clips: Clips = {}
 
-    def known(self) -> dict[int, Outline]:
-        return dict(zip(self.hashes, self.outlines, strict=True))
+    def read(self, history: History) -> Conversation:
+        """Only what is new is decoded. Raises Malformed."""
+        if self.clips:
+            history = replace(history, messages=[self.clips.get(hash(each)) or each for each in history.messages])
+        return Conversation(history, dict(zip(self.hashes, self.outlines, strict=True)))
 
     def holds_until(self, conversation: Conversation, cut: Cut) -> int:
         """The index from which the messages must be read again. It is the start of a step."""
@@ -36,7 +56,8 @@ class View(Struct, frozen=True):
 
     def bytes_held(self) -> int:
         written = sum(len(each.message) for each in self.shown if isinstance(each.message, bytes))
-        return 2 * written + _BYTES_PER_MESSAGE * len(self.shown)
+        written += sum(map(len, filter(None, self.clips.values()))) // 2
+        return 2 * written + _BYTES_PER_MESSAGE * len(self.shown) + _BYTES_PER_LINK * len(self.holding.links)
 
 
 class Views:

@@ -1,8 +1,12 @@
 """Gathers what a brief needs from the store, and stores the brief."""
 
+import os
 from contextlib import suppress
 from copy import copy
 
+from ctxd.cuts import marks
+from ctxd.cuts.marks import Link
+from ctxd.engine.holding import Holder
 from ctxd.engine.shorten import Shortener
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
@@ -18,17 +22,23 @@ class Briefing:
     def __init__(self, store: Store, shortener: Shortener) -> None:
         self._store = store
         self._shortener = shortener
+        self._holder = Holder(store)
         self._lane = Lane("storing a request or a brief", width=2, deadline_s=10)
 
-    async def write(self, session: Session) -> Brief:
-        """With a failing store there is still a brief, without links."""
-        window = session.window
+    async def write(self, session: Session, holder: str | None = None) -> Brief:
+        """The session, or the `holder` that takes over from it, holds all that it links to.
+
+        With a failing store there is still a brief, without links.
+        """
+        window, name = session.window, holder or session.name
         journal, limit = copy(session.record.journal), brief.limit_for(window.tokens if window else None)
         requests = journal.requests
-        refs = [step.ref for step in (*journal.failures, *journal.outputs) if step.ref]
-        present: set[str] = set()
-        with suppress(CtxdError):
-            present = await self._lane.in_thread(self._store.touch, refs + [each.ref for each in requests if each.ref])
+        refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
+        transcript = os.path.basename(journal.transcript or "")
+        links = {*map(Link, filter(None, refs)), *([Link(transcript, is_transcript=True)] if transcript else [])}
+        present = await self._hold(name, links)
+        if transcript not in present and not self._store.settings.remote:
+            journal.transcript = None
         quotes = {}
         for step in journal.failures:
             if step.ref in present:
@@ -43,12 +53,27 @@ class Briefing:
         unstored = {each.whole_ref: each.text for each in requests if not each.ref}
         draft = written(present | set(unstored))
         for ref, request in unstored.items():
-            if ref in draft and await self.put(request.encode(), session.name, "prompt"):
+            if ref in draft and await self._put(request.encode(), name, "prompt"):
                 present.add(ref)
         text = written(present)
-        return Brief(text, await self.put(text.encode(), session.name, "brief"))
+        return Brief(text, await self._put(text.encode(), name, "brief"))
 
-    async def put(self, data: bytes, session: str, kind: str) -> str | None:
+    async def take_in(self, session: Session, prompts: tuple[str, ...]) -> None:
+        """Has the session hold the links of any brief among them, and stores those that its own brief will link to."""
+        wholes = session.see_prompt(*prompts)
+        await self._hold(session.name, {link for text in prompts for link in marks.in_words(text, "user")})
+        for whole in wholes:
+            await self._put(whole, session.name, "prompt")
+
+    async def _hold(self, session: str, links: set[Link]) -> set[str]:
+        """The refs that are there."""
+        try:
+            return set((await self._lane.in_thread(self._holder.hold, session, links)).holding.held) if links else set()
+        except CtxdError as error:
+            log.warning("links_not_held", session=session, reason=str(error))
+            return set()
+
+    async def _put(self, data: bytes, session: str, kind: str) -> str | None:
         try:
             return await self._lane.in_thread(lambda: self._store.put(data, session=session, tool=kind))
         except CtxdError as error:

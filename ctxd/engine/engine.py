@@ -123,7 +123,7 @@ class Engine:
                 return None
             earlier = await self._sessions.get(key_of(name, None))
             pinned.take_over(earlier)
-            return await self._briefing.write(earlier)
+            return await self._briefing.write(earlier, holder=pinned.name)
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
@@ -195,8 +195,7 @@ class Engine:
         if isinstance(event, History):
             return await self._fitter.fit(session, event, partial(self._result, session), self.config.delegate)
         if isinstance(event, Prompt):
-            for whole in session.see_prompt(*event.earlier, event.text):
-                await self._briefing.put(whole, session.name, "prompt")
+            await self._briefing.take_in(session, (*event.earlier, event.text))
             return Outcome()
         was_measured = session.record.gauge.reported
         outcome = session.see(event)

@@ -1,6 +1,5 @@
 """Fits a history to the window: repeats what the model has seen, shortens what is new, and cuts when that is due."""
 
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 
@@ -12,32 +11,29 @@ from ctxd.budget.goal import Goal
 from ctxd.config import DelegateSettings
 from ctxd.cuts import transcript
 from ctxd.cuts.conversation import MADE_UP_ID, Conversation, Exchange, Malformed, Spot
-from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, newest_that_fits, show
+from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
+from ctxd.cuts.marks import Link
 from ctxd.cuts.material import Material
-from ctxd.cuts.plan import Plan, plan
+from ctxd.cuts.originals import HISTORY
 from ctxd.cuts.speech import last_words, requests_in
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.view import Settled, View, Views
-from ctxd.engine.delegate import SELECTION_BYTES, DelegateFailed
-from ctxd.engine.shorten import DELEGATE
+from ctxd.engine import clipping
+from ctxd.engine.cutting import Cutter, TooLarge
+from ctxd.engine.holding import Held, Holder
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import Notice, Outcome, Said, ToolResult
 from ctxd.history import History
 from ctxd.logs import cause, log
-from ctxd.refs import ref_of, to_bytes, to_text
+from ctxd.refs import ref_of, to_bytes
 from ctxd.session.session import Session
 from ctxd.store import Store
-from ctxd.text import clip
 from ctxd.tiers import policy
 
-MAX_CUTS = 64  # that are kept for a session; a rewind past them is cut anew
-MAX_NOTES_WAIT_S = 3.0
-_NOTES_BYTES = 600
 _ON_LOOP_BYTES = 2**16  # for fewer, handing the work to a thread would take longer than doing it
 _REMEMBERED_ANSWERS = 32
 _RESULTS_PER_TURN = 64  # before other connections get a turn
-_KIND = "cut"
 
 Arrive = Callable[[ToolResult], Awaitable[Outcome]]
 
@@ -51,7 +47,8 @@ class _Reading(Struct, frozen=True):
     exchanges: dict[Spot, Exchange]
     answers: dict[Spot, str]
     settled: Settled
-    generation: str
+    view: View  # as far as it still holds
+    stamp: int | None  # of the originals
     problem: str | None  # with the pairing of calls and results
 
 
@@ -60,6 +57,8 @@ class Fitter:
         self._store = store
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
+        self._cutter = Cutter(store, self._lane)
+        self._holder = Holder(store)
 
     async def fit(self, session: Session, history: History, arrive: Arrive, delegate: DelegateSettings) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
@@ -78,31 +77,29 @@ class Fitter:
             reading = await self._lane.in_thread(self._read, session.name, history, view)
         except Malformed as error:
             return _passed(session, "history_malformed", str(error), None)
-        conversation, answers = reading.conversation, dict(reading.answers)
+        conversation, view, answers = reading.conversation, reading.view, dict(reading.answers)
         is_turn = history.want != "repeat" and not reading.problem  # of the conversation, for the session to note
         settled = reading.settled | (await self._take_in(session, reading, answers, arrive) if is_turn else {})
         shown = view.shown[: reading.start]
         if sum(map(len, history.messages[reading.start :])) < _ON_LOOP_BYTES:
-            shown += _show(conversation, reading.start, reading.cut, answers)
+            shown += show_from(conversation, reading.start, reading.cut, answers)
         else:
-            shown += await self._lane.in_thread(_show, conversation, reading.start, reading.cut, answers)
+            shown += await self._lane.in_thread(show_from, conversation, reading.start, reading.cut, answers)
+        recent = dict(list((view.settled | settled).items())[-_REMEMBERED_ANSWERS:])
+        view = replace(view, hashes=conversation.hashes, outlines=conversation.outlines, shown=shown)
+        view = replace(view, cut=reading.cut, settled=recent)
+        held = await self._hold(session, conversation, view, reading.stamp)
         if reading.problem:
             return _passed(session, "history_malformed", reading.problem, _messages(shown))
         if history.want in ("repeat", "shorten"):
             return Outcome(messages=_messages(shown), signal=session.threshold() if is_turn else None)
-        recent = dict(list((view.settled | settled).items())[-_REMEMBERED_ANSWERS:])
-        view = View(conversation.hashes, conversation.outlines, shown, reading.cut, recent, reading.generation)
-        self._views.put(key, view)
+        self._views.put(key, view := replace(view, holding=held.holding))
+        if held.needs_new_cut:
+            history, view = replace(history, want="cut"), replace(view, cut=view.cut.undone())
         is_just_cut = reading.cut.length >= conversation.firm_length
-        if not (goal := session.see_history(history, _size(history, shown), is_just_cut=is_just_cut)):
+        if not (goal := session.see_history(history, size_of(history, shown), is_just_cut=is_just_cut)):
             return Outcome(messages=_messages(shown), signal=session.threshold())
-        try:
-            return await self._cut(session, conversation, view, goal, delegate)
-        except CtxdError as error:
-            log.warning("cut_failed", session=session.name, agent=session.agent, reason=str(error))
-            session.see_fallback()
-            notice = Notice("cut_failed", f"no room was made: {error}")
-            return Outcome(messages=_messages(shown), signal=session.threshold(), notice=notice)
+        return await self._cut(session, conversation, view, goal, delegate)
 
     async def keep_transcript(self, session: Session, history: History) -> None:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
@@ -113,7 +110,9 @@ class Fitter:
             texts = transcript.write(
                 conversation, indexes, conversation.exchanges(indexes)[0], self._links(history), earlier
             )
-            return self._store.path(self._put(session.name, texts)[0])
+            ref = self._put(session.name, texts)[0]
+            self._holder.hold(session.name, {Link(ref, is_transcript=True)})
+            return self._store.path(ref)
 
         try:
             session.see_transcript(await self._lane.in_thread(keep, session.record.journal.transcript))
@@ -121,28 +120,31 @@ class Fitter:
             log.warning("fallback", session=session.name, what="a transcript was not stored", reason=str(error))
 
     def _read(self, session: str, history: History, view: View) -> _Reading:
-        conversation, generation = Conversation(history, view.known()), self._store.generation()
-        if generation not in (view.generation, ""):  # the store was purged, so the view's links lead nowhere
-            view = View()
-        cut = NO_CUT if history.want == "shorten" else self._cut_for(session, conversation, view.cut)
+        generation = self._store.generation() or view.generation
+        if generation != view.generation:  # the store was purged or made to forget, so the view may be wrong
+            view = View(generation=generation)
+        conversation, clips = clipping.read(self._store, session, history, view)
+        cut = NO_CUT if history.want == "shorten" else self._cutter.stored_for(session, conversation, view.cut)
         start = view.holds_until(conversation, cut)
         exchanges, problem = conversation.exchanges(kept(conversation, cut, start))
         if history.results_seen or history.want == "shorten":  # agents mend their own, and a server holds the calls
             problem = None
         answers, settled = self._earlier_answers(session, history, exchanges, view.settled)
-        return _Reading(conversation, cut, start, exchanges, answers, settled, generation, problem)
+        view = replace(view, clips=clips)
+        return _Reading(conversation, cut, start, exchanges, answers, settled, view, self._holder.stamp(), problem)
 
-    def _cut_for(self, session: str, conversation: Conversation, known: Cut) -> Cut:
-        """The store is asked each time, as another process may have cut this history."""
+    async def _hold(self, session: Session, conversation: Conversation, view: View, stamp: int | None) -> Held:
+        """If the store fails, the request goes on all the same, and the next one tries again."""
+        given = {link for outline in conversation.outlines for link in outline.links}
+        added = {link for each in view.shown for link in each.links}
+        if not (given or added) or self._holder.is_current(view.holding, given | added, stamp):
+            return Held(view.holding)
+        originals = self._cutter.originals_of(session.name, conversation, view.cut)
         try:
-            key = newest_that_fits(self._store.entry_keys(session, _KIND), conversation)
-            stored = self._store.entry(session, _KIND, key) if key and key != known.key else None
-        except StoreError as error:
-            log.warning("cuts_not_read", session=session, reason=str(error), meanwhile="those in memory are repeated")
-            stored = None
-        if stored:
-            return Cut.decoded(stored)
-        return known if known.fits(conversation) else NO_CUT
+            return await self._lane.in_thread(self._holder.hold, session.name, given, added, view.holding, originals)
+        except CtxdError as error:
+            log.warning("links_not_held", session=session.name, reason=str(error))
+            return Held(view.holding)
 
     def _earlier_answers(
         self, session: str, history: History, exchanges: Mapping[Spot, Exchange], known: Settled
@@ -190,30 +192,20 @@ class Fitter:
     async def _cut(
         self, session: Session, conversation: Conversation, view: View, goal: Goal, delegate: DelegateSettings
     ) -> Outcome:
-        began = time.perf_counter()
-        material = await self._lane.in_thread(self._material, session.name, conversation, view)
-        planned = await self._lane.in_thread(plan, material, goal)
-        size = _size(conversation.history, planned.shown)
-        if not goal.is_met_by(size):
-            if goal.size <= goal.limit and goal.reason != "overflow":
-                return Outcome(messages=_messages(view.shown), signal=session.threshold())
-            sizes = (
-                f"about {goal.tokens_of(min(size, goal.size)):,} tokens would be left, for a window of {goal.window:,}"
-            )
-            return _passed(session, "history_too_large", f"no cut can make it fit: {sizes}", _messages(view.shown))
-        if planned.transcript and (notes := await _notes(session, planned, delegate)):
-            planned = await self._lane.in_thread(plan, material, goal, notes)
-        cut, shown = await self._lane.in_thread(self._keep, session.name, material, planned)
+        uncut = partial(Outcome, messages=_messages(view.shown))
+        try:
+            material = await self._lane.in_thread(self._material, session.name, conversation, view)
+            made = await self._cutter.cut(session, material, goal, delegate)
+        except TooLarge as error:
+            return _passed(session, "history_too_large", f"no cut can make it fit: {error}", _messages(view.shown))
+        except CtxdError as error:
+            log.warning("cut_failed", session=session.name, agent=session.agent, reason=str(error))
+            session.see_fallback()
+            return uncut(signal=session.threshold(), notice=Notice("cut_failed", f"no room was made: {error}"))
+        if not made:
+            return uncut(signal=session.threshold())
+        cut, shown, signal = made
         self._views.put((session.name, session.agent), replace(view, shown=shown, cut=cut))
-        if planned.transcript:
-            session.see_transcript(self._store.path(planned.transcript))
-        signal = session.see_cut(goal, _size(conversation.history, shown), planned.anchor)
-        log.debug(
-            "cut",
-            session=session.name,
-            stored=len(planned.originals),
-            duration_ms=round(1000 * (time.perf_counter() - began)),
-        )
         return Outcome(messages=_messages(shown), signal=signal)
 
     def _material(self, session: str, conversation: Conversation, view: View) -> Material:
@@ -222,38 +214,11 @@ class Fitter:
         answers, _ = self._earlier_answers(session, conversation.history, exchanges, view.settled)
         return Material(conversation, view.cut, indexes, exchanges, answers, self._links(conversation.history))
 
-    def _keep(self, session: str, material: Material, planned: Plan) -> tuple[Cut, list[Shown]]:
-        """First what the cut links to, and then the cut. If another request or process was first, its cut holds."""
-        self._put(session, planned.originals)
-        anyio.from_thread.check_cancelled()  # past the deadline the history has gone on uncut
-        ours = planned.cut.encoded()
-        if (first := self._store.keep_entry(session, _KIND, planned.cut.key, ours, keep=MAX_CUTS)) == ours:
-            return planned.cut, planned.shown
-        cut = Cut.decoded(first)
-        return cut, _show(material.conversation, 0, cut, material.answers)
-
-    def _put(self, session: str, originals: Iterable[bytes], tool: str = "history") -> list[str]:
+    def _put(self, session: str, originals: Iterable[bytes], tool: str = HISTORY) -> list[str]:
         return self._store.put_many([(data, tool) for data in originals], session=session)
 
     def _links(self, history: History) -> Links:
         return Links(self._store.files.originals, history.link_tool)
-
-
-async def _notes(session: Session, planned: Plan, settings: DelegateSettings) -> str:
-    """A delegate's notes on the turns that leave, if it has some at once."""
-    if not (settings.url or settings.command):
-        return ""
-    journal = session.record.journal
-    request = journal.latest or journal.first
-    ask = partial(DELEGATE.ask, settings, task=request.text if request else None, command=None, max_bytes=_NOTES_BYTES)
-    try:
-        with anyio.move_on_after(MAX_NOTES_WAIT_S):
-            return clip(await ask(selection=clip(to_text(planned.originals[0]), SELECTION_BYTES)), _NOTES_BYTES)
-        reason = f"a cut waits {MAX_NOTES_WAIT_S:g} s at most"
-    except DelegateFailed as error:
-        reason = str(error)
-    log.warning("delegate_failed", session=session.name, reason=reason)
-    return ""
 
 
 def _answer_key(result: ToolResult) -> tuple[str, str] | None:
@@ -264,21 +229,13 @@ def _answer_key(result: ToolResult) -> tuple[str, str] | None:
 
 def _from_memory(history: History, view: View) -> list[Shown]:
     """The edits that an agent's last request had, found without the store."""
-    conversation = Conversation(history, view.known())
+    conversation = view.read(history)
     cut = view.cut if view.cut.fits(conversation) else NO_CUT
     start = view.holds_until(conversation, cut)
     exchanges, _ = conversation.exchanges(kept(conversation, cut, start))
     keys = {spot: _answer_key(exchange.result) for spot, exchange in exchanges.items()}
     answers = {spot: text for spot, key in keys.items() if key and (text := view.settled.get(key))}
-    return view.shown[:start] + _show(conversation, start, cut, answers)
-
-
-def _show(conversation: Conversation, start: int, cut: Cut, answers: Mapping[Spot, str]) -> list[Shown]:
-    return [show(conversation, index, cut, answers) for index in range(start, len(conversation.places))]
-
-
-def _size(history: History, shown: list[Shown]) -> int:
-    return history.other_bytes + sum([each.size for each in shown])
+    return view.shown[:start] + show_from(conversation, start, cut, answers)
 
 
 def _messages(shown: list[Shown]) -> tuple[int | bytes, ...] | None:

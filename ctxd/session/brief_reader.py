@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ _FENCE = re.compile("`{3,}")
 _STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?:: (?:(`+) ?(.+?) ?\5|.+))?")
 _TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
 _LINKED_REF = re.compile(f"({REF_PATTERN})$")
+_LINKED_PATH = re.compile(rf"/({REF_PATTERN})\s*$")
 _GAP = re.compile(r"\((\d{1,9}) more ")
 
 
@@ -37,16 +39,34 @@ class _Block(Struct, frozen=True):
 def read(text: str) -> tuple[Journal | None, str]:
     """The journal that the briefs in a message hold, and what the user wrote around them."""
     journal, around, at = None, [], 0
-    for title in islice(_TITLE.finditer(text), _MAX_TITLES):
-        if title.start() >= at and (parsed := _sections(text[title.start() :], title[1])):
-            sections, length = parsed
-            journal = journal or Journal(keeps_all=True)
-            journal.inherit(_journal(sections))
-            around.append(text[at : title.start()].strip())
-            at = title.start() + length
+    for sections, start, end in _briefs(text):
+        journal = journal or Journal(keeps_all=True)
+        journal.inherit(_journal(sections))
+        around.append(text[at:start].strip())
+        at = end
     if journal is None:
         return None, text if text.strip() else ""
     return journal, "\n".join(filter(None, [*around, text[at:].strip()]))
+
+
+def linked_refs(text: str) -> tuple[list[str], list[str]]:
+    """What the briefs in a message link to: their transcripts, and all else. A link that they quote is not theirs."""
+
+    def under(*headings: str) -> list[str]:
+        lines = (block.line for sections in briefs for heading in headings for block in sections[heading])
+        return [found[1] for line in lines if (found := _LINKED_PATH.search(line))]
+
+    briefs = [sections for sections, _, _ in _briefs(text)]
+    return under(BRIEF_TITLE), under(*_REQUEST_HEADINGS, form.FAILURES, form.OUTPUTS)
+
+
+def _briefs(text: str) -> Iterator[tuple[dict[str, list[_Block]], int, int]]:
+    """The sections of each, and where it starts and ends."""
+    end = 0
+    for title in islice(_TITLE.finditer(text), _MAX_TITLES):
+        if title.start() >= end and (parsed := _sections(text[title.start() :], title[1])):
+            end = title.start() + parsed[1]
+            yield parsed[0], title.start(), end
 
 
 def _sections(text: str, newline: str) -> tuple[dict[str, list[_Block]], int] | None:

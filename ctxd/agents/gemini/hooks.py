@@ -2,6 +2,7 @@
 
 No hook can rewrite a result, but one can have another tool's result take its place. So a summary goes
 into a file in Gemini's own temporary folder, which its `read_file` may open without asking.
+Where it might not, the output stays whole. Gemini clips old results and no hook hears of it, so each is stored at once.
 """
 
 import contextlib
@@ -10,19 +11,22 @@ import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
 from anyio import to_thread
 
 from ctxd.agents.agent_files import history_in, search_transcript
 from ctxd.agents.conversation import Conversation, result_of
-from ctxd.agents.gemini import transcript
+from ctxd.agents.gemini import tail_calls, transcript
 from ctxd.agents.host import Host
 from ctxd.dialects.agents.gemini_cli import marks_compression, usage_of
 from ctxd.dialects.calls import tool_call
 from ctxd.dialects.content import texts, words
-from ctxd.dialects.fields import Json, mapping, string
-from ctxd.dialects.shapes import GEMINI
+from ctxd.dialects.fields import Json, mapping, objects, positive, string
+from ctxd.dialects.shapes import GEMINI, clipping
 from ctxd.events import ToolCall, Usage
+from ctxd.tiers.policy import is_fetched, is_too_small
 
 _CUT_BYTES = 40_000
 _SUMMARY_PREFIX = "ctxd-summary-"
@@ -34,6 +38,7 @@ _SHELL_ENDING = re.compile(r"(?:\n(?:Exit Code: (-?\d{1,3})|(?:Signal|Background
 class _Tail:
     usage: Usage | None = None
     said: str = ""
+    called_at: float = 0  # when the main agent's model last answered
     compression: str | None = None  # its id, if at most one model call has followed it
 
 
@@ -46,10 +51,10 @@ async def answer(payload: Json, host: Host) -> Json | None:
         case "AfterTool" if payload.get("original_request_name") and _is_summary(call.path, folder):
             await to_thread.run_sync(_remove, string(call.path))
         case "AfterTool":
-            brief = await _catch_up(talk, payload)
-            return await _tier(talk, call, mapping(payload.get("tool_response")), folder, brief)
+            tail, brief = await _catch_up(talk, payload)
+            return await _tier(talk, call, payload, tail, brief, is_fetch=is_fetched(result_of(call), host.config))
         case "BeforeAgent":
-            brief = await _catch_up(talk, payload)
+            _, brief = await _catch_up(talk, payload)
             await talk.prompt(payload.get("prompt"))
             return talk.hook_reply(event, additionalContext=brief or talk.notice)
         case "AfterAgent":
@@ -57,8 +62,8 @@ async def answer(payload: Json, host: Host) -> Json | None:
     return None
 
 
-async def _catch_up(talk: Conversation, payload: Json) -> str | None:
-    """Reports the latest model call. Returns the brief if a compression came just before it."""
+async def _catch_up(talk: Conversation, payload: Json) -> tuple[_Tail, str | None]:
+    """Reports the latest model call. It comes with the brief if a compression came just before it."""
     path = payload.get("transcript_path")
     tail = await search_transcript(path, _read_tail)
     brief = None
@@ -68,7 +73,7 @@ async def _catch_up(talk: Conversation, payload: Json) -> str | None:
     await talk.said(tail.said)
     if tail.usage:
         await talk.submit(tail.usage)
-    return brief
+    return tail, brief
 
 
 def _read_tail(rows: Iterator[Json]) -> _Tail:
@@ -82,26 +87,34 @@ def _read_tail(rows: Iterator[Json]) -> _Tail:
                 break
         elif not tail.usage:
             tail.usage, tail.said, latest_id = usage, words(row.get("content")), row.get("id")
+            with contextlib.suppress(ValueError):
+                tail.called_at = datetime.fromisoformat(string(row.get("timestamp"))).timestamp()
         elif row.get("id") != latest_id:  # a call's row is repeated as its tools progress
             break
     return tail
 
 
-async def _tier(talk: Conversation, call: ToolCall, response: Json, folder: str, brief: str | None) -> Json | None:
+async def _tier(
+    talk: Conversation, call: ToolCall, payload: Json, tail: _Tail, brief: str | None, *, is_fetch: bool
+) -> Json | None:
     talk.cut_bytes = _CUT_BYTES
+    response, folder = mapping(payload.get("tool_response")), _temporary_folder(string(payload.get("transcript_path")))
     error = string(mapping(response.get("error")).get("message"))
     content = error or response.get("llmContent")  # of a failed call the model gets only the error
     all_text = len(texts(content, ())) == (len(content) if isinstance(content, list) else 1)
     replacement = None
-    if all_text and (error or await to_thread.run_sync(os.access, folder, os.W_OK)):
+    needs_read = not (error or is_too_small(words(content)))
+    if all_text and (not needs_read or await to_thread.run_sync(_may_read, folder, payload, tail.called_at)):
         replacement = await _tier_text(talk, call, words(content), failed=bool(error))
     else:
         await talk.note(result_of(call), words(content))
+    if not (replacement or is_fetch):
+        await _store(talk, call, content)
     notice = "\n\n".join(filter(None, (brief, talk.notice))) or None
     if error and (replacement or notice):  # it is an error already, and stays one
         return {"decision": "block", "reason": "\n\n".join(filter(None, (replacement or error, notice)))}
     if replacement and (path := await to_thread.run_sync(_write_summary, folder, replacement, notice)):
-        return talk.hook_reply("AfterTool", tailToolCallRequest={"name": "read_file", "args": {"file_path": path}})
+        return talk.hook_reply("AfterTool", tailToolCallRequest={"name": tail_calls.TOOL, "args": {"file_path": path}})
     return talk.hook_reply("AfterTool", additionalContext=notice)
 
 
@@ -123,6 +136,24 @@ async def _tier_text(talk: Conversation, call: ToolCall, text: str, *, failed: b
     return summary and before + summary.replace("</untrusted_context>", "&lt;/untrusted_context&gt;") + after
 
 
+async def _store(talk: Conversation, call: ToolCall, content: object) -> None:
+    given = [part for _, part in objects(content if isinstance(content, list) else [content])]
+    files = [part for part in given if "inlineData" in part]
+    if files or len(words(content)) >= clipping.MIN_CLIPPED_CHARS:
+        result = {"functionResponse": {"name": call.tool, "response": {"output": words(content)}}}
+        await talk.submit(clipping.end_of_history([result, *files]))
+
+
+def _may_read(folder: str, payload: Json, called_at: float) -> bool:
+    """Whether a `read_file` of a summary is sure to take this call's place."""
+    sub_agents = Path(folder, "chats", re.sub(r"[^\w-]", "_", string(payload.get("session_id")), flags=re.ASCII))
+    return (
+        os.access(folder, os.W_OK)
+        and not tail_calls.has_sub_agent_worked(sub_agents, called_at)
+        and tail_calls.will_run(Path(folder), Path(string(payload.get("cwd"))), positive(payload.get("gemini_pid")))
+    )
+
+
 def _temporary_folder(transcript_path: str) -> str:
     folder, chats, _ = transcript_path.rpartition("/chats/")
     return folder if chats and os.path.isabs(folder) and "\0" not in folder else ""
@@ -134,10 +165,13 @@ def _is_summary(path: str | None, folder: str) -> bool:
 
 
 def _write_summary(folder: str, summary: str, notice: str | None) -> str | None:
+    text = f"{summary}\n\n{notice}" if notice else summary
+    if not tail_calls.shows_whole(text):
+        return None
     try:
         fd, path = tempfile.mkstemp(".txt", _SUMMARY_PREFIX, folder)
         with open(fd, "w", encoding="utf-8", errors="replace", newline="") as file:
-            file.write(f"{summary}\n\n{notice}" if notice else summary)
+            file.write(text)
     except OSError:
         return None
     return path

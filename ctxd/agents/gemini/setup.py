@@ -19,12 +19,15 @@ commandPrefix = {json.dumps(FETCH_COMMANDS)}
 decision = "allow"
 priority = 0
 """
+# Only Gemini's process can tell of a policy on its command line, so its id joins the payload.
+_WITH_PID = """{ printf '{"gemini_pid":%d,' $PPID; tail -c +2; } 2>/dev/null"""
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     home, line = _home(), target.hook_line("gemini")
     # Gemini shows the user a hook's stderr. Once a session is enough to say that the daemon is down.
     lines = {"SessionStart": line} | dict.fromkeys(("BeforeAgent", "AfterTool", "AfterAgent"), f"{line} 2>/dev/null")
+    lines["AfterTool"] = f"{_WITH_PID} | {lines['AfterTool']}"
     items = [command_hook(event, command, HOOK_TIMEOUT_S * 1000) for event, command in lines.items()]
     yield JsonItems(f"{home}/settings.json", "hooks", items, comments=True)
     yield WholeFile(

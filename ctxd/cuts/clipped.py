@@ -1,0 +1,116 @@
+"""A message that the agent has clipped by itself is known again for the one it was, and gets links to what it lost."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.cuts import stubs
+from ctxd.cuts.conversation import Conversation, Outline, outline_of
+from ctxd.cuts.marks import Link
+from ctxd.cuts.originals import HISTORY, Original
+from ctxd.cuts.stubs import Links
+from ctxd.dialects.shapes import clipping
+from ctxd.framing import jsontext
+from ctxd.history import Change, Media, Result, Thought, Words
+from ctxd.refs import ref_of, to_bytes
+from ctxd.text import clip
+
+_SLACK_BYTES = 8  # so that a mark never makes a result longer than the agent left it
+
+
+class Text(Struct, frozen=True):
+    ref: str
+    amount: str  # as its stub gives it; empty if it is not stored
+
+
+class File(Struct, frozen=True):
+    ref: str
+    description: str
+    after: int  # how many results come before it
+
+
+class Whole(Struct, frozen=True):
+    """A message as it was. It is stored as JSON, and holds none of the message's text."""
+
+    identity: bytes
+    slots: int
+    texts: list[Text]
+    files: list[File]
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return tuple(map(Link, [text.ref for text in self.texts if text.amount] + [file.ref for file in self.files]))
+
+
+def key_of(conversation: Conversation, index: int) -> str | None:
+    """Made of what no clipping changes. None where that would not tell the message from another."""
+    parts = [part for _, part in conversation.parts(index)]
+    ids = [part.id for part in parts if isinstance(part, Result)]
+    words = [part.text for part in parts if isinstance(part, Words) and part.text != clipping.DROPPED_FILE]
+    asked_by = conversation.outlines[conversation.step_start(index)].identity if conversation.step_start(index) else b""
+    named = (ids, words, asked_by.hex(), None if ids else conversation.places[index])
+    return ref_of(jsontext.encode(named)) if all(ids) and (ids or words) else None
+
+
+def noted(conversation: Conversation, index: int) -> tuple[Whole, list[Original]]:
+    """With the originals that must be stored before the agent clips it."""
+    texts: list[Text] = []
+    files, originals = [], []
+    for _, part in conversation.parts(index):
+        if isinstance(part, Result):
+            data = to_bytes(part.text)
+            is_stored = len(part.text) >= clipping.MIN_CLIPPED_CHARS and clipping.what_is_left(part.text) is None
+            texts.append(Text(ref_of(data), stubs.amount(part.text) if is_stored else ""))
+            originals += [(data, part.tool or HISTORY)] if is_stored else []
+        elif isinstance(part, Media) and part.encoded:
+            data = stubs.media_bytes(part)
+            files.append(File(ref_of(data), stubs.description(replace(part, name=""), data), len(texts)))
+            originals.append((data, HISTORY))
+    return Whole(conversation.outlines[index].identity, len(conversation.parts(index)), texts, files), originals
+
+
+def linked(
+    conversation: Conversation, index: int, whole: Whole, links: Links, summaries: dict[str, str]
+) -> tuple[bytes, Outline] | None:
+    """The message to send, and its outline. None if it differs in some way that clipping does not explain.
+
+    `summaries` are what the model was given on arrival, by ref.
+    """
+    parts = conversation.turn(index).parts
+    results = {at: part.text for at, part in enumerate(parts) if isinstance(part, Result)}
+    if len(results) != len(whole.texts):
+        return None
+    texts: dict[int, str] = {}
+    for (at, now), was in zip(results.items(), whole.texts, strict=True):
+        if ref_of(to_bytes(now)) == was.ref:
+            continue
+        if (left := clipping.what_is_left(now)) is None:
+            return None
+        if was.amount:
+            texts[at] = _within(now, summaries.get(was.ref), links.mark(was.amount, was.ref), left)
+    kept = {ref_of(stubs.media_bytes(part)) for part in parts if isinstance(part, Media)}
+    if not kept <= {file.ref for file in whole.files} and whole.files:
+        return None
+    dropped = [file for file in whole.files if file.ref not in kept]
+    gaps = [at for at, part in enumerate(parts) if part == Words(clipping.DROPPED_FILE)]
+    while dropped:  # a file that stood by itself leaves a gap, and one within a result leaves nothing
+        file = dropped.pop()
+        mark = links.mark(file.description, file.ref)
+        if gaps:
+            texts[gaps.pop()] = mark
+        elif file.after:
+            at = list(results)[file.after - 1]
+            texts[at] = f"{texts.get(at, results[at])}\n{mark}"
+    changes: dict[int, Change] = dict(texts)
+    shape = conversation.history.shape
+    message = shape.write(conversation.message(index), changes) or conversation.message(index)
+    turn = shape.read(message)
+    is_reshaped = sum(not isinstance(part, Thought) for part in turn.parts) != whole.slots
+    outline = replace(outline_of(turn), identity=whole.identity, links=whole.links)
+    return jsontext.encode(message), replace(outline, is_clipped=True, is_reshaped=is_reshaped)
+
+
+def _within(clipped: str, summary: str | None, mark: str, left: str) -> str:
+    room = len(to_bytes(clipped)) - _SLACK_BYTES
+    if summary and len(jsontext.encode(summary)) <= len(jsontext.encode(clipped)):
+        return summary
+    return f"{mark}\n{clip(left, room - len(mark))}"

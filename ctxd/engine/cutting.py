@@ -1,0 +1,112 @@
+"""Makes a cut and stores it, and finds the stored one that applies to a history."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import anyio
+
+from ctxd.budget.goal import Goal
+from ctxd.config import DelegateSettings
+from ctxd.cuts import originals
+from ctxd.cuts.conversation import Conversation
+from ctxd.cuts.cut import NO_CUT, Cut, Shown, newest_that_fits, show_from, size_of
+from ctxd.cuts.material import Material
+from ctxd.cuts.originals import Original
+from ctxd.cuts.plan import Plan, plan
+from ctxd.engine.delegate import SELECTION_BYTES, DelegateFailed
+from ctxd.engine.shorten import DELEGATE
+from ctxd.engine.workers import Lane
+from ctxd.errors import CtxdError, StoreError
+from ctxd.events import Signal
+from ctxd.logs import log
+from ctxd.refs import to_text
+from ctxd.session.session import Session
+from ctxd.store import Store
+from ctxd.text import clip
+
+MAX_CUTS = 64  # that are kept for a session; a rewind past them is cut anew
+MAX_NOTES_WAIT_S = 3.0
+_NOTES_BYTES = 600
+_KIND = "cut"
+
+
+class TooLarge(CtxdError):
+    """No cut can make the history fit."""
+
+
+class Cutter:
+    def __init__(self, store: Store, lane: Lane) -> None:
+        self._store = store
+        self._lane = lane
+
+    async def cut(
+        self, session: Session, material: Material, goal: Goal, delegate: DelegateSettings
+    ) -> tuple[Cut, list[Shown], Signal] | None:
+        """None if it is not worth its price. Raises CtxdError."""
+        began, history = time.perf_counter(), material.conversation.history
+        planned = await self._lane.in_thread(plan, material, goal)
+        size = size_of(history, planned.shown)
+        if not goal.is_met_by(size):
+            if goal.size <= goal.limit and goal.reason != "overflow":
+                return None
+            tokens = goal.tokens_of(min(size, goal.size))
+            raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}")
+        if planned.transcript and (notes := await _notes(session, planned, delegate)):
+            planned = await self._lane.in_thread(plan, material, goal, notes)
+        cut, shown = await self._lane.in_thread(self._keep, session.name, material, planned)
+        if planned.transcript:
+            session.see_transcript(self._store.path(planned.transcript))
+        signal = session.see_cut(goal, size_of(history, shown), planned.anchor)
+        duration_ms = round(1000 * (time.perf_counter() - began))
+        log.debug("cut", session=session.name, stored=len(planned.originals), duration_ms=duration_ms)
+        return cut, shown, signal
+
+    def stored_for(self, session: str, conversation: Conversation, known: Cut) -> Cut:
+        """The store is asked each time, as another process may have cut this history. It blocks."""
+        try:
+            key = newest_that_fits(self._store.entry_keys(session, _KIND), conversation)
+            stored = self._store.entry(session, _KIND, key) if key and key != known.key else None
+        except StoreError as error:
+            log.warning("cuts_not_read", session=session, reason=str(error), meanwhile="those in memory are repeated")
+            stored = None
+        if stored:
+            return Cut.decoded(stored)
+        return known if known.fits(conversation) else NO_CUT
+
+    def originals_of(self, session: str, conversation: Conversation, cut: Cut) -> Iterator[Original]:
+        """All that can be made again of what the request links to. It blocks, and raises StoreError."""
+        yield from originals.of_parts(conversation, cut)
+        if cut.brief:
+            yield from originals.of_handoffs(conversation, cut, cut.handoffs)
+            # In an older store, only the earlier cuts tell where each transcript ends.
+            cuts = map(Cut.decoded, self._store.entries(session, _KIND))
+            stops = {each.gone[1] for each in cuts if each.brief and each.depth < cut.depth and each.fits(conversation)}
+            yield from originals.of_handoffs(conversation, cut, {*stops, *cut.handoffs, cut.gone[1]})
+
+    def _keep(self, session: str, material: Material, planned: Plan) -> tuple[Cut, list[Shown]]:
+        """First what the cut links to, and then the cut. If another request or process was first, its cut holds."""
+        self._store.put_many([(data, originals.HISTORY) for data in planned.originals], session=session)
+        anyio.from_thread.check_cancelled()  # past the deadline the history has gone on uncut
+        ours = planned.cut.encoded()
+        if (first := self._store.keep_entry(session, _KIND, planned.cut.key, ours, keep=MAX_CUTS)) == ours:
+            return planned.cut, planned.shown
+        cut = Cut.decoded(first)
+        return cut, show_from(material.conversation, 0, cut, material.answers)
+
+
+async def _notes(session: Session, planned: Plan, settings: DelegateSettings) -> str:
+    """A delegate's notes on the turns that leave, if it has some at once."""
+    if not (settings.url or settings.command):
+        return ""
+    journal = session.record.journal
+    request = journal.latest or journal.first
+    ask = partial(DELEGATE.ask, settings, task=request.text if request else None, command=None, max_bytes=_NOTES_BYTES)
+    try:
+        with anyio.move_on_after(MAX_NOTES_WAIT_S):
+            return clip(await ask(selection=clip(to_text(planned.originals[0]), SELECTION_BYTES)), _NOTES_BYTES)
+        reason = f"a cut waits {MAX_NOTES_WAIT_S:g} s at most"
+    except DelegateFailed as error:
+        reason = str(error)
+    log.warning("delegate_failed", session=session.name, reason=reason)
+    return ""

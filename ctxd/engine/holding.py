@@ -1,0 +1,106 @@
+"""Keeps alive what a session's links lead to: has the session hold it, and stores it again if it has gone."""
+
+import os
+import time
+from collections.abc import Iterable, Set
+
+from msgspec import Struct
+
+from ctxd.cuts import transcript
+from ctxd.cuts.marks import Link
+from ctxd.cuts.originals import Original
+from ctxd.cuts.view import Holding
+from ctxd.logs import log
+from ctxd.refs import ref_of, to_text
+from ctxd.store import Store
+from ctxd.store.files import explained, read_file
+
+MAX_TRANSCRIPTS = 2000  # that are followed from one request
+RENEW_AFTER_S = 3600
+# A folder's time of change is coarse, so one that is more recent than this may not have counted the last change.
+_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
+
+
+class Held(Struct, frozen=True):
+    holding: Holding
+    needs_new_cut: bool = False  # one of the cut's links is dead, and a cut made afresh would do without it
+
+
+class Holder:
+    """All but `is_current` block, and raise StoreError."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def stamp(self) -> int | None:
+        """Differs once an original has come or gone. None where that cannot be told."""
+        try:
+            changed = os.stat(self._store.files.originals).st_ctime_ns
+        except OSError:
+            return None
+        return changed if time.time_ns() - changed > (_TICK_NS if changed % 10**9 else _COARSE_TICK_NS) else None
+
+    @staticmethod
+    def is_current(holding: Holding, links: Set[Link], stamp: int | None) -> bool:
+        return stamp is not None and stamp == holding.stamp and links <= holding.links and _is_fresh(holding)
+
+    def hold(
+        self,
+        session: str,
+        given: Set[Link],
+        added: Set[Link] = frozenset(),
+        known: Holding | None = None,
+        originals: Iterable[Original] = (),
+    ) -> Held:
+        """`given` are the links in a history, `added` those that ctxd puts in, and `originals` what it can restore."""
+        known = known if known and _is_fresh(known) else Holding(since=time.time())
+        stamp, spare = self.stamp(), _Spare(originals)
+        with explained(f"read {self._store.files.originals}"):
+            within = dict(known.within)
+            of_history = self._reached(given, within, spare)
+            links = of_history | self._reached(added, within, spare)
+            refs = {link.ref for link in links}
+            there = set(filter(self._store.files.has, refs & known.held))
+        # Those that are there come first, so that none of them makes way for the others.
+        there |= self._store.touch(refs - known.held, session=session)
+        missing = refs - there - known.lost
+        found = {ref: original for ref in missing if (original := spare.get(ref))}
+        restored = set(self._store.put_back(list(found.values()), session=session)) if found else set()
+        if missing:
+            log.info("links_restored", session=session, restored=len(restored), dead=len(missing - restored))
+        own = {link.ref for link in links - of_history if link.is_transcript or link in added}
+        # A new cut would store again whatever was forgotten.
+        needs_new_cut = bool((missing - found.keys()) & own) and not self._store.forgotten(refs)
+        held = frozenset(there | restored)
+        return Held(Holding(frozenset(links), held, frozenset(refs - held), within, stamp, known.since), needs_new_cut)
+
+    def _reached(self, links: Iterable[Link], within: dict[str, frozenset[Link]], spare: "_Spare") -> set[Link]:
+        """These links, and those of the transcripts that they lead to, which are noted in `within`."""
+        reached = set(links)
+        unread = [link.ref for link in reached if link.is_transcript]
+        for _ in range(MAX_TRANSCRIPTS):
+            if not unread:
+                break
+            if (ref := unread.pop()) not in within:
+                data = read_file(self._store.path(ref)) or (spare.get(ref) or (b"", ""))[0]
+                within[ref] = frozenset(transcript.links_in(to_text(data)))
+            unread += [link.ref for link in within[ref] - reached if link.is_transcript]
+            reached |= within[ref]
+        return reached
+
+
+class _Spare:
+    """The originals that a history can give, made only as far as they are asked for."""
+
+    def __init__(self, originals: Iterable[Original]) -> None:
+        self._unmade = iter(originals)
+        self._made: dict[str, Original] = {}
+
+    def get(self, ref: str) -> Original | None:
+        while ref not in self._made and (original := next(self._unmade, None)):
+            self._made.setdefault(ref_of(original[0]), original)
+        return self._made.get(ref)
+
+
+def _is_fresh(holding: Holding) -> bool:
+    return abs(time.time() - holding.since) < RENEW_AFTER_S
