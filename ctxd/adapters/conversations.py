@@ -1,37 +1,137 @@
-"""What the adapters share: a session for each conversation, and a model's answer as a frame."""
+"""What the adapters share: a session for each conversation, and a model's answer as a frame.
+
+No id of a framework's or a server's tells conversations apart: they repeat, go missing, or come with an opening that
+many conversations share. So each answer gets a random stamp, which names its session. Only one history may go on from
+a stamp in that session, and any other begins a session of its own. The store settles which, for every process.
+"""
 
 import hashlib
+import inspect
 import json
+import os
+import re
+import secrets
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
-from ctxd.client.blocking import Client
-from ctxd.client.session import Session
+from ctxd.adapters import tools
+from ctxd.client.link import Link
+from ctxd.client.session import TIMEOUT_S, Session, check_window, folder_of
 from ctxd.client.wire import Frame
+from ctxd.config import StoreSettings
+from ctxd.errors import CtxdError
 from ctxd.recent import Recent
+from ctxd.store import Store
+
+MAX_CLAIMS = 200_000  # of one session; two for each model call
+_STAMP = re.compile(r"([a-z-]{1,20}-[0-9a-f]{20})/[0-9a-f]{12}")
+_CLAIM, _MARK = "claim", "mark"  # kinds in the store
+
+_lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Step(NamedTuple):
+    """One model call, with its retries."""
+
+    session: Session
+    follows: str | None  # the stamp of the answer before it in that session
 
 
 class Conversations:
-    """One agent object serves many conversations, and none may see another's brief."""
+    """One agent object serves many conversations, and none may see another's texts."""
 
     def __init__(self, framework: str, window: int | None) -> None:
-        Client(window=window)  # a wrong window is told now, and not in the middle of a run
+        check_window(window)
         self._framework = framework
         self._window = window
         self._sessions: Recent[Session] = Recent()
-        self._lock = threading.Lock()
+        self._claims: Recent[dict[str, bytes]] = Recent()  # by a stamp of this process, for when the store is failing
 
-    def known_by(self, mark: object) -> Session:
-        """`mark` is something that only this conversation has. It gives the same session in every process."""
-        digest = _digest(mark)
-        with self._lock:
-            name = f"{self._framework}-{digest}"
-            session = self._sessions.get(digest) or Client(name, window=self._window, link_tool="ctxd_get")._session
-            self._sessions.put(digest, session)
+    def step(self, stamp: object, history: object) -> Step:
+        """The model call for a history whose latest answer has this stamp, if it has one. It waits for the store."""
+        session = self.stamped(stamp)
+        if session and self._claim(session, str(stamp), "request", digest_of(history)):
+            return Step(session, str(stamp))
+        return Step(self._new_session(), None)
+
+    def step_on_server(self, conversation: str) -> Step:
+        """Where the provider holds the conversation, and so its id does name one."""
+        return Step(self._session(f"{self._framework}-{digest_of(conversation)}"), None)
+
+    def stamp(self, step: Step) -> str:
+        """For the step's answer. Where two histories were the same so far, the second answer begins another session."""
+        session, own = step.session, secrets.token_hex(6)
+        if step.follows and not self._claim(session, step.follows, "answer", own):
+            session = self._new_session()
+        with _lock:
+            self._claims.put(stamp := f"{session.id}/{own}", {})
+        return stamp
+
+    def stamped(self, stamp: object) -> Session | None:
+        found = _STAMP.fullmatch(stamp) if isinstance(stamp, str) else None
+        return self._session(found[1]) if found else None
+
+    def remember(self, stamp: str, history_mark: str | None, response_id: str | None) -> None:
+        """For a framework whose messages cannot carry a stamp. An id that was given twice names nothing."""
+        marks = {history_mark: stamp.encode()} if history_mark else {}
+        with suppress(CtxdError), self._store() as store:
+            if response_id:
+                marks[response_id] = b"" if store.load_records(_MARK, [response_id]) else stamp.encode()
+            store.save_records(_MARK, marks)
+
+    def recall(self, mark: str | None) -> str | None:
+        if mark:
+            with suppress(CtxdError), self._store() as store:
+                return store.load_records(_MARK, [mark]).get(mark, b"").decode()
+        return None
+
+    def tools(self, parameter: str, kind: Any, stamp_in: Callable[[Any], object]) -> list[Callable[..., str]]:
+        """The two tools, with a first parameter in which the framework passes its context."""
+
+        def with_context(plain: Callable[..., str]) -> Callable[..., str]:
+            own = inspect.signature(plain)
+            first = inspect.Parameter(parameter, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=kind)
+            signature = own.replace(parameters=[first, *own.parameters.values()])
+
+            def tool(*args: object, **named: object) -> str:
+                arguments = signature.bind(*args, **named).arguments
+                return tools.answer(self.stamped(stamp_in(arguments.pop(parameter))), plain.__name__, **arguments)
+
+            tool.__name__ = tool.__qualname__ = plain.__name__
+            tool.__doc__, tool.__annotations__ = plain.__doc__, {parameter: kind, **plain.__annotations__}
+            vars(tool)["__signature__"] = signature
+            return tool
+
+        return [with_context(tools.ctxd_get), with_context(tools.ctxd_search)]
+
+    def _claim(self, session: Session, stamp: str, step: str, claimant: str) -> bool:
+        value, in_memory = claimant.encode(), self._claims.get(stamp)
+        if in_memory is not None and in_memory.setdefault(step, value) != value:
+            return False
+        with suppress(CtxdError), self._store(session) as store:
+            return store.keep_entry(session.id, _CLAIM, f"{step} {stamp}", value, keep=MAX_CLAIMS) == value
+        return in_memory is not None
+
+    def _new_session(self) -> Session:
+        return self._session(f"{self._framework}-{secrets.token_hex(10)}")
+
+    def _session(self, name: str) -> Session:
+        with _lock:
+            if not (session := self._sessions.get(name)):
+                hello = {"session": name, "window": self._window, "link_tool": "ctxd_get", "cwd": folder_of(None)}
+                session = Session(Link(None, TIMEOUT_S), hello)
+            self._sessions.put(name, session)
         return session
 
-    def also_known_by(self, mark: object, session: Session) -> None:
-        with self._lock:
-            self._sessions.put(_digest(mark), session)
+    @contextmanager
+    def _store(self, session: Session | None = None) -> Iterator[Store]:
+        """Opened for each use, as a connection to its database must not cross a fork."""
+        link = session.link if session else Link(None, TIMEOUT_S)
+        with closing(Store(StoreSettings(dir=link.store()))) as store:
+            yield store
 
 
 def answer_frames(text: str, input_tokens: int, output_tokens: int, *, cut_short: bool = False) -> list[Frame]:
@@ -41,5 +141,5 @@ def answer_frames(text: str, input_tokens: int, output_tokens: int, *, cut_short
     return [{"object": "chat.completion", "choices": [choice], "usage": usage}]
 
 
-def _digest(mark: object) -> str:
-    return hashlib.sha256(json.dumps(mark, default=str).encode()).hexdigest()[:12]
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str, skipkeys=True).encode()).hexdigest()[:20]

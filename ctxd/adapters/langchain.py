@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -9,10 +10,10 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from ctxd.adapters import tools, views
-from ctxd.adapters.conversations import Conversations, answer_frames
+from ctxd.adapters import views
+from ctxd.adapters.conversations import Conversations, Step, answer_frames
 from ctxd.client.recovery import ModelCall
-from ctxd.client.session import Session
+from ctxd.client.threads import in_thread
 from ctxd.client.wire import Frame
 
 __all__ = ["CtxdMiddleware"]
@@ -22,6 +23,7 @@ Block = str | dict[str, Any]
 # Content blocks that repeat one of `tool_calls`, each with the key of its arguments.
 _CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "function_call": "arguments"}
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_STAMP = "ctxd"  # in an answer's `response_metadata`, which is saved with it and sent to no model
 
 
 class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -32,37 +34,53 @@ class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, *, window: int | None = None) -> None:
         self._conversations = Conversations("langchain", window)
-
-        def ctxd_search(query: str, runtime: ToolRuntime) -> str:
-            return tools.search_in(self._session(runtime.state["messages"]).id, query)
-
-        ctxd_search.__doc__ = tools.ctxd_search.__doc__
-        self.tools = [tool(tools.ctxd_get, parse_docstring=True), tool(ctxd_search, parse_docstring=True)]
+        bound = self._conversations.tools("runtime", ToolRuntime, _callers_stamp)
+        self.tools = [tool(each, parse_docstring=True) for each in bound]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        call, fitted_request = self._prepare(request)
-        return call.run(lambda fitted: handler(fitted_request(fitted)))
+        step, call, fitted_request = self._prepare(request)
+        return self._stamped(step, call.run(lambda fitted: handler(fitted_request(fitted))))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        call, fitted_request = self._prepare(request)
-        return await call.run_async(lambda fitted: handler(fitted_request(fitted)))
+        step, call, fitted_request = await in_thread(self._prepare, request)
+        response = await call.run_async(lambda fitted: handler(fitted_request(fitted)))
+        return await in_thread(self._stamped, step, response)
 
-    def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelCall, Callable[[list[Frame]], ModelRequest[Any]]]:
+    def _prepare(
+        self, request: ModelRequest[Any]
+    ) -> tuple[Step, ModelCall, Callable[[list[Frame]], ModelRequest[Any]]]:
         shown = views.numbered([_view(message) for message in request.messages])
 
         def fitted_request(fitted: list[Frame]) -> ModelRequest[Any]:
             return request.override(messages=views.rebuilt(request.messages, shown, fitted, _changed, _added))
 
-        session = self._session(request.state["messages"])
-        return ModelCall(session, shown[:], _other_fields(request), _frames), fitted_request
+        step = self._conversations.step(_stamp(request.state["messages"]), shown)
+        return step, ModelCall(step.session, shown[:], _other_fields(request), _frames), fitted_request
 
-    def _session(self, messages: list[AnyMessage]) -> Session:
-        """LangGraph gives each message a random id. A thread's id would not do: every program has a thread "1"."""
-        return self._conversations.known_by([(message.id, message.text) for message in messages[:1]])
+    def _stamped(self, step: Step, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        """A copy, since a cache may give one message to many."""
+        stamp = {_STAMP: self._conversations.stamp(step)}
+        result = [
+            each.model_copy(update={"response_metadata": each.response_metadata | stamp})
+            if isinstance(each, AIMessage)
+            else each
+            for each in response.result
+        ]
+        return replace(response, result=result)
+
+
+def _stamp(messages: list[AnyMessage]) -> object:
+    """The latest one. A program may add words of its own in the model's name, and those have none."""
+    return next(filter(None, (message.response_metadata.get(_STAMP) for message in reversed(messages))), None)
+
+
+def _callers_stamp(runtime: ToolRuntime) -> object:
+    """No earlier one will do: it may have come with an opening that other conversations share."""
+    return _stamp([message for message in runtime.state["messages"] if isinstance(message, AIMessage)][-1:])
 
 
 def _other_fields(request: ModelRequest[Any]) -> Frame:

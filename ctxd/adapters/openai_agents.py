@@ -1,18 +1,17 @@
 """ctxd for an agent of the OpenAI Agents SDK."""
 
-import uuid
+import weakref
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, MultiProvider, function_tool
+from agents.models._run_context import get_model_run_owner
 from agents.tool_context import ToolContext
 
-from ctxd.adapters import tools
-from ctxd.adapters.conversations import Conversations, answer_frames
+from ctxd.adapters.conversations import Conversations, Step, answer_frames, digest_of
 from ctxd.client.recovery import ModelCall
 from ctxd.client.replies import plain
-from ctxd.client.session import Session
 from ctxd.client.threads import in_thread
 from ctxd.client.wire import Frame
 
@@ -23,6 +22,20 @@ AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 # A stream can be begun again while it has given nothing but these.
 _WITHOUT_CONTENT = ("response.created", "response.in_progress", "response.queued", "response.failed", "error")
 _ARGUMENTS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+_UNSTEADY = ("id", "status", "provider_data", "created_by")
+
+
+class _Latest(NamedTuple):
+    """A run's latest answer."""
+
+    stamp: str
+    said: list[str] | None  # the history with it; None once that lacks anything that the session has seen
+
+
+# An item cannot carry a stamp, as the SDK sends its items to the provider as they are. These serve every agent of a
+# run, across handoffs.
+_latest: weakref.WeakKeyDictionary[object, _Latest] = weakref.WeakKeyDictionary()  # by run
+_call_stamps: dict[int, str] = {}  # by the identity of a tool call, for as long as it lives
 
 
 def with_ctxd(agent: AnyAgent, *, window: int | None = None) -> AnyAgent:
@@ -31,12 +44,8 @@ def with_ctxd(agent: AnyAgent, *, window: int | None = None) -> AnyAgent:
     `window` is in tokens, and is needed only for a model that ctxd does not know.
     """
     conversations = Conversations("openai-agents", window)
-
-    def ctxd_search(context: ToolContext[Any], query: str) -> str:
-        return tools.search_in(conversations.known_by(context.tool_call_id).id, query)
-
-    ctxd_search.__doc__ = tools.ctxd_search.__doc__
-    added = [function_tool(tools.ctxd_get), function_tool(ctxd_search)]
+    bound = conversations.tools("run", ToolContext[Any], lambda run: _call_stamps.get(id(run.tool_call)))
+    added = [function_tool(each) for each in bound]
     model = _FittedModel(agent.model, conversations)
     return cast(AnyAgent, agent.clone(model=model, model_settings=agent.model_settings, tools=[*agent.tools, *added]))
 
@@ -69,17 +78,20 @@ class _FittedModel(Model):
 
     async def get_response(self, *args: Any, **named: Any) -> ModelResponse:
         request = dict(zip(_ARGUMENTS, args, strict=False)) | named
-        session, call = self._prepare(request)
+        run = get_model_run_owner()
+        step, call = await in_thread(self._prepare, run, request)
         response = await call.run_async(lambda fitted: self._inner.get_response(**request | {"input": fitted}))
-        self._remember(session, request, response.response_id, response.output)
+        await in_thread(self._remember, run, step, request, response.response_id, response.output)
         return response
 
     async def stream_response(self, *args: Any, **named: Any) -> AsyncIterator[Any]:
         request = dict(zip(_ARGUMENTS, args, strict=False)) | named
-        session, call = self._prepare(request)
+        run = get_model_run_owner()
+        step, call = await in_thread(self._prepare, run, request)
         while True:
             await in_thread(call.fit)
             held: list[Any] | None = []
+            done: list[Any] = []  # some servers do not repeat the items at the end
             events = cast(AsyncGenerator[Any], self._inner.stream_response(**request | {"input": call.messages}))
             try:
                 async with aclosing(events):
@@ -87,8 +99,11 @@ class _FittedModel(Model):
                         if held is not None and event.type in _WITHOUT_CONTENT:
                             held.append(event)
                             continue
+                        if event.type == "response.output_item.done":
+                            done.append(event.item)
                         if event.type == "response.completed":
-                            self._remember(session, request, event.response.id, event.response.output)
+                            output = event.response.output or done
+                            await in_thread(self._remember, run, step, request, event.response.id, output)
                             await in_thread(call.report_answer, event.response)
                         ready, held = [*(held or ()), event], None
                         for each in ready:
@@ -101,37 +116,61 @@ class _FittedModel(Model):
                     yield each
                 return
 
-    def _prepare(self, request: dict[str, Any]) -> tuple[Session, ModelCall]:
-        items = ItemHelpers.input_to_new_input_list(request["input"])
-        on_server = request.get("conversation_id") or request.get("previous_response_id")
-        session = self._conversations.known_by(on_server or _mark(items) or uuid.uuid4().hex)
+    def _prepare(self, run: object, request: dict[str, Any]) -> tuple[Step, ModelCall]:
+        items, conversations = ItemHelpers.input_to_new_input_list(request["input"]), self._conversations
+        conversation, previous = request.get("conversation_id"), request.get("previous_response_id")
+        if conversation:
+            step = conversations.step_on_server(conversation)
+        else:
+            latest = _latest.get(run) if run else None
+            stamp = latest.stamp if latest else conversations.recall(previous or _mark(_said(items)))
+            step = conversations.step(stamp, items)
         functions = [each for each in request["tools"] if isinstance(each, FunctionTool)]
         others = {
             "model": getattr(self._inner, "model", None),
             "instructions": request["system_instructions"],
             "tools": [[each.name, each.description, each.params_json_schema] for each in functions],
             "max_output_tokens": request["model_settings"].max_tokens,
-            "conversation": on_server,
+            "conversation": conversation or previous,
         }
-        return session, ModelCall(session, items, others, _frames)
+        return step, ModelCall(step.session, items, others, _frames)
 
-    def _remember(self, session: Session, request: dict[str, Any], response_id: str | None, output: list[Any]) -> None:
-        """The SDK tells a model nothing of the run, so the next request is recognised by what this answer adds."""
-        items = [*ItemHelpers.input_to_new_input_list(request["input"]), *output]
-        searches = [item.call_id for item in output if getattr(item, "name", None) == "ctxd_search"]
-        for mark in filter(None, (response_id, _mark(items), *searches)):
-            self._conversations.also_known_by(mark, session)
+    def _remember(
+        self, run: object, step: Step, request: dict[str, Any], response_id: str | None, output: list[Any]
+    ) -> None:
+        stamp = self._conversations.stamp(step)
+        for item in output:
+            if getattr(item, "name", None) in ("ctxd_get", "ctxd_search"):
+                _call_stamps[id(item)] = stamp
+                weakref.finalize(item, _call_stamps.pop, id(item), None)
+        said = _said([*ItemHelpers.input_to_new_input_list(request["input"]), *output])
+        before = _latest[run].said if run and run in _latest else []
+        on_server = request.get("conversation_id") or request.get("previous_response_id")
+        is_whole = not on_server and before is not None and said[: len(before)] == before
+        if run:
+            _latest[run] = _Latest(stamp, said if is_whole else None)
+        self._conversations.remember(stamp, _mark(said) if is_whole else None, response_id)
 
 
-def _mark(items: list[Any]) -> list[object] | None:
-    """The conversation's opening, with the ids of the model's first answer. None before there is an answer."""
-    opening: list[object] = []
+def _said(items: list[Any]) -> list[str]:
+    """A digest of each item up to the model's latest, without what the SDK's sessions may change."""
+    said: list[str] = []
+    answered = 0
     for item in map(plain, items):
-        if item.get("role") in ("user", "system", "developer"):
-            opening.append(item.get("content"))
-        elif id := item.get("call_id") or (item.get("provider_data") or {}).get("response_id") or item.get("id"):
-            return [*opening, id]
-    return None
+        if item.get("type") == "reasoning":
+            continue
+        if item.get("role") == "assistant" and isinstance(content := item.get("content"), list):
+            said.append(digest_of([part.get("text") or part.get("refusal") for part in content]))
+        else:
+            said.append(digest_of({k: item[k] for k in sorted(item) if k not in _UNSTEADY and item[k] is not None}))
+        if item.get("role") == "assistant" or str(item.get("type")).endswith("_call"):
+            answered = len(said)
+    return said[:answered]
+
+
+def _mark(said: list[str]) -> str | None:
+    """By which a later run finds an answer's stamp. Whole histories that are alike have nothing to hide."""
+    return digest_of(said) if said else None
 
 
 def _frames(response: Any) -> list[Frame]:

@@ -10,8 +10,8 @@ from pydantic_ai import messages as own
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import ModelRequestContext
 
-from ctxd.adapters import tools, views
-from ctxd.adapters.conversations import Conversations, answer_frames
+from ctxd.adapters import views
+from ctxd.adapters.conversations import Conversations, Step, answer_frames
 from ctxd.client.recovery import ModelCall
 from ctxd.client.threads import in_thread
 from ctxd.client.wire import Frame
@@ -20,6 +20,8 @@ __all__ = ["Ctxd"]
 
 # What one view stands for: a whole response, or one part of a request.
 Unit: TypeAlias = own.ModelResponse | own.ModelRequest
+
+_STAMP = "ctxd"  # in an answer's `metadata`, which is saved with it and sent to no model
 
 
 @dataclass
@@ -34,24 +36,22 @@ class Ctxd(AbstractCapability[Any]):
     def __post_init__(self) -> None:
         self._conversations = Conversations("pydantic-ai", self.window)
         self._call: ModelCall | None = None  # the latest attempt
+        self._step: Step | None = None
 
     async def for_run(self, ctx: RunContext[Any]) -> "Ctxd":
         return copy.copy(self)
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        def ctxd_search(ctx: RunContext[Any], query: str) -> str:
-            return tools.search_in(self._conversations.known_by(ctx.conversation_id).id, query)
-
-        ctxd_search.__doc__ = tools.ctxd_search.__doc__
-        return FunctionToolset([tools.ctxd_get, ctxd_search], id="ctxd")
+        return FunctionToolset(self._conversations.tools("ctx", RunContext[Any], _callers_stamp), id="ctxd")
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         units = _units(request_context.messages)
         shown = views.numbered([_view(unit) for unit in units])
-        session = self._conversations.known_by(ctx.conversation_id)
-        call = ModelCall(session, shown[:], _other_fields(request_context), _frames)
+        if request_context.attempt == 1 or not self._step:
+            self._step = await in_thread(self._conversations.step, _stamp(ctx.messages), shown)
+        call = ModelCall(self._step.session, shown[:], _other_fields(request_context), _frames)
         call.retried = request_context.attempt > 1 and self._call is not None and self._call.retried
         self._call = call
         await in_thread(call.fit)
@@ -63,13 +63,14 @@ class Ctxd(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: own.ModelResponse
     ) -> own.ModelResponse:
-        if self._call is None:
+        if self._call is None or self._step is None:
             return response
         if request_context.streaming:  # what has reached the user stands, and the next request is cut
             await in_thread(self._call.report_answer, response)
         elif await in_thread(self._call.answered, response):
             raise RetryModelRequest()
-        return response
+        stamp = await in_thread(self._conversations.stamp, self._step)
+        return replace(response, metadata=(response.metadata or {}) | {_STAMP: stamp})
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
@@ -77,6 +78,16 @@ class Ctxd(AbstractCapability[Any]):
         if self._call is not None and await in_thread(self._call.failed, error):
             raise RetryModelRequest()
         raise error
+
+
+def _stamp(messages: list[own.ModelMessage]) -> object:
+    """The latest one. A program may add words of its own in the model's name, and those have none."""
+    return next(filter(None, ((message.metadata or {}).get(_STAMP) for message in reversed(messages))), None)
+
+
+def _callers_stamp(ctx: RunContext[Any]) -> object:
+    """No earlier one will do: it may have come with an opening that other conversations share."""
+    return _stamp([message for message in ctx.messages if isinstance(message, own.ModelResponse)][-1:])
 
 
 def _other_fields(request: ModelRequestContext) -> Frame:

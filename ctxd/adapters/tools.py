@@ -1,56 +1,104 @@
-"""The tools with which a model that has no shell follows links. Their docstrings are written for the model."""
+"""The tools with which a model that has no shell follows links. Their docstrings are written for the model.
 
-from argparse import Namespace
-from functools import partial
+One program may serve many people, so each call reaches the texts of one conversation.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import msgspec
 
-from ctxd.cli import stores
-from ctxd.errors import CtxdError
+from ctxd.client.askers import session_asking
+from ctxd.client.asynchronous import AsyncClient
+from ctxd.client.blocking import Client
+from ctxd.client.session import Session
+from ctxd.config import StoreSettings
+from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.mcp.tools import Stores
+from ctxd.session.names import bounded_name
+from ctxd.store import Scope, Store
+
+__all__ = ["tools_for"]
+
+_UNSURE = (
+    "[ctxd: this tool cannot tell which conversation is asking, so it gives nothing. The program must offer the "
+    "tools that `ctxd.adapters.tools.tools_for(client)` returns instead]"
+)
 
 
-def ctxd_get(
-    ref: str,
-    lines: str | None = None,
-    grep: str | None = None,
-    context: int = 0,
-    pointer: str | None = None,
-    bytes: str | None = None,
-) -> str:
-    """Read a text that ctxd shortened or set aside, or a part of it, instead of running the tool again.
-
-    Where a text says `ctxd get REF --lines A:B`, call this with the same values.
-
-    Args:
-        ref: The ref or path that the summary gives
-        lines: A:B, counted from 1, both included
-        grep: Only the lines that match this regular expression, numbered
-        context: Lines around each match
-        pointer: A JSON pointer, such as /items/0
-        bytes: A:B, offsets from 0, for very long lines
-    """
-    return _answer("ctxd_get", None, ref=ref, lines=lines, grep=grep, context=context, pointer=pointer, bytes=bytes)
+def tools_for(client: Client | AsyncClient) -> tuple[Callable[..., str], Callable[..., str]]:
+    """`ctxd_get` and `ctxd_search` for this client's conversation, from whichever thread or task they are called."""
+    return _tools(lambda _: client._session)
 
 
-def ctxd_search(query: str) -> str:
-    """Search all that ctxd shortened or set aside. Gives the best lines as REF:LINE: TEXT.
-
-    Args:
-        query: Words to look for, as written
-    """
-    return _answer("ctxd_search", None, query=query)
-
-
-def search_in(session: str, query: str) -> str:
-    """One program may serve many people, so an adapter's model searches only its own conversation."""
-    return _answer("ctxd_search", session, query=query)
-
-
-def _answer(tool: str, session: str | None, **arguments: object) -> str:
+def answer(session: Session | None, tool: str, **arguments: object) -> str:
     """An error is text too: the model can mend a wrong ref, while an exception would end the run."""
-    readable = partial(stores.to_read, Namespace(config=None, socket=None, store=None))
+    if session is None:
+        return _UNSURE
+
+    def to_read() -> Iterator[Store]:
+        with closing(_SessionsStore(session)) as store:
+            yield store
+
     try:  # a fetch is counted when its result reaches the daemon
-        return "\n".join(Stores(readable, lambda _: None, session).run(tool, arguments))
+        return "\n".join(Stores(to_read, lambda _: None, Scope(session=bounded_name(session.id))).run(tool, arguments))
     except (CtxdError, OSError, msgspec.ValidationError) as error:
         return f"[ctxd: {error}]"
+
+
+class _SessionsStore(Store):
+    """On a miss it has the session's engine look, which knows the remote and has the keys to it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(StoreSettings(dir=session.link.store()))
+        self._session = session
+
+    def read(self, name: str, scope: Scope | None = None) -> bytes:
+        ref, _ = self.resolve(name, scope)  # which refuses what the conversation does not hold
+        try:
+            return super().read(name, scope)
+        except MissingOriginal:
+            self._session.request("ctxd.get", "text", ref=ref, count=False)
+            return super().read(name, scope)
+
+
+def _tools(session_of: Callable[[str], Session | None]) -> tuple[Callable[..., str], Callable[..., str]]:
+    """`session_of` is given the ref or the query."""
+
+    def ctxd_get(
+        ref: str,
+        lines: str | None = None,
+        grep: str | None = None,
+        context: int = 0,
+        pointer: str | None = None,
+        bytes: str | None = None,
+    ) -> str:
+        """Read a text that ctxd shortened or set aside, or a part of it, instead of running the tool again.
+
+        Where a text says `ctxd get REF --lines A:B`, call this with the same values.
+
+        Args:
+            ref: The ref or path that the summary gives
+            lines: A:B, counted from 1, both included
+            grep: Only the lines that match this regular expression, numbered
+            context: Lines around each match
+            pointer: A JSON pointer, such as /items/0
+            bytes: A:B, offsets from 0, for very long lines
+        """
+        part = {"lines": lines, "grep": grep, "context": context, "pointer": pointer, "bytes": bytes}
+        return answer(session_of(ref), "ctxd_get", ref=ref, **part)
+
+    def ctxd_search(query: str) -> str:
+        """Search all that ctxd shortened or set aside in this conversation. Gives the best lines as REF:LINE: TEXT.
+
+        Args:
+            query: Words to look for, as written
+        """
+        return answer(session_of(query), "ctxd_search", query=query)
+
+    for tool in (ctxd_get, ctxd_search):  # some frameworks name a tool by this, and pickle finds it by this
+        tool.__qualname__ = tool.__name__
+    return ctxd_get, ctxd_search
+
+
+ctxd_get, ctxd_search = _tools(session_asking)

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, M
 from typing import Any
 
 from ctxd.client import replies
-from ctxd.client.blocking import TIMEOUT_S, Client, Message, Output, T
+from ctxd.client.blocking import Client, Message, Output, T
 from ctxd.client.recovery import ModelCall
+from ctxd.client.session import TIMEOUT_S
 from ctxd.client.signals import Signal
 from ctxd.client.threads import in_thread
 
@@ -23,9 +24,10 @@ class AsyncClient:
         socket: str | os.PathLike[str] | None = None,
         timeout_s: float = TIMEOUT_S,
         link_tool: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
     ) -> None:
         self._client = Client(
-            session, model=model, window=window, socket=socket, timeout_s=timeout_s, link_tool=link_tool
+            session, model=model, window=window, socket=socket, timeout_s=timeout_s, link_tool=link_tool, cwd=cwd
         )
         self._session = self._client._session
 
@@ -47,7 +49,7 @@ class AsyncClient:
         cwd: str | os.PathLike[str] | None = None,
     ) -> Output | str:
         """See `Client.tier`."""
-        return await in_thread(
+        return await self._in_turn(
             lambda: self._client.tier(
                 output, tool=tool, id=id, command=command, path=path, exit_code=exit_code, input=input, cwd=cwd
             )
@@ -55,15 +57,15 @@ class AsyncClient:
 
     async def fit(self, messages: Sequence[Message]) -> list[Message]:
         """See `Client.fit`."""
-        return await in_thread(self._client.fit, messages)
+        return await self._in_turn(self._client.fit, messages)
 
     async def call(self, ask: Callable[[list[Message]], Awaitable[T]], messages: list[Message]) -> T:
         """See `Client.call`."""
-        return await ModelCall(self._session, messages, may_start_afresh=True).run_async(ask)
+        return await ModelCall(self._client._in_turn(), messages, may_start_afresh=True).run_async(ask)
 
     async def feed(self, response: object) -> None:
         """See `Client.feed`."""
-        await in_thread(self._client.feed, response)
+        await self._in_turn(self._client.feed, response)
 
     async def stream(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
         """See `Client.stream`."""
@@ -77,19 +79,19 @@ class AsyncClient:
             stream.add(replies.error_frame(error))
             raise
         finally:
-            await in_thread(self._session.report_stream, stream)
+            await self._in_turn(self._session.report_stream, stream)
 
     async def prompt(self, text: str) -> None:
         """See `Client.prompt`."""
-        await in_thread(self._client.prompt, text)
+        await self._in_turn(self._client.prompt, text)
 
     async def usage(self, input_tokens: int, output_tokens: int = 0) -> None:
         """See `Client.usage`."""
-        await in_thread(self._client.usage, input_tokens, output_tokens)
+        await self._in_turn(self._client.usage, input_tokens, output_tokens)
 
     async def compacted(self) -> None:
         """See `Client.compacted`."""
-        await in_thread(self._client.compacted)
+        await self._in_turn(self._client.compacted)
 
     def signals(self) -> list[Signal]:
         """See `Client.signals`. It never waits, so it is not awaited."""
@@ -102,3 +104,7 @@ class AsyncClient:
     async def brief(self) -> str:
         """See `Client.brief`."""
         return await in_thread(self._client.brief)
+
+    async def _in_turn(self, step: Callable[..., T], *arguments: object) -> T:
+        self._client._in_turn()  # here, since the task sees nothing of what its worker thread notes
+        return await in_thread(step, *arguments)

@@ -5,27 +5,26 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ctxd import paths
-from ctxd.client import originals, outputs, replies
+from ctxd.client import outputs, replies
+from ctxd.client.askers import Asker
+from ctxd.client.link import Link
 from ctxd.client.recovery import ModelCall
-from ctxd.client.session import Session
+from ctxd.client.session import TIMEOUT_S, Session, check_window, folder_of
 from ctxd.client.signals import Signal
-from ctxd.errors import DaemonUnavailable
 
 T = TypeVar("T")
 Message = TypeVar("Message")
 Output = TypeVar("Output")
 
-TIMEOUT_S = 30.0
-
 
 class Client:
     """One conversation's link to the daemon. It holds no connection, so there is nothing to close.
 
-    With no daemon, outputs come back unchanged, reports are dropped and the `ctxd` logger says so once.
+    With no daemon, a process of this program's own does the same work on the same store.
     `session` defaults to a new id, `window` to the daemon's figure for `model`, and `socket` to the one that the
     `ctxd` command would use. `timeout_s` caps each wait for a busy daemon; a silent one is given up after 2 s.
     `link_tool` names the tool with which the model follows links, where it has no shell to run `ctxd get` in.
+    `cwd` is the folder whose project the conversation belongs to; by default the program's.
     """
 
     def __init__(
@@ -37,14 +36,15 @@ class Client:
         socket: str | os.PathLike[str] | None = None,
         timeout_s: float = TIMEOUT_S,
         link_tool: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
     ) -> None:
-        if window is not None and not (isinstance(window, int) and window > 0):
-            raise ValueError(f"window must be a positive number of tokens, not {window!r}")
+        check_window(window)
         if not timeout_s > 0:
             raise ValueError(f"timeout_s must be positive, not {timeout_s!r}")
         session = session or f"python-{uuid.uuid4().hex[:12]}"
-        hello = _given(session=session, model=model, window=window, link_tool=link_tool)
-        self._session = Session(paths.socket_file(os.fspath(socket) if socket else None), hello, timeout_s)
+        hello = _given(session=session, model=model, window=window, link_tool=link_tool, cwd=folder_of(cwd))
+        self._session = Session(Link(os.fspath(socket) if socket else None, timeout_s), hello)
+        self._asker = Asker(self, self._session)
 
     @property
     def session(self) -> str:
@@ -71,7 +71,7 @@ class Client:
         content = outputs.content_of(output)
         facts = _given(tool=tool, id=id, command=command, path=path, exit_code=exit_code, cwd=cwd)
         facts |= _given(input=dict(input) if input else None)
-        for echo in self._session.report_result({"type": "tool_result", "content": content, **facts}):
+        for echo in self._in_turn().report_result({"type": "tool_result", "content": content, **facts}):
             tiered: Output | str = echo.get("content", content)
             if isinstance(tiered, str if isinstance(content, str) else list) and tiered != content:
                 return tiered
@@ -82,7 +82,7 @@ class Client:
 
         A message that ctxd has changed is a dict. Raises TypeError for one that is not in a model API's form.
         """
-        return self._session.fit(messages, {})
+        return self._in_turn().fit(messages, {})
 
     def call(self, ask: Callable[[list[Message]], T], messages: list[Message]) -> T:
         """Return `ask(messages)`, having fitted `messages` in place and reported the response.
@@ -90,14 +90,14 @@ class Client:
         After an overflow they are cut deeper, and `ask` runs once more. If that overflows too, `messages` is put back
         and ContextOverflow is raised. Other errors pass.
         """
-        return ModelCall(self._session, messages, may_start_afresh=True).run(ask)
+        return ModelCall(self._in_turn(), messages, may_start_afresh=True).run(ask)
 
     def feed(self, response: object) -> None:
         """Report a provider's whole response or its error: an SDK object, a dict, JSON or SSE text, or an exception."""
         if isinstance(response, Exception):
-            self._session.report(replies.error_frame(response))
+            self._in_turn().report(replies.error_frame(response))
         else:
-            self._session.report_answer(replies.response_frames(response), type(response).__name__)
+            self._in_turn().report_answer(replies.response_frames(response), type(response).__name__)
 
     def stream(self, chunks: Iterable[T]) -> Iterator[T]:
         """Yield a provider's stream as it comes (SDK objects, dicts or raw SSE), and report it when it ends."""
@@ -111,34 +111,35 @@ class Client:
             stream.add(replies.error_frame(error))
             raise
         finally:
-            self._session.report_stream(stream)
+            self._in_turn().report_stream(stream)
 
     def prompt(self, text: str) -> None:
         """Report the user's request, for the brief."""
-        self._session.report({"type": "prompt", "content": text})
+        self._in_turn().report({"type": "prompt", "content": text})
 
     def usage(self, input_tokens: int, output_tokens: int = 0) -> None:
         """Report one model call. `input_tokens` is its whole prompt, cached tokens included."""
-        self._session.report_usage({"type": "usage", "input_tokens": input_tokens, "output_tokens": output_tokens})
+        self._in_turn().report_usage({"type": "usage", "input_tokens": input_tokens, "output_tokens": output_tokens})
 
     def compacted(self) -> None:
         """Report that the history has been cut, which re-arms the signals."""
-        self._session.report({"type": "compacted"})
+        self._in_turn().report({"type": "compacted"})
 
     def signals(self) -> list[Signal]:
         """The signals that this client's reports have caused since the last look, oldest first. It never waits."""
         return self._session.take_signals()
 
     def get(self, ref: str | os.PathLike[str]) -> str:
-        """An original by its ref, a unique prefix or its path, with or without a daemon. Raises MissingOriginal."""
-        try:
-            return self._session.request("ctxd.get", "text", ref=os.fspath(ref))
-        except DaemonUnavailable:
-            return originals.read(os.fspath(ref))
+        """An original by its ref or path, or one of this conversation's by a prefix. Raises MissingOriginal."""
+        return self._session.request("ctxd.get", "text", ref=os.fspath(ref))
 
     def brief(self) -> str:
-        """Markdown from which a fresh context can carry on. Raises CtxdError with no daemon or no reports."""
+        """Markdown from which a fresh context can carry on. Raises CtxdError if nothing was reported."""
         return self._session.request("ctxd.handoff", "brief")
+
+    def _in_turn(self) -> Session:
+        self._asker.take_turn()
+        return self._session
 
 
 def _given(**fields: object) -> dict[str, object]:

@@ -9,6 +9,7 @@ from ctxd.client.history import UnknownMessage
 from ctxd.client.session import Heard, Session, hearing
 from ctxd.client.signals import ContextOverflow
 from ctxd.client.wire import Frame
+from ctxd.errors import CtxdError
 
 T = TypeVar("T")
 
@@ -77,10 +78,9 @@ class ModelCall:
             self._unknown = error
             self._session.warn_once("messages", str(error))
             return
-        # No cut and no reason why: they are turned off, or the daemon is from before them.
+        # No cut and no reason why: they are turned off.
         if self._may_start_afresh and overflow and self._heard.untroubled and fitted == self.messages:
-            fitted = afresh(fitted, overflow.brief or overflow.message)
-            self._session.report({"type": "compacted"})
+            fitted = self._afresh(fitted)
         self.messages[:] = fitted
 
     def failed(self, error: Exception) -> bool:
@@ -102,6 +102,16 @@ class ModelCall:
         told_otherwise = is_text or self._heard.usage or isinstance(answer, Iterator | AsyncIterator)
         with hearing(self._heard):
             self._session.report_answer(frames, None if told_otherwise else type(answer).__name__)
+
+    def _afresh(self, fitted: list[Any]) -> list[Any]:
+        """What the store cannot keep stays."""
+        try:
+            brief = self._session.brief_in_place_of(self._given)
+        except CtxdError as error:
+            self._session.warn_once("cut_failed", f"no room was made: {error}")
+            return fitted
+        self._session.report({"type": "compacted"})
+        return afresh(fitted, brief)
 
     def _must_retry(self, cause: Exception | None) -> bool:
         signal = self._heard.overflow

@@ -3,7 +3,7 @@
 import codecs
 import json
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,8 @@ _FIRST_FRAMES = 4
 _LAST_FRAMES = 64
 _MAX_LINE_BYTES = 2**26
 _MAX_TEXT_CHARS = 2**16
+_MAX_DEPTH = 12
+_ARGUMENT_KEYS = ("arguments", "input", "args")
 
 
 def plain(value: object) -> Any:
@@ -52,11 +54,23 @@ def error_frame(error: Exception) -> Frame:
     }
 
 
+def arguments_of_calls(value: object, depth: int = 0) -> Iterator[Frame]:
+    """For each tool call in a reply; empty if they cannot be read. Every API writes them beside the tool's name."""
+    if isinstance(value, dict) and isinstance(value.get("name"), str) and value.keys() & _ARGUMENT_KEYS:
+        given = next(value[key] for key in _ARGUMENT_KEYS if key in value)
+        arguments = _parsed(given) if isinstance(given, str) else given
+        yield arguments if isinstance(arguments, dict) else {}
+    elif isinstance(value, dict | list) and depth < _MAX_DEPTH:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from arguments_of_calls(inner, depth + 1)
+
+
 class Stream:
     """Gathers a streamed reply: SDK objects, dicts, or SSE or JSONL as lines or as pieces cut anywhere."""
 
     def __init__(self) -> None:
         self.ended = False  # neither failed nor left early
+        self.shows_calls = True  # no frame with a tool call has been left out
         self._first: list[Frame] = []
         self._last: deque[Frame] = deque(maxlen=_LAST_FRAMES)
         self._text = ""
@@ -98,6 +112,8 @@ class Stream:
 
     def _add_frame(self, frame: object) -> None:
         if isinstance(frame, dict):
+            if len(self._last) == _LAST_FRAMES and list(arguments_of_calls(self._last[0])):
+                self.shows_calls = False
             (self._first if len(self._first) < _FIRST_FRAMES else self._last).append(frame)
             if len(self._text) < _MAX_TEXT_CHARS:
                 self._text += _text_delta(frame)

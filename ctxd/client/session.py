@@ -1,25 +1,24 @@
-"""One conversation's dealings with the daemon. Reports fail open; requests raise."""
+"""One conversation's dealings with the daemon or its stand-in. Reports fail open; requests raise."""
 
 import logging
 import os
-import threading
-import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ctxd import paths
 from ctxd.client.history import Outgoing
+from ctxd.client.link import HELLO, Link, Send, have_saved
 from ctxd.client.replies import Stream
 from ctxd.client.signals import Signal
-from ctxd.client.wire import DaemonStalled, Frame, exchange
+from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError, DaemonUnavailable, MissingOriginal
 
 MAX_UNREAD_SIGNALS = 100
-REST_AFTER_STALL_S = 15.0
+TIMEOUT_S = 30.0
 
 _log = logging.getLogger("ctxd")
 
@@ -30,6 +29,7 @@ class Heard:
 
     overflow: Signal | None = None
     usage: bool = False
+    answer: bool = False  # in a model API's own form
     untroubled: bool = False  # the daemon answered the latest frames, with no error
 
 
@@ -46,19 +46,19 @@ def hearing(heard: Heard) -> Iterator[None]:
 
 
 class Session:
-    def __init__(self, socket: str, hello: Frame, timeout_s: float) -> None:
+    """It holds no lock, which a fork could inherit in the hands of another thread."""
+
+    def __init__(self, link: Link, hello: Frame) -> None:
         self.id: str = hello["session"]
-        self._socket = socket
-        self._hello = {"type": "ctxd.hello", "heartbeat": True, **hello}
-        self._timeout_s = timeout_s
+        self.on_answer: Callable[[list[Frame] | None], None] = lambda _: None  # None: its calls cannot be read
+        self.link = link
+        self._hello = HELLO | hello
         self._unread: deque[Signal] = deque(maxlen=MAX_UNREAD_SIGNALS)
-        self._lock = threading.Lock()
-        self._warned: set[str] = set()
-        self._rests_until = 0.0
+        self._warned: dict[str, object] = {}
         self._tiers_itself = False
 
     def report(self, *frames: Frame) -> list[Frame]:
-        """The frames as they come back, or none when the daemon fails."""
+        """The frames as they come back, or none when the stand-in fails too."""
         return self._send(frames)[0]
 
     def report_result(self, result: Frame) -> list[Frame]:
@@ -69,19 +69,24 @@ class Session:
         _heard.get(Heard()).usage = True
         self.report(usage)
 
-    def report_answer(self, frames: list[Frame], kind: str | None) -> None:
+    def report_answer(self, frames: list[Frame], kind: str | None, *, shows_calls: bool = True) -> None:
         """The end of a model call. `kind` names the answer in a warning if it has no usage; None expects none."""
         echoes, has_no_usage = self._send(frames or [{}], answer=True)
+        heard = _heard.get(Heard())
+        if echoes and not has_no_usage:
+            heard.usage = heard.answer = True
+            self.on_answer(frames if shows_calls else None)
+        elif not heard.answer:  # else these are only the words of a stream that was reported
+            self.on_answer(None)
         if has_no_usage and kind:
             advice = "report it with usage(input_tokens, output_tokens), or ctxd can only estimate"
             self.warn_once("usage", f"found no token counts in the model's response, a {kind}; {advice}")
-        elif echoes and not has_no_usage:
-            _heard.get(Heard()).usage = True
 
     def report_stream(self, stream: Stream) -> None:
         if stream.ended:
-            self.report_answer(stream.frames(), "stream")
+            self.report_answer(stream.frames(), "stream", shows_calls=stream.shows_calls)
         else:
+            self.on_answer(None)
             self.report(*stream.frames())
 
     def fit(self, messages: Sequence[object], request: Frame) -> list[Any]:
@@ -95,67 +100,98 @@ class Session:
                 return outgoing.restored(fitted)
         return list(messages)
 
-    def request(self, kind: str, answer: str, **arguments: str) -> str:
+    def brief_in_place_of(self, messages: Sequence[object]) -> str:
+        """A brief that links to these messages, which are in the store by then. Raises CtxdError."""
+        outgoing = Outgoing(messages)
+        return self.request("ctxd.catch_up", "brief", dropping={outgoing.key: outgoing.messages})
+
+    def request(self, kind: str, answer: str, **arguments: object) -> str:
         """One field of the reply to a control line."""
-        request = {"type": kind, "session": self.id, **arguments}
-        for reply in exchange(self._socket, [{"type": "ctxd.hello", "heartbeat": True}, request], self._timeout_s):
-            if reply.get("type") == "ctxd.error":
-                raise (MissingOriginal if reply.get("code") == "missing" else CtxdError)(reply.get("message"))
-            if isinstance(text := reply.get(answer), str):
-                return text
-        raise DaemonUnavailable(f"the daemon at {self._socket} did not finish its answer")
+
+        def ask(send: Send) -> str:
+            for reply in send([HELLO, {"type": kind, "session": self.id, **arguments}]):
+                if reply.get("type") == "ctxd.error":
+                    raise (MissingOriginal if reply.get("code") == "missing" else CtxdError)(reply.get("message"))
+                if isinstance(text := reply.get(answer), str):
+                    return text
+            raise DaemonUnavailable("the daemon did not finish its answer")
+
+        return self.link.talk(self.id, ask)
 
     def take_signals(self) -> list[Signal]:
-        with self._lock:
-            return [self._unread.popleft() for _ in range(len(self._unread))]
+        signals = []
+        with suppress(IndexError):
+            while True:
+                signals.append(self._unread.popleft())
+        return signals
 
     def warn_once(self, subject: str, problem: str) -> None:
-        with self._lock:
-            repeated = subject in self._warned
-            self._warned.add(subject)
-        if not repeated:
+        if self._warned.setdefault(subject, mine := object()) is mine:
             _log.warning("ctxd: %s", problem)
 
     def _send(self, frames: Sequence[Frame], **asking: bool) -> tuple[list[Frame], bool]:
         """The frames as they come back, and whether the daemon missed the usage in them."""
-        if not frames or os.environ.get(paths.IN_DELEGATE) or time.monotonic() < self._rests_until:
+
+        def tell(send: Send) -> _Replies:
+            replies = _sorted_out(send([self._hello | asking, *frames]), frames)
+            have_saved(send)
+            return replies
+
+        if not frames or os.environ.get(paths.IN_DELEGATE):
             return [], False
         try:
-            echoes, errors = self._echoes_and_errors(
-                exchange(self._socket, [self._hello | asking, *frames], self._timeout_s)
-            )
-            if len(echoes) != len(frames):
-                raise DaemonUnavailable(f"the daemon at {self._socket} did not finish its answer")
+            echoes, signals, errors = self.link.talk(self.id, tell)
         except DaemonUnavailable as error:
-            if isinstance(error, DaemonStalled):  # or every call would wait for it in turn
-                self._rests_until = time.monotonic() + REST_AFTER_STALL_S
             self.warn_once("daemon", f"{error}; nothing is shortened or cut until `ctxd serve` answers")
             return [], False
-        self._warned.discard("daemon")
-        _heard.get(Heard()).untroubled = not errors
+        self._warned.pop("daemon", None)
+        self._unread.extend(signals)
+        heard = _heard.get(Heard())
+        heard.untroubled = not errors
+        for signal in signals:
+            if signal.reason == "overflow" and signal.signal != "cut":
+                heard.overflow = signal
         has_no_usage = errors.pop("no_usage", None) is not None
         for code, message in errors.items():
             self.warn_once(code, message)
         return echoes, has_no_usage
 
-    def _echoes_and_errors(self, replies: list[Frame]) -> tuple[list[Frame], dict[str, str]]:
-        """The errors' messages are by code. Signals are kept for `take_signals`."""
-        echoes, errors = [], {}
-        for reply in replies:
-            if reply.get("type") == "ctxd.signal":
-                self._receive(reply)
-            elif reply.get("type") == "ctxd.error":
-                errors[str(reply.get("code"))] = str(reply.get("message"))
-            else:
-                echoes.append(reply)
-        return echoes, errors
 
-    def _receive(self, frame: Frame) -> None:
-        try:
-            signal = Signal(**{field.name: frame[field.name] for field in fields(Signal) if field.name in frame})
-        except TypeError:
-            raise DaemonUnavailable(f"what listens at {self._socket} did not answer as ctxd does") from None
-        with self._lock:
-            self._unread.append(signal)
-        if signal.reason == "overflow" and signal.signal != "cut":
-            _heard.get(Heard()).overflow = signal
+def check_window(window: int | None) -> None:
+    if window is not None and not (isinstance(window, int) and window > 0):
+        raise ValueError(f"window must be a positive number of tokens, not {window!r}")
+
+
+def folder_of(cwd: str | os.PathLike[str] | None) -> str | None:
+    """The program's own by default. One that has been deleted is known only by the shell's name for it."""
+    given = os.fspath(cwd or "")
+    try:
+        return os.path.abspath(given)
+    except OSError:
+        former = os.environ.get("PWD", "")
+        return os.path.normpath(os.path.join(former, given)) if os.path.isabs(former) else None
+
+
+_Replies = tuple[list[Frame], list[Signal], dict[str, str]]  # echoes, signals, and the errors' messages by code
+
+
+def _sorted_out(replies: list[Frame], sent: Sequence[Frame]) -> _Replies:
+    """Raises DaemonUnavailable."""
+    echoes, signals, errors = [], [], {}
+    for reply in replies:
+        if reply.get("type") == "ctxd.signal":
+            try:
+                signals.append(Signal(**{each.name: reply[each.name] for each in fields(Signal) if each.name in reply}))
+            except TypeError:
+                raise DaemonUnavailable("the daemon sent a signal that makes no sense") from None
+        elif reply.get("type") == "ctxd.error":
+            errors[str(reply.get("code"))] = str(reply.get("message"))
+        else:
+            echoes.append(reply)
+    if len(echoes) != len(sent) or not all(map(_is_echo, echoes, sent)):
+        raise DaemonUnavailable("the daemon did not send back what it was given")
+    return echoes, signals, errors
+
+
+def _is_echo(reply: Frame, frame: Frame) -> bool:
+    return all(key in reply for key in frame if isinstance(key, str))

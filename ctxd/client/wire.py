@@ -70,11 +70,11 @@ def ask(conn: socket.socket, message: dict[str, object], timeout_s: float = SILE
     return reply
 
 
-def exchange(path: str, frames: list[Frame], timeout_s: float) -> list[Frame]:
+def exchange(path: str, frames: list[Frame], timeout_s: float, silence_s: float = SILENCE_S) -> list[Frame]:
     """Send the frames and return all that comes back but heartbeats. Raises DaemonUnavailable."""
     data = _lines(frames)
-    with connect(path, min(timeout_s, SILENCE_S)) as conn:
-        return [frame for _, frame in round_trip(conn, data, timeout_s)]
+    with connect(path, min(timeout_s, silence_s)) as conn:
+        return [frame for _, frame in _replies(conn, data, timeout_s, silence_s)]
 
 
 def round_trip(conn: socket.socket, data: bytes, timeout_s: float) -> list[tuple[bytes, Frame]]:

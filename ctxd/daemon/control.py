@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from ctxd import __version__
 from ctxd.config_sources import Sources
+from ctxd.daemon.catch_up import CatchUp, catch_up
 from ctxd.engine.engine import Engine
 from ctxd.engine.snapshot import Health
 from ctxd.errors import CtxdError, MissingOriginal
@@ -137,6 +138,7 @@ _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[
     "ctxd.fetched": (_Fetched, _fetched),
     "ctxd.hook": (_Hook, _hook),
     "ctxd.run": (_Run, _run),
+    "ctxd.catch_up": (CatchUp, catch_up),
 }
 
 

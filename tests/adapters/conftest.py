@@ -1,5 +1,7 @@
 import pytest
 
+from tests.client.conftest import no_standin_outlives_its_home  # noqa: F401
+
 
 @pytest.fixture(autouse=True)
 def no_tracing(monkeypatch):

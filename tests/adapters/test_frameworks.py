@@ -9,7 +9,7 @@ import pytest
 
 from ctxd import ContextOverflow
 from tests.adapters.model import ANSWER, ScriptedModel, last_ref, read, sessions, shell, text_of, work, write
-from tests.client.mocks import CAUSE, build_log, endpoint
+from tests.client.mocks import CAUSE, endpoint
 from tests.cuts.providers import SYSTEM
 from tests.harness import ROOT
 
@@ -135,13 +135,13 @@ def test_an_overflow_is_cut_and_asked_again(daemon, framework, api, streamed):
     assert model.overflows and not model.faults and TASK in model.last_text()
 
 
-@every_framework
-def test_an_output_is_shortened_and_its_link_can_be_followed(daemon, framework):
+@every_setup
+def test_an_output_is_shortened_and_its_link_can_be_followed(daemon, framework, api, streamed):
     def follow(body):
         return "ctxd_get", {"ref": last_ref(body), "grep": "module_123"}
 
     model = ScriptedModel([("shell", {"command": "make"}), follow, ("ctxd_get", {"ref": "0" * 20})], 100_000)
-    with agent(model, framework, window=100_000) as run:
+    with agent(model, framework, api, streamed, window=100_000) as run:
         assert run(TASK)[0] == ANSWER
     summary, fetched, missing = map(text_of, model.accepted[1:])
     assert CAUSE in summary and "ctxd_get" in summary and "module_123" not in summary
@@ -167,11 +167,13 @@ def test_what_can_never_fit_is_a_clear_error(daemon, framework):
 
 
 @every_framework
-def test_with_no_daemon_the_agent_works_as_before(framework, caplog):
-    model = ScriptedModel([("shell", {"command": "make"})], 100_000)
+def test_with_no_daemon_a_run_is_cut_and_searched_all_the_same(framework, caplog):
+    model = ScriptedModel([*work(12), ("ctxd_search", {"query": "p0 line 17"})], WINDOW)
     with agent(model, framework) as run:
         assert run(TASK)[0] == ANSWER
-    assert build_log() in model.last_text() and caplog.text.count("ctxd serve") == 1
+    line = read("p0").splitlines()[17]
+    assert line in model.last_text() and line not in text_of(model.accepted[-2])
+    assert not model.overflows and "ctxd" not in caplog.text
 
 
 @pytest.mark.parametrize("number", range(3))

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 def test_both_clients_have_the_same_surface():
     def surface(kind):
         methods = inspect.getmembers(kind, inspect.isfunction)
-        return {name: list(inspect.signature(method).parameters) for name, method in methods}
+        return {name: list(inspect.signature(method).parameters) for name, method in methods if name != "_in_turn"}
 
     assert surface(AsyncClient) == surface(Client)
 

@@ -5,18 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import BaseModel
 
 import ctxd
-from ctxd import Client, CtxdError, DaemonUnavailable, MissingOriginal, paths
-from ctxd.adapters.tools import ctxd_get, ctxd_search
+from ctxd import Client, CtxdError, MissingOriginal, paths
+from ctxd.adapters.tools import tools_for
 from ctxd.refs import ref_of
 from tests import harness
-from tests.client.mocks import CAUSE, build_log, completion, false_daemon
+from tests.client.mocks import CAUSE, build_log, completion
 from tests.harness import ROOT
 
 LOG = build_log()
@@ -32,7 +31,7 @@ def imported_by(code):
     return set(subprocess.check_output([sys.executable, "-S", "-c", script], cwd=ROOT, text=True).split())
 
 
-def test_the_package_imports_nothing_and_the_client_only_the_standard_library():
+def test_the_package_imports_nothing_and_the_client_only_the_standard_library(daemon):
     assert imported_by("import ctxd") == {"ctxd"}
     packages = {name.partition(".")[0] for name in imported_by("from ctxd import Client, Signal; Client().tier('x')")}
     assert packages - sys.stdlib_module_names == {"ctxd"}
@@ -72,7 +71,8 @@ def test_data_is_read_as_json_and_comes_back_as_it_was_or_as_text(daemon):
 
 
 def test_links_name_the_tool_that_follows_them(daemon):
-    summary = Client(link_tool="ctxd_get").tier(LOG)
+    client = Client(link_tool="ctxd_get")
+    summary, (ctxd_get, ctxd_search) = client.tier(LOG), tools_for(client)
     assert "ctxd_get" in summary and "ctxd get" not in summary
     assert ctxd_get(REF, lines="2:3") == "".join(LOG.splitlines(keepends=True)[1:3])
     assert CAUSE in ctxd_get(REF, grep="quota") and CAUSE in ctxd_search("disk quota")
@@ -128,18 +128,6 @@ def test_an_output_over_the_frame_limit_comes_back_whole(start_daemon, caplog):
     assert "max_frame_bytes" in caplog.text
 
 
-def test_an_outage_is_told_once_and_the_daemon_is_found_again(daemon, caplog):
-    client = Client()
-    summary = client.tier(LOG)
-    daemon.kill()
-    assert [client.tier(LOG), client.tier(LOG), client.usage(10), client.signals()] == [LOG, LOG, None, []]
-    with pytest.raises(DaemonUnavailable):
-        client.brief()
-    assert len(caplog.records) == 1 and "ctxd serve" in caplog.text
-    daemon.start()
-    assert client.tier(LOG) == summary != LOG
-
-
 def test_an_original_is_read_and_verified_with_no_daemon(start_daemon, home):
     daemon, client = start_daemon(f'[store]\ndir = "{home}/kept"', store=home / "kept"), Client()
     client.tier(LOG)
@@ -157,36 +145,6 @@ def test_an_original_is_read_and_verified_with_no_daemon(start_daemon, home):
 def test_a_session_that_never_reported_has_no_brief(daemon):
     with pytest.raises(CtxdError, match="unheard-of"):
         Client("unheard-of").brief()
-
-
-def keep_busy(connection):
-    while connection.send(b'{"type":"ctxd.busy"}\n'):
-        time.sleep(0.05)
-
-
-def answering(reply):
-    def script(connection):
-        while connection.recv(65536):
-            pass
-        connection.sendall(reply)
-
-    return script
-
-
-@pytest.mark.parametrize(
-    "reply", [b"", b"HTTP/1.1 400\r\n", b"[]\n", b'{"content":7}\n', b'{"type":"ctxd.signal"}\n', b'{"content":"cut']
-)
-def test_nonsense_leaves_the_output_unchanged(home, reply):
-    with false_daemon(home / "s", answering(reply)):
-        assert Client(socket=home / "s").tier(LOG) == LOG
-
-
-@pytest.mark.parametrize("script", [lambda _: time.sleep(5), keep_busy])
-def test_a_stalled_daemon_is_waited_for_only_once(home, script):
-    with false_daemon(home / "s", script) as stalled:
-        client = Client(socket=home / "s", timeout_s=0.5)
-        assert [client.tier(LOG * 100), client.tier(LOG)] == [LOG * 100, LOG]
-    assert stalled.connections == 1
 
 
 def test_a_slow_delegate_is_waited_for(start_daemon):

@@ -10,7 +10,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from ctxd import AsyncClient, Client, CtxdError
-from ctxd.adapters.tools import ctxd_get
+from ctxd.adapters.tools import tools_for
 from ctxd.client.history import Outgoing
 from ctxd.refs import ref_of
 from tests.client.mocks import CAUSE, build_log
@@ -73,7 +73,7 @@ def test_geminis_objects_are_cut_and_their_pictures_stored(daemon):
         messages.append(Content(role="user", parts=[answer, Part.from_bytes(data=data, mime_type="image/png")]))
     fitted = [Content.model_validate(message) for message in client.fit(messages)]
     assert fitted[-1] is messages[-1] and fitted != messages
-    assert "an image" in ctxd_get(ref_of(pictures[0]))
+    assert "an image" in tools_for(client)[0](ref_of(pictures[0]))
 
 
 def test_bytes_are_still_bytes_in_a_changed_message():

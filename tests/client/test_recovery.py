@@ -2,7 +2,9 @@
 
 import copy
 import json
+import re
 import urllib.request
+from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
@@ -115,9 +117,23 @@ def test_after_a_fresh_start_the_warning_comes_again(start_daemon):
     assert [signal.signal for signal in client.signals()] == ["handoff", "warn"]
 
 
-def test_a_cut_that_cannot_be_stored_drops_nothing(start_daemon, home):
+@pytest.mark.parametrize("window", [600, 8000])
+def test_a_fresh_start_links_to_every_turn_that_left(start_daemon, window):
+    start_daemon("[history]\nenabled = false")
+    client, messages = Client(), history()
+    refusal = RuntimeError(f"prompt is too long: 9000 tokens > {window} maximum")
+    for step in (20, 21):
+        messages += steps([step])
+        client.call(Model(refusal, "Added."), messages)
+    latest = Path(re.search("Transcript: (.*)", messages[-1]["content"])[1]).read_text()
+    earlier = Path(re.search("before these: (.*)", latest)[1]).read_text()
+    assert prose(21, 30) in latest and all(prose(step, 30) in earlier for step in (*range(11), 20))
+
+
+@pytest.mark.parametrize("config", [None, "[history]\nenabled = false"])
+def test_a_cut_that_cannot_be_stored_drops_nothing(start_daemon, home, config):
     (home / "store").write_text("a file in its place")
-    start_daemon(store=home / "store")
+    start_daemon(config, store=home / "store")
     model = Model(RuntimeError(TOO_LONG), "Added.")
     Client().call(model, history())
     assert model.asked == [history(), history()]
@@ -187,10 +203,9 @@ def test_unknown_messages_are_left_alone(daemon, call, caplog):
     assert model.asked == [given, given] and messages == given and len(caplog.records) == 1
 
 
-def test_with_no_daemon_it_is_a_plain_call(call):
-    assert call(Model("fine"), history()) == "fine"
-    with pytest.raises(RuntimeError, match="too long"):
-        call(Model(RuntimeError(TOO_LONG)), history())
+def test_with_no_daemon_an_overflow_is_cut_all_the_same(call):
+    model = Model(RuntimeError(TOO_LONG), "Added.")
+    assert call(model, history()) == "Added." and size(model.asked[1]) < 0.7 * size(history())
 
 
 def test_a_restart_between_the_attempts_counts_the_overflow_once(daemon):
