@@ -42,6 +42,9 @@ class InProcess:
     def submit(self, event, session):
         return self._portal.call(self.engine.submit, event, session)
 
+    def carry_on(self, session, folder):
+        return self._portal.call(self.engine.carry_on, session, folder)
+
     def fit(self, session, window, body, **fields):
         self.submit(ModelSeen(window=window), session)
         request = read_request(json.dumps(body).encode())
