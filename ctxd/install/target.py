@@ -13,6 +13,10 @@ from ctxd.refs import REF_PATTERN
 
 HOOK_TIMEOUT_S = int(MAX_WAIT_S) + 20  # `ctxd hook` gives up by itself before an agent would kill it
 FETCH_COMMANDS = ("ctxd get", "ctxd search")
+ONLY_LINKS = (
+    "ctxd: that folder holds the outputs of every project, so it can only be read one link at a time. "
+    "Give a link's whole path, or look through this project's outputs with `ctxd search WORDS`."
+)
 
 
 class Target(Struct, frozen=True):
@@ -45,6 +49,7 @@ class Target(Struct, frozen=True):
             "originals": self.originals,
             "refPattern": REF_PATTERN,
             "fetchCommands": FETCH_COMMANDS,
+            "onlyLinks": ONLY_LINKS,
             "edits": os.path.join(self.store, paths.EDITS),
             "maxWaitMs": HOOK_TIMEOUT_S * 1000,
         }

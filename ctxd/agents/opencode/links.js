@@ -11,9 +11,6 @@ const CHANGING_COMMAND = /(^|[;&|(`\n])\s*(rm|mv|mkdir|touch|chmod|chown)\s[^;&|
 const COPY_COMMAND = /(^|[;&|(`\n])\s*cp\s[^;&|\n]*$/
 const FETCH = new RegExp(`\\b(${CTXD.fetchCommands.join("|")})\\b`)
 const UNCHECKED_CD = /(^|[;&|({`\n])\s*(cd|pushd)(\s+-\S*)*[ \t]*($|[;&|)\n]|\s[^;&|\n]*[$`*?[])/
-const ONLY_LINKS =
-  "ctxd: that folder holds the outputs of every project, so it can only be read one link at a time. " +
-  "Give a link's whole path, or look through this project's outputs with `ctxd search WORDS`."
 const ONLY_HERE = "ctxd: `ctxd get` and `ctxd search` reach only this project. Run them without the `cd`."
 
 class LinkAccess {
@@ -38,8 +35,8 @@ class LinkAccess {
     const isShell = tool === "bash" && typeof command === "string"
     if (this.#openedFolder) {
       const inside = paths.filter((each) => `${posix.resolve(this.#cwd, each)}/`.startsWith(`${CTXD.originals}/`))
-      if (inside.some((each) => CHANGING_TOOLS.includes(tool) || !this.refAt(each))) return ONLY_LINKS
-      if (isShell && goesBeyondLinks(command, shellFolder)) return ONLY_LINKS
+      if (inside.some((each) => CHANGING_TOOLS.includes(tool) || !this.refAt(each))) return CTXD.onlyLinks
+      if (isShell && goesBeyondLinks(command, shellFolder)) return CTXD.onlyLinks
     }
     // opencode asks before a `cd` out of the project, but only if the command spells out where to.
     if (this.#openedCommands && isShell && FETCH.test(command) && UNCHECKED_CD.test(command)) return ONLY_HERE
@@ -56,12 +53,16 @@ class LinkAccess {
 function allowWhereAsked(config, tool, byDefault, patterns) {
   const asTable = (rules) => (typeof rules === "string" ? { "*": rules } : (rules ?? {}))
   const all = asTable(config.permission)
-  const own = Object.entries(all).flatMap(([name, rules]) => (matches(name, tool) ? Object.entries(asTable(rules)) : []))
+  const tables = Object.entries(all).filter(([name]) => matches(name, tool))
+  const own = tables.flatMap(([, rules]) => Object.entries(asTable(rules)))
   const last = own.findLastIndex(([pattern]) => /^\*+$/.test(pattern))
-  if ((own[last]?.[1] ?? byDefault) !== "ask") return false
+  const narrower = own.slice(last + 1)
+  // A rule just like ours may be ours, from an earlier load. It must not switch the checks off.
+  const isSettled = (wanted) => narrower.some(([pattern]) => pattern !== wanted && matches(expanded(pattern), wanted))
+  const ours = patterns.filter((pattern) => !isSettled(pattern)).map((pattern) => [pattern, "allow"])
+  if ((own[last]?.[1] ?? byDefault) !== "ask" || !ours.length) return false
   const rules = {}
-  const ours = patterns.map((pattern) => [pattern, "allow"])
-  for (const [pattern, action] of [...own.slice(0, last + 1), ...ours, ...own.slice(last + 1)]) {
+  for (const [pattern, action] of [...own.slice(0, last + 1), ...ours, ...narrower]) {
     delete rules[pattern] // or it would keep its earlier place
     rules[pattern] = action
   }
@@ -92,10 +93,11 @@ function goesBeyondLinks(command, cwd) {
 
 // A path may hold spaces, so each place where a word could begin is tried.
 function endsAtTheOriginals(text, cwd) {
-  const [originals, from, home] = [CTXD.originals, cwd, homedir()].map(unquoted)
+  const [originals, from] = [CTXD.originals, cwd].map(unquoted)
   const tail = ` ${text}`.slice(-originals.length - MAX_DETOUR_CHARS)
   const paths = [...tail.matchAll(/[\s;&|()<>`=]/g)].map(({ index }) => tail.slice(index + 1))
-  return paths.some((path) => posix.resolve(from, path.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home)) === originals)
+  return paths.some((path) => posix.resolve(from, unquoted(expanded(path))) === originals)
 }
 
+const expanded = (path) => path.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => homedir())
 const unquoted = (text) => text.replace(/["'\\]/g, "")
