@@ -19,24 +19,24 @@ from ctxd.tiers.focus import Focus
 
 
 class Briefing:
-    def __init__(self, store: Store, shortener: Shortener) -> None:
+    def __init__(self, store: Store, shortener: Shortener, holder: Holder) -> None:
         self._store = store
         self._shortener = shortener
-        self._holder = Holder(store)
+        self._holder = holder
         self._lane = Lane("storing a request or a brief", width=2, deadline_s=10)
 
-    async def write(self, session: Session, holder: str | None = None) -> Brief:
-        """The session, or the `holder` that takes over from it, holds all that it links to.
+    async def write(self, session: Session, heir: str | None = None) -> Brief:
+        """The session, or the `heir` that takes over from it, holds all that it links to.
 
         With a failing store there is still a brief, without links.
         """
-        window, name = session.window, holder or session.name
+        window, name = session.window, heir or session.name
         journal, limit = copy(session.record.journal), brief.limit_for(window.tokens if window else None)
         requests = journal.requests
         refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
         transcript = os.path.basename(journal.transcript or "")
         links = {*map(Link, filter(None, refs)), *([Link(transcript, is_transcript=True)] if transcript else [])}
-        present = await self._hold(name, links)
+        present = set((await self._holder.hold(name, links)).holding.held)
         if transcript not in present and not self._store.settings.remote:
             journal.transcript = None
         quotes = {}
@@ -61,17 +61,9 @@ class Briefing:
     async def take_in(self, session: Session, prompts: tuple[str, ...]) -> None:
         """Has the session hold the links of any brief among them, and stores those that its own brief will link to."""
         wholes = session.see_prompt(*prompts)
-        await self._hold(session.name, {link for text in prompts for link in marks.in_words(text, "user")})
+        await self._holder.see(session.name, {link for text in prompts for link in marks.in_words(text, "user")})
         for whole in wholes:
             await self._put(whole, session.name, "prompt")
-
-    async def _hold(self, session: str, links: set[Link]) -> set[str]:
-        """The refs that are there."""
-        try:
-            return set((await self._lane.in_thread(self._holder.hold, session, links)).holding.held) if links else set()
-        except CtxdError as error:
-            log.warning("links_not_held", session=session, reason=str(error))
-            return set()
 
     async def _put(self, data: bytes, session: str, kind: str) -> str | None:
         try:

@@ -12,10 +12,12 @@ from ctxd import logs
 from ctxd.budget.gauge import setting_to_add
 from ctxd.budget.overflow import Overflow
 from ctxd.config import Config
+from ctxd.cuts import marks
 from ctxd.engine import callers, status
 from ctxd.engine.briefing import Briefing
 from ctxd.engine.fetches import Fetches
 from ctxd.engine.fitting import Fitter
+from ctxd.engine.holding import Holder
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import Output, Shortener
 from ctxd.engine.snapshot import Health, Snapshot
@@ -53,8 +55,9 @@ class Engine:
         self._store = store or Store(config.store, logs.report, "daemon" if daemon else "command")
         self._sessions = Sessions(self._store, self._commons)
         self._shortener = Shortener(self._store)
-        self._briefing = Briefing(self._store, self._shortener)
-        self._fitter = Fitter(self._store)
+        self._holder = Holder(self._store)
+        self._briefing = Briefing(self._store, self._shortener, self._holder)
+        self._fitter = Fitter(self._store, self._holder)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -123,7 +126,7 @@ class Engine:
                 return None
             earlier = await self._sessions.get(key_of(name, None))
             pinned.take_over(earlier)
-            return await self._briefing.write(earlier, holder=pinned.name)
+            return await self._briefing.write(earlier, heir=pinned.name)
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
@@ -189,6 +192,8 @@ class Engine:
 
     async def _handle(self, session: Session, event: Event) -> Outcome:
         if isinstance(event, ToolResult):
+            if links := marks.in_result(event.text):  # `ctxd run` or a proxy may have shortened it, under another name
+                await self._holder.see(session.name, links)
             outcome = await self._result(session, event)
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome

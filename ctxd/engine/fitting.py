@@ -12,7 +12,6 @@ from ctxd.config import DelegateSettings
 from ctxd.cuts import transcript
 from ctxd.cuts.conversation import MADE_UP_ID, Conversation, Exchange, Malformed, Spot
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
-from ctxd.cuts.marks import Link
 from ctxd.cuts.material import Material
 from ctxd.cuts.originals import HISTORY
 from ctxd.cuts.speech import last_words, requests_in
@@ -53,12 +52,12 @@ class _Reading(Struct, frozen=True):
 
 
 class Fitter:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, holder: Holder) -> None:
         self._store = store
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
         self._cutter = Cutter(store, self._lane)
-        self._holder = Holder(store)
+        self._holder = holder
 
     async def fit(self, session: Session, history: History, arrive: Arrive, delegate: DelegateSettings) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
@@ -110,9 +109,7 @@ class Fitter:
             texts = transcript.write(
                 conversation, indexes, conversation.exchanges(indexes)[0], self._links(history), earlier
             )
-            ref = self._put(session.name, texts)[0]
-            self._holder.hold(session.name, {Link(ref, is_transcript=True)})
-            return self._store.path(ref)
+            return self._store.path(self._put(session.name, texts)[0])
 
         try:
             session.see_transcript(await self._lane.in_thread(keep, session.record.journal.transcript))
@@ -134,17 +131,12 @@ class Fitter:
         return _Reading(conversation, cut, start, exchanges, answers, settled, view, self._holder.stamp(), problem)
 
     async def _hold(self, session: Session, conversation: Conversation, view: View, stamp: int | None) -> Held:
-        """If the store fails, the request goes on all the same, and the next one tries again."""
         given = {link for outline in conversation.outlines for link in outline.links}
         added = {link for each in view.shown for link in each.links}
-        if not (given or added) or self._holder.is_current(view.holding, given | added, stamp):
+        if self._holder.is_current(view.holding, given | added, stamp):
             return Held(view.holding)
         originals = self._cutter.originals_of(session.name, conversation, view.cut)
-        try:
-            return await self._lane.in_thread(self._holder.hold, session.name, given, added, view.holding, originals)
-        except CtxdError as error:
-            log.warning("links_not_held", session=session.name, reason=str(error))
-            return Held(view.holding)
+        return await self._holder.hold(session.name, given, added, view.holding, originals)
 
     def _earlier_answers(
         self, session: str, history: History, exchanges: Mapping[Spot, Exchange], known: Settled

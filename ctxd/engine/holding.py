@@ -10,15 +10,20 @@ from ctxd.cuts import transcript
 from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import Original
 from ctxd.cuts.view import Holding
+from ctxd.engine.workers import Lane
+from ctxd.errors import CtxdError
 from ctxd.logs import log
+from ctxd.recent import Recent
 from ctxd.refs import ref_of, to_text
 from ctxd.store import Store
 from ctxd.store.files import explained, read_file
 
 MAX_TRANSCRIPTS = 2000  # that are followed from one request
+MAX_SEEN_LINKS = 4096
 RENEW_AFTER_S = 3600
 # A folder's time of change is coarse, so one that is more recent than this may not have counted the last change.
 _TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
+_NOTHING = Holding()
 
 
 class Held(Struct, frozen=True):
@@ -27,13 +32,41 @@ class Held(Struct, frozen=True):
 
 
 class Holder:
-    """All but `is_current` block, and raise StoreError."""
-
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._lane = Lane("holding a session's links", width=4, deadline_s=10)
+        self._seen_at: Recent[float] = Recent(MAX_SEEN_LINKS)
+
+    async def hold(
+        self,
+        session: str,
+        given: Set[Link],
+        added: Set[Link] = frozenset(),
+        known: Holding = _NOTHING,
+        originals: Iterable[Original] = (),
+    ) -> Held:
+        """`given` are the links in a history, `added` those that ctxd puts in, and `originals` what it can restore.
+
+        If the store fails, what is `known` stands, and so the next request tries again.
+        """
+        if not (given or added):
+            return Held(known)
+        try:
+            return await self._lane.in_thread(self._hold, session, given, added, known, originals)
+        except CtxdError as error:
+            log.warning("links_not_held", session=session, reason=str(error))
+            return Held(known)
+
+    async def see(self, session: str, links: Iterable[Link]) -> None:
+        """For the links in one message, which a stream may repeat with every request."""
+        now = time.time()
+        new = {link for link in links if abs(now - (self._seen_at.get((session, link)) or 0)) >= RENEW_AFTER_S}
+        if new and (await self.hold(session, new)).holding.links:
+            for link in new:
+                self._seen_at.put((session, link), now)
 
     def stamp(self) -> int | None:
-        """Differs once an original has come or gone. None where that cannot be told."""
+        """Differs once an original has come or gone. None where that cannot be told. It blocks."""
         try:
             changed = os.stat(self._store.files.originals).st_ctime_ns
         except OSError:
@@ -44,16 +77,10 @@ class Holder:
     def is_current(holding: Holding, links: Set[Link], stamp: int | None) -> bool:
         return stamp is not None and stamp == holding.stamp and links <= holding.links and _is_fresh(holding)
 
-    def hold(
-        self,
-        session: str,
-        given: Set[Link],
-        added: Set[Link] = frozenset(),
-        known: Holding | None = None,
-        originals: Iterable[Original] = (),
+    def _hold(
+        self, session: str, given: Set[Link], added: Set[Link], known: Holding, originals: Iterable[Original]
     ) -> Held:
-        """`given` are the links in a history, `added` those that ctxd puts in, and `originals` what it can restore."""
-        known = known if known and _is_fresh(known) else Holding(since=time.time())
+        known = known if _is_fresh(known) else Holding(since=time.time())
         stamp, spare = self.stamp(), _Spare(originals)
         with explained(f"read {self._store.files.originals}"):
             within = dict(known.within)

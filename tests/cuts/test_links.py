@@ -162,6 +162,12 @@ def test_a_pasted_brief_is_held_with_its_transcripts(ctxd, store):
     assert len(refs_reached(loop)) > 5 and refs_reached(loop) <= held_by(store, "second")
 
 
+def test_a_hooks_session_holds_what_was_shortened_before_the_hook_saw_it(ctxd, store):
+    summary = ctxd.submit(ToolResult(text=log_of(900), command="make"), "proxy").replacement
+    ctxd.submit(ToolResult(text=summary, command="ctxd run make"), "s")
+    assert held_by(store, "s") == {link_in(summary).name}
+
+
 def test_a_session_that_carries_on_holds_the_briefs_links_and_is_given_no_dead_one(ctxd, store, home):
     ctxd.submit(Prompt(text="Fix the build.", cwd=str(home)), "s")
     loop = work(Loop(ctxd, 8_000), 6)

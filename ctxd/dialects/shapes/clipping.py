@@ -16,8 +16,8 @@ MIN_CLIPPED_CHARS = 200  # a mask would be no shorter than a text under this
 
 _LARGE_BYTES = 64 * 2**10  # well under both sizes, since a server's experiment can lower the second
 _START_CHARS = 1800  # a collapsed result is collapsed again, which may move its end
-_COLLAPSED = re.compile(
-    r"(?:\n|\\n)\.\.\. \[Tool output collapsed from previous turn: \d+ bytes omitted[^\]]*\] \.\.\."
+_COLLAPSED = re.compile(  # the notice ends the text, or a string in its JSON
+    r'(?:\n|\\n)\.\.\. \[Tool output collapsed from previous turn: \d+ bytes omitted[^\]]{0,99}\] \.\.\.(?=\Z|")'
 )
 _MASKED = re.compile(r"<tool_output_masked>\n(.*)\nOutput too large\. (.*)\n</tool_output_masked>", re.DOTALL)
 _FROM_HOOK = Gemini()
@@ -39,8 +39,9 @@ def end_of_history(parts: list[Json]) -> History:
 
 def what_is_left(text: str) -> str | None:
     """Of a result that was clipped; None for one that was not."""
+    if masked := _MASKED.fullmatch(text):
+        return masked[1] + masked[2]
     if collapsed := _COLLAPSED.search(text):
         start = text[: min(collapsed.start(), _START_CHARS)]
         return (start.rpartition("\n")[0] or start) + "\n[…]"
-    masked = _MASKED.fullmatch(text)
-    return masked[1] + masked[2] if masked else None
+    return None
