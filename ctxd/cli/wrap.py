@@ -34,8 +34,10 @@ def run(args: argparse.Namespace) -> int:
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
         launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
-        folder = launch.cwd or addresses.own_folder()
-        settings = addresses.Settings(secret, launch.upstream, folder, launch.limit, launch.secret_header)
+        folder = launch.cwd or addresses.current_folder()
+        settings = addresses.Settings(
+            secret, launch.upstream, folder, limit=launch.limit, secret_header=launch.secret_header
+        )
         wrapping.start_gateway(options.sources(args), settings, listener, scratch)
     except BaseException:
         shutil.rmtree(scratch)

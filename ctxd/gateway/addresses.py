@@ -27,7 +27,8 @@ ChooseLimit = Callable[[str, Mapping[str, str]], AgentLimit]
 class Settings(Struct, frozen=True):
     secret: str
     upstream: ChooseUpstream
-    cwd: str | None = None  # for an agent that states no folder
+    agents_folder: str | None = None  # of the one agent that it serves
+    own_folder: str | None = None  # for any other caller that states none
     limit: ChooseLimit | None = None
     secret_header: str | None = None  # its value begins with the secret, which is then not in the path
 
@@ -73,7 +74,7 @@ def base_url(listener: socket.socket, secret: str) -> str:
     return f"http://[{host}]:{port}/{secret}" if ":" in host else f"http://{host}:{port}/{secret}"
 
 
-def own_folder() -> str | None:
+def current_folder() -> str | None:
     """None if it has been deleted."""
     try:
         return os.getcwd()

@@ -3,6 +3,8 @@
 Nothing here raises. Whatever goes wrong, the call goes on and the log says why.
 """
 
+from functools import cache
+
 from anyio import to_thread
 from msgspec.structs import replace
 from multidict import MultiMapping
@@ -14,7 +16,7 @@ from ctxd.gateway.addresses import Settings
 from ctxd.gateway.codings import Decoder, Undecodable
 from ctxd.gateway.engines import Engines
 from ctxd.gateway.folders import stated_folder
-from ctxd.gateway.identity import Speaker, speaker_of, unanswered_bytes
+from ctxd.gateway.identity import Speaker, agents_name_for, speaker_of, unanswered_bytes
 from ctxd.gateway.local_windows import LocalWindows
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.resent import RecentRequests
@@ -38,38 +40,33 @@ class Calls:
         """None for a body that cannot be read."""
         try:
             plain = Decoder(headers.get("content-encoding", ""), self._max_body_bytes).decode(body)
-            if not (request := self._requests.read(plain)):
-                return None
-            speaker = speaker_of(headers, url.raw_path, request, self.sessions_by_response.get(request.follows))
-            folder = self._folder(speaker, request, is_side=speaker.side or route.side)
+            request = self._requests.read(plain)
+            return await self._begin(url, headers, route, request) if request else None
         except Undecodable as error:
             log.warning("request_not_read", bytes=len(body), reason=str(error))
-            return None
         except Exception as error:
             log.error("request_not_read", bytes=len(body), **fault(error))
-            return None
+        return None
+
+    async def _begin(self, url: URL, headers: MultiMapping[str], route: Route, request: Request) -> "Call":
+        callers_folder = cache(lambda: stated_folder(request) or self._settings.agents_folder)
+        continued = self.sessions_by_response.get(request.follows)
+        speaker = speaker_of(headers, url.raw_path, request, continued, callers_folder)
+        folder = self._folders.get(speaker.session) or callers_folder()
         if speaker.side or route.side:
             call = Call(self, request, replace(speaker, side=True), None, folder)  # its model is not the session's
-            if speaker.is_full and not route.side:
+            if speaker.is_full:
                 await call.submit(Compacting(added_bytes=unanswered_bytes(request.history)))
             return call
+        folder = folder or self._settings.own_folder  # not for a side request, which may come first and state none
+        self._folders.put(speaker.session, folder)
         model = route.model or request.history.model
-        if model and "context-1m" in headers.get("anthropic-beta", "") and "[" not in model:
-            model += "[1m]"  # as Claude Code names it
-        call = Call(self, request, speaker, model, folder)
-        window = request.window or await self._windows.window(url, headers, route.model or request.history.model)
+        call = Call(self, request, speaker, model and agents_name_for(model, headers), folder)
+        window = request.window or await self._windows.window(url, headers, model)
         limit = await self._limit(speaker, model or "", headers)
         if window or limit:
             await call.submit(ModelSeen(window=window, limit=limit))
         return call
-
-    def _folder(self, speaker: Speaker, request: Request, *, is_side: bool) -> str | None:
-        """A session's first folder is the one that counts. A side request may come first, and state none."""
-        folder = self._folders.get(speaker.session)
-        if not (folder or is_side):
-            folder = stated_folder(request) or self._settings.cwd
-            self._folders.put(speaker.session, folder)
-        return folder
 
     async def _limit(self, speaker: Speaker, model: str, headers: MultiMapping[str]) -> AgentLimit | None:
         if not (choose := self._settings.limit):

@@ -1,7 +1,7 @@
 """Tells whose request this is. Sessions have the names that the agents' hooks give them, so that both see one."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
 from msgspec import Struct
@@ -25,8 +25,10 @@ class Speaker(Struct, frozen=True):
     is_full: bool = False  # this is such a compaction, made because of the history's size
 
 
-def speaker_of(headers: Mapping[str, str], path: str, request: Request, continued: str | None = None) -> Speaker:
-    """`continued` is the session of the response that the request follows, where that is known."""
+def speaker_of(
+    headers: Mapping[str, str], path: str, request: Request, continued: str | None, folder: Callable[[], str | None]
+) -> Speaker:
+    """`continued` is the session of the response that the request follows, and `folder` the caller's, where known."""
     has_tools = request.has_tools
     if session := headers.get("x-claude-code-session-id"):
         side = not has_tools or headers.get("x-claude-code-request-class") in ("auxiliary", "compaction")
@@ -37,10 +39,16 @@ def speaker_of(headers: Mapping[str, str], path: str, request: Request, continue
     if thread := headers.get("thread-id"):
         return _of_codex(headers, thread)
     session = next(filter(None, map(headers.get, _SESSION_HEADERS)), None)
-    session = session or continued or request.follows or _by_opening(request.history)
+    session = session or continued or request.follows or _by_opening(request.history, folder())
     if headers.get("user-agent", "").startswith("GeminiCLI"):
         return Speaker(session, side="streamGenerateContent" not in path)
     return Speaker(session, side="x-ctxd-upstream" in headers and not has_tools)  # a wrapped pi's summary
+
+
+def agents_name_for(model: str, headers: Mapping[str, str]) -> str:
+    """Claude Code turns the `[1m]` after a model's name into a header."""
+    is_wide = "x-claude-code-session-id" in headers and "context-1m" in headers.get("anthropic-beta", "")
+    return f"{model}[1m]" if is_wide and "[" not in model else model
 
 
 def _of_codex(headers: Mapping[str, str], thread: str) -> Speaker:
@@ -54,9 +62,9 @@ def _of_codex(headers: Mapping[str, str], thread: str) -> Speaker:
     return Speaker(session, None if session == thread else thread, side, "codex", is_full)
 
 
-def _by_opening(history: History) -> str:
-    """The system prompt is left out, since it may tell the time."""
-    digest = hashlib.sha256()
+def _by_opening(history: History, folder: str | None) -> str:
+    """The system prompt is left out, since it may tell the time. The folder keeps two projects' texts apart."""
+    digest = hashlib.sha256(to_bytes(folder or ""))
     for turn in opening(history):
         for part in turn.parts if turn.role != "system" else ():
             if isinstance(part, Words | Result | Media):

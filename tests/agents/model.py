@@ -50,8 +50,8 @@ def _text(content):
 
 
 class Request:
-    def __init__(self, api, body):
-        self.api, self.body = api, body
+    def __init__(self, api, body, headers=None):
+        self.api, self.body, self.headers = api, body, headers
         self.history = body[api.history]
         self.text = "\n".join(strings([value for key, value in body.items() if key != "tools"]))
         self.results = list(api.results(self.history))
@@ -192,7 +192,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "count" in self.path.lower():
             return self.send_json(200, {"input_tokens": 100, "totalTokens": 100})
         api = Gemini if "contents" in body else Responses if "input" in body else Anthropic
-        request = Request(api, body)
+        request = Request(api, body, self.headers)
         if error := self.server.error_for(request):
             return self.send_json(400, error)
         step = self.server.step_for(request)

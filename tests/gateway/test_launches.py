@@ -12,7 +12,8 @@ from ctxd.gateway.launches import claude, codex
 from ctxd.gateway.launches.launch import Wish
 from tests.agents.profiles import write
 
-GATEWAY = "http://127.0.0.1:1/secret"
+ADDRESS, SECRET = "http://127.0.0.1:1", "0123abcd"
+GATEWAY = f"{ADDRESS}/{SECRET}"
 MINE, OTHER = "http://127.0.0.1:2/v1", "http://127.0.0.1:3"
 CUSTOM = f'model_provider = "mine"\n[model_providers.mine]\nbase_url = "{MINE}"\n'
 
@@ -31,7 +32,8 @@ def plan(home, monkeypatch):
 
 def test_codex_keeps_its_own_provider_and_each_login_goes_to_its_own_server(plan):
     launch = plan("/usr/local/bin/codex", "exec", "--", "-c is the prompt")
-    assert launch.arguments == ["exec", "-c", f'openai_base_url="{GATEWAY}"', "--", "-c is the prompt"]
+    assert launch.arguments[:3] == ["exec", "-c", f'openai_base_url="{ADDRESS}"']
+    assert launch.arguments[-2:] == ["--", "-c is the prompt"]
     assert launch.upstream({}) == "https://api.openai.com/v1"
     assert launch.upstream({"chatgpt-account-id": "a"}) == "https://chatgpt.com/backend-api/codex"
     assert "WebSocket" in launch.notice
@@ -57,7 +59,76 @@ def test_codexs_upstream_comes_from_its_config_profile_and_flags(plan, home, set
     write(home / ".codex/config.toml", settings)
     write(home / ".codex/work.config.toml", f'model_provider = "openai"\nopenai_base_url = "{OTHER}"')
     launch = plan("codex", *arguments)
-    assert (launch.arguments, launch.upstream({})) == ([*arguments, "-c", f'{key}="{GATEWAY}"'], upstream)
+    assert launch.arguments[: len(arguments)] == arguments and f'{key}="{ADDRESS}"' in launch.arguments
+    assert launch.upstream({}) == upstream and SECRET not in " ".join(launch.arguments)
+
+
+@pytest.mark.parametrize(
+    "command", ["claude --settings {}", "codex", "codex --oss --local-provider ollama", "gemini", "opencode", "pi"]
+)
+def test_the_secret_is_in_no_agents_arguments(plan, home, command):
+    write(home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": MINE}})
+    assert SECRET not in " ".join(plan(*command.split()).arguments)
+
+
+def test_codexs_secret_goes_in_a_header_that_its_env_file_leaves_free(plan, home):
+    assert plan("codex").secret_header == "openai-project"
+    write(home / ".codex/.env", "export OPENAI_PROJECT=mine\n")
+    assert plan("codex").secret_header == "openai-organization"
+    write(home / ".codex/.env", "OPENAI_PROJECT=mine\nOPENAI_ORGANIZATION = ours\n")
+    with pytest.raises(ConfigError, match="sets both"):
+        plan("codex")
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "arguments", "tokens"),
+    [
+        ("wide", "", [], 450_000),
+        ("wide-2027-01-01", "", [], 450_000),
+        ("mine/wide", "", [], 450_000),
+        ("wide-early", "", [], 70_000),
+        ("unlisted", "", [], 244_800),
+        ("wide", "model_context_window = 100000", [], 90_000),
+        ("wide", "model_context_window = 2000000", [], 720_000),
+        ("wide", "model_auto_compact_token_limit = 900000", [], 450_000),
+        ("wide", "model_auto_compact_token_limit = 'soon'", [], 450_000),
+        ("wide", "model_auto_compact_token_limit = 90000", ["-p", "work"], 80_000),
+        ("wide", "", ["-p", "work", "-c", "model_auto_compact_token_limit=50000"], 50_000),
+        ("wide", "", ["-C", "../other"], 450_000),
+        ("wide", '[projects."HOME/other"]\ntrust_level = "trusted"', ["-C", "../other"], 60_000),
+    ],
+)
+def test_codexs_limit_comes_from_its_catalog_and_its_settings(plan, home, model, settings, arguments, tokens):
+    wide = {"slug": "wide", "context_window": 500_000, "max_context_window": 800_000}
+    early = wide | {"slug": "wide-early", "auto_compact_token_limit": 70_000}
+    write(home / ".codex/models.json", {"models": [wide, early]})
+    write(home / ".codex/config.toml", f'model_catalog_json = "models.json"\n{settings.replace("HOME", str(home))}')
+    write(home / ".codex/work.config.toml", "model_auto_compact_token_limit = 80000")
+    write(home / "other/.codex/config.toml", "model_auto_compact_token_limit = 60000")
+    launch = plan("codex", *arguments)
+    assert launch.limit(model, {}).tokens == tokens
+    assert launch.cwd == (str(home / "other") if "-C" in arguments else None)
+
+
+@pytest.mark.parametrize(
+    ("agent", "facts", "tokens"),
+    [
+        ("claude", {"window": 400_000, "source": "experiment", "threshold": 367_000}, 367_000),
+        ("claude", {"window": 200_000, "source": "auto", "threshold": 167_000}, 180_000),
+        ("claude", {"window": 10**6, "source": "model-default", "threshold": 967_000, "percent": "50"}, 490_000),
+        ("claude", {"window": 200_000, "source": "env", "threshold": 167_000, "percent": "nan"}, 167_000),
+        ("pi", {"window": 272_000}, 255_616),
+        ("pi", {"window": 272_000, "compaction": {"reserveTokens": 220_000}}, 52_000),
+        ("pi", {"window": 272_000, "compaction": {"enabled": False}}, 272_000),
+        ("pi", {"window": 16_000}, 4000),
+        ("opencode", {"limit": {"context": 200_000, "output": 64_000}}, 168_000),
+        ("opencode", {"limit": {"context": 200_000, "output": 64_000}, "outputCap": 100_000}, 136_000),
+        ("opencode", {"limit": {"context": 400_000, "input": 272_000}, "compaction": {"reserved": 72_000}}, 200_000),
+        *((agent, facts, None) for agent in ("claude", "pi", "opencode") for facts in ([], {"window": "wide"})),
+    ],
+)
+def test_a_script_in_the_agent_states_its_limit(plan, agent, facts, tokens):
+    assert plan(agent).limit("m", {"x-ctxd-limit": json.dumps(facts)}).tokens == tokens
 
 
 def test_codex_with_a_local_server(plan):

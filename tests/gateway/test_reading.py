@@ -7,6 +7,7 @@ import brotli
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from ctxd.dialects.shapes import read_request
@@ -84,9 +85,9 @@ def test_any_error_body_is_a_failure(body):
     assert endings(body, {}, 413) == [Failure(message=body.decode(), status=413)]
 
 
-def speaker(headers, body=None, path="/v1/messages"):
+def speaker(headers, body=None, path="/v1/messages", folder=None):
     request = read_request(json.dumps(body or Anthropic().body).encode())
-    return speaker_of(CIMultiDict(headers), path, request)
+    return speaker_of(CIMultiDict(headers), path, request, None, lambda: folder)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def speaker(headers, body=None, path="/v1/messages"):
     ],
 )
 def test_a_session_is_known_by_its_header(headers, expected):
-    assert speaker(headers) == expected
+    assert replace(speaker(headers), program=None) == expected
 
 
 def test_a_request_without_tools_is_a_side_request_only_from_a_coding_agent():
@@ -122,6 +123,11 @@ def test_with_no_header_a_session_is_known_by_its_opening(greeting):
     marked = [{"type": "text", "text": "Fix it.", "cache_control": {"type": "ephemeral"}}]
     assert session(marked, "noon") == session("Fix it.", "one", *Anthropic().read(2).messages[1:])
     assert session("Fix it.", "noon") != session("Break it.", "noon")
+
+
+def test_the_same_opening_in_two_folders_is_two_sessions():
+    body = Anthropic().body
+    assert len({speaker({}, body, folder=folder).session for folder in ("/one", "/two", "/one")}) == 2
 
 
 def test_only_a_server_nearby_is_asked_for_its_window():

@@ -100,7 +100,22 @@ def test_gemini_with_only_a_key_in_its_environment_needs_no_setting(home):
     assert len(run_wrapped(agent, []).requests) == 1
     assert "auth" not in (home / ".gemini/settings.json").read_text()
     [session] = json.loads(ctxd("status", "--json").stdout)["sessions"]
-    assert session["window"] == agent.window / 2  # where it would write a summary by itself
+    assert session["window"] == agent.window and session["limit"] <= agent.window / 2
+
+
+@pytest.mark.parametrize("profile", [Codex, CodexCodeMode])
+def test_codex_shows_the_secret_to_no_user_model_or_upstream_and_works_in_the_folder_given(home, profile):
+    agent = profile(home)
+    agent.environment = agent.environment | {"OPENAI_PROJECT": "proj_mine"}
+    (home / "other").mkdir()
+    look = agent.shell("tr '\\0' '\\n' </proc/$PPID/cmdline; env | grep -e OPENAI_PROJECT -e CTXD_GATEWAY")
+    run = run_wrapped(agent, [look], "-C", home / "other", "--skip-git-repo-check")
+
+    seen, headers = run.requests[-1].result.text, run.requests[-1].headers
+    assert "base_url=" in seen and "OPENAI_PROJECT=proj_mine" in seen and not re.search("[0-9a-f]{32}", seen)
+    assert headers["openai-project"] == ("proj_mine" if profile is CodexCodeMode else None)
+    assert not [name for name in headers if name.lower().startswith("x-ctxd")]
+    assert TASK in ctxd("handoff", cwd=home / "other").stdout.decode()
 
 
 @pytest.mark.parametrize("profile", [Claude, Opencode, Pi])

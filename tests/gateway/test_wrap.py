@@ -41,23 +41,21 @@ def test_a_program_reaches_its_model_and_the_gateway_goes_when_it_does(upstream,
         socket.create_connection(("127.0.0.1", urlsplit(base).port))
 
 
-@pytest.mark.root
-@pytest.mark.parametrize("host", ["127.0.0.1", "::ffff:127.0.0.1"])
-def test_the_secret_in_the_arguments_of_codex_is_of_no_use_to_another_user(upstream, home, host):
+@pytest.mark.parametrize("project", [None, "proj_mine"])
+def test_the_address_in_codexs_arguments_is_of_no_use_without_the_header(upstream, home, project):
     script = f"""#!{sys.executable}
-import encodings.idna, http.client, json, os, sys, urllib.parse
-url = urllib.parse.urlsplit(json.loads(sys.argv[-1].partition("=")[2]))
-for user in (0, 65534):
-    os.seteuid(user)
-    caller = http.client.HTTPConnection({host!r}, url.port)
-    caller.request("GET", url.path + "/models")
+import http.client, json, os, sys, urllib.parse
+(address,) = (json.loads(word.partition("=")[2]) for word in sys.argv if word.startswith("openai_base_url="))
+for value in ("", "a guess", os.environ["OPENAI_PROJECT"]):
+    caller = http.client.HTTPConnection(urllib.parse.urlsplit(address).netloc)
+    caller.request("GET", "/files", headers={{"OpenAI-Project": value}})
     print(caller.getresponse().status)
 """
     (home / "codex").write_text(script)
     (home / "codex").chmod(0o700)
-    env = {"HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run")}
-    assert subprocess.run(wrapped(upstream, home / "codex"), capture_output=True, env=env).stdout == b"200\n403\n"
-    assert len(upstream.requests) == 1
+    env = {"HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run")} | ({"OPENAI_PROJECT": project} if project else {})
+    assert subprocess.run(wrapped(upstream, home / "codex"), capture_output=True, env=env).stdout == b"403\n403\n200\n"
+    assert [(request.path, request.headers["openai-project"]) for request in upstream.requests] == [("/files", project)]
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGPIPE])

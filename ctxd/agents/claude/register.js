@@ -138,8 +138,14 @@ async function tier($, e, block) {
   return reply.content ? { ...block, content: reply.content } : block
 }
 
+async function settleLimits($) {
+  await readLimits($, true)
+  const { notice } = await ask($, undefined, { hook_event_name: "session.limit" })
+  if (notice) loopOf(undefined).notices.push(notice)
+}
+
 async function* step($, e, next) {
-  if (!e.agentId && !limits.isSettled) await readLimits($, true).catch(() => {})
+  if (!e.agentId && !limits.isSettled) await settleLimits($).catch(() => {})
   const result = yield* next(e)
   const loop = loopOf(e.agentId)
   const { usage, stopReason } = result

@@ -16,7 +16,7 @@ from ctxd.agents.codex import limit
 from ctxd.config_sources import flatten
 from ctxd.dialects.fields import string
 from ctxd.errors import ConfigError
-from ctxd.gateway.addresses import ChooseUpstream, fixed, own_folder
+from ctxd.gateway.addresses import ChooseUpstream, current_folder, fixed
 from ctxd.gateway.launches import codex_catalog
 from ctxd.gateway.launches.launch import Launch, Wish, flag_values, read_settings, with_flags
 from ctxd.paths import agent_home
@@ -31,7 +31,7 @@ _NOTICE = "through the gateway, Codex uses no WebSocket and not its shared backg
 def launch(wish: Wish) -> Launch:
     home = agent_home("CODEX_HOME", "~/.codex")
     folder = next((os.path.realpath(given) for given in reversed(flag_values(wish.arguments, "-C", "--cd"))), None)
-    settings = _settings(wish.arguments, home, folder or own_folder())
+    settings = _settings(wish.arguments, home, folder or current_folder())
     provider = string(settings.get("model_provider")) or "openai"
     if "--oss" in wish.arguments:
         provider = [string(settings.get("oss_provider")), *flag_values(wish.arguments, "--local-provider")][-1]
