@@ -4,6 +4,7 @@ import argparse
 import difflib
 import importlib
 import os
+import re
 import signal
 import sys
 from typing import NoReturn
@@ -11,6 +12,7 @@ from typing import NoReturn
 from ctxd import __version__
 from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError
+from ctxd.refs import REF_PATTERN
 
 COMMANDS = {
     "replay": "show what ctxd would have done to an agent's saved sessions",
@@ -43,6 +45,7 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(REF_PATTERN, "REF", message)  # a wildcard must not list other projects' refs
         complain(f"{message}; see `{self.prog} --help`")
         raise SystemExit(2)
 

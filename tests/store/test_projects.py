@@ -151,6 +151,11 @@ def test_a_clash_of_prefixes_does_not_name_another_projects_ref(store, home):
     assert store.read(REF[:4], Scope.of_folder(str(home / "blog"))) == twin
 
 
+def test_the_error_for_a_wildcard_lists_no_refs():
+    done = ctxd("get", "a" * 20, REF)
+    assert done.returncode == 2 and REF.encode() not in done.stderr
+
+
 def test_a_conversation_is_told_the_same_of_anothers_text_as_of_none(store):
     def refusal(name):
         with pytest.raises(MissingOriginal) as error:
