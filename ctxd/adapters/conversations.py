@@ -88,20 +88,34 @@ class Conversations:
                 return store.load_records(_MARK, [mark]).get(mark, b"").decode()
         return None
 
-    def tools(self, parameter: str, kind: Any, stamp_in: Callable[[Any], object]) -> list[Callable[..., str]]:
-        """The two tools, with a first parameter in which the framework passes its context."""
+    def tools(
+        self, parameter: str, kind: Any, stamp_in: Callable[[Any], object], show: Callable[[Any, tools.Image], object]
+    ) -> list[Callable[..., Any]]:
+        """The two tools, with a first parameter in which the framework passes its context.
 
-        def with_context(plain: Callable[..., str]) -> Callable[..., str]:
+        `show` gives an image in the framework's form, or None where the model's API takes none from a tool.
+        """
+
+        def run(tool: str, context: object, arguments: dict[str, Any]) -> object:
+            if not (session := self.stamped(stamp_in(context))):
+                return "[ctxd: this call came from a model that ctxd does not serve, so nothing was set aside for it]"
+            image = tools.image_in(session, arguments["ref"]) if "ref" in arguments else None
+            return (image and show(context, image)) or tools.answer(session, tool, **arguments)
+
+        def with_context(plain: Callable[..., str]) -> Callable[..., Any]:
             own = inspect.signature(plain)
             first = inspect.Parameter(parameter, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=kind)
-            signature = own.replace(parameters=[first, *own.parameters.values()])
+            signature = own.replace(parameters=[first, *own.parameters.values()], return_annotation=Any)
 
-            def tool(*args: object, **named: object) -> str:
+            def tool(*args: object, **named: object) -> object:
                 arguments = signature.bind(*args, **named).arguments
-                return tools.answer(self.stamped(stamp_in(arguments.pop(parameter))), plain.__name__, **arguments)
+                return run(plain.__name__, arguments.pop(parameter), arguments)
 
             tool.__name__ = tool.__qualname__ = plain.__name__
-            tool.__doc__, tool.__annotations__ = plain.__doc__, {parameter: kind, **plain.__annotations__}
+            tool.__doc__, tool.__annotations__ = (
+                plain.__doc__,
+                {parameter: kind, **plain.__annotations__, "return": Any},
+            )
             vars(tool)["__signature__"] = signature
             return tool
 

@@ -1,5 +1,6 @@
 """ctxd as middleware for LangChain's `create_agent`."""
 
+import base64
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxd.adapters import views
 from ctxd.adapters.conversations import Conversations, Step, answer_frames
+from ctxd.adapters.tools import Image
 from ctxd.client.recovery import ModelCall
 from ctxd.client.threads import in_thread
 from ctxd.client.wire import Frame
@@ -23,6 +25,7 @@ Block = str | dict[str, Any]
 # Content blocks that repeat one of `tool_calls`, each with the key of its arguments.
 _CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "function_call": "arguments"}
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_TAKE_IMAGES_FROM_TOOLS = ("anthropic", "bedrock_converse", "google_genai")  # and OpenAI's Responses, but not its Chat
 _STAMP = "ctxd"  # in an answer's `response_metadata`, which is saved with it and sent to no model
 
 
@@ -34,7 +37,7 @@ class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, *, window: int | None = None) -> None:
         self._conversations = Conversations("langchain", window)
-        bound = self._conversations.tools("runtime", ToolRuntime, _callers_stamp)
+        bound = self._conversations.tools("runtime", ToolRuntime, _callers_stamp, _shown)
         self.tools = [tool(each, parse_docstring=True) for each in bound]
 
     def wrap_model_call(
@@ -80,7 +83,20 @@ def _stamp(messages: list[AnyMessage]) -> object:
 
 def _callers_stamp(runtime: ToolRuntime) -> object:
     """No earlier one will do: it may have come with an opening that other conversations share."""
-    return _stamp([message for message in runtime.state["messages"] if isinstance(message, AIMessage)][-1:])
+    return _caller(runtime).get(_STAMP)
+
+
+def _caller(runtime: ToolRuntime) -> dict[str, Any]:
+    """The metadata of the answer that holds the call."""
+    answers = (message for message in reversed(runtime.state["messages"]) if isinstance(message, AIMessage))
+    return next((answer.response_metadata for answer in answers), {})
+
+
+def _shown(runtime: ToolRuntime, image: Image) -> list[Block] | None:
+    caller = _caller(runtime)
+    if caller.get("model_provider") in _TAKE_IMAGES_FROM_TOOLS or caller.get("object") == "response":
+        return [{"type": "image", "base64": base64.b64encode(image.data).decode(), "mime_type": image.media_type}]
+    return None
 
 
 def _other_fields(request: ModelRequest[Any]) -> Frame:

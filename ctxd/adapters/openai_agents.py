@@ -1,15 +1,19 @@
 """ctxd for an agent of the OpenAI Agents SDK."""
 
+import base64
+import inspect
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
-from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, MultiProvider, function_tool
+from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, RunConfig, ToolOutputImage, function_tool
 from agents.models._run_context import get_model_run_owner
 from agents.tool_context import ToolContext
 
 from ctxd.adapters.conversations import Conversations, Step, answer_frames, digest_of
+from ctxd.adapters.tools import Image
 from ctxd.client.recovery import ModelCall
 from ctxd.client.replies import plain
 from ctxd.client.threads import in_thread
@@ -36,6 +40,7 @@ class _Latest(NamedTuple):
 # run, across handoffs.
 _latest: weakref.WeakKeyDictionary[object, _Latest] = weakref.WeakKeyDictionary()  # by run
 _call_stamps: dict[int, str] = {}  # by the identity of a tool call, for as long as it lives
+_resolved: ContextVar[tuple["_FittedModel", RunConfig, Model]] = ContextVar("ctxd_model")
 
 
 def with_ctxd(agent: AnyAgent, *, window: int | None = None) -> AnyAgent:
@@ -44,7 +49,7 @@ def with_ctxd(agent: AnyAgent, *, window: int | None = None) -> AnyAgent:
     `window` is in tokens, and is needed only for a model that ctxd does not know.
     """
     conversations = Conversations("openai-agents", window)
-    bound = conversations.tools("run", ToolContext[Any], lambda run: _call_stamps.get(id(run.tool_call)))
+    bound = conversations.tools("run", ToolContext[Any], lambda run: _call_stamps.get(id(run.tool_call)), _shown)
     added = [function_tool(each) for each in bound]
     model = _FittedModel(agent.model, conversations)
     return cast(AnyAgent, agent.clone(model=model, model_settings=agent.model_settings, tools=[*agent.tools, *added]))
@@ -57,10 +62,14 @@ class _FittedModel(Model):
 
     @property
     def _inner(self) -> Model:
-        """Found at first use, as the SDK does, so that keys and default clients may be set after the agent is made."""
-        if not isinstance(self._model, Model):
-            self._model = MultiProvider().get_model(self._model)
-        return self._model
+        """A name is looked up with the run's own provider, or the conversation would go to OpenAI in its place."""
+        if isinstance(self._model, Model):
+            return self._model
+        owner, known, model = _resolved.get((None, None, None))
+        config = _run_config() or known or RunConfig()
+        if owner is not self or config is not known:
+            _resolved.set((self, config, model := config.model_provider.get_model(self._model)))
+        return model
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in ("_model", "_inner"):
@@ -68,13 +77,16 @@ class _FittedModel(Model):
         return getattr(self._inner, name)
 
     async def close(self) -> None:
-        await self._inner.close()
+        if isinstance(self._model, Model):  # else it is its provider's
+            await self._model.close()
 
     async def _cleanup_on_run_end(self, owner: object) -> None:
         await self._inner._cleanup_on_run_end(owner)
 
-    def get_retry_advice(self, request: Any) -> Any:
-        return self._inner.get_retry_advice(request)
+    @property
+    def get_retry_advice(self) -> Callable[[Any], Any]:
+        """The runner reads this before each call, which it may then make from a task that cannot see its config."""
+        return cast(Callable[[Any], Any], self._inner.get_retry_advice)
 
     async def get_response(self, *args: Any, **named: Any) -> ModelResponse:
         request = dict(zip(_ARGUMENTS, args, strict=False)) | named
@@ -150,6 +162,23 @@ class _FittedModel(Model):
         if run:
             _latest[run] = _Latest(stamp, said if is_whole else None)
         self._conversations.remember(stamp, _mark(said) if is_whole else None, response_id)
+
+
+def _run_config() -> RunConfig | None:
+    """The SDK passes it to no model, so it is found among the callers."""
+    frame = inspect.currentframe()
+    while frame:
+        is_runners = frame.f_globals.get("__name__", "").startswith("agents.")
+        if is_runners and isinstance(config := frame.f_locals.get("run_config"), RunConfig):
+            return config
+        frame = frame.f_back
+    return None
+
+
+def _shown(run: ToolContext[Any], image: Image) -> ToolOutputImage | None:
+    if getattr(run.tool_call, "provider_data", None):  # the SDK's mark on a Chat model's items
+        return None
+    return ToolOutputImage(image_url=f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}")
 
 
 def _said(items: list[Any]) -> list[str]:

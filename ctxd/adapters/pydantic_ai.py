@@ -12,6 +12,7 @@ from pydantic_ai.models import ModelRequestContext
 
 from ctxd.adapters import views
 from ctxd.adapters.conversations import Conversations, Step, answer_frames
+from ctxd.adapters.tools import Image
 from ctxd.client.recovery import ModelCall
 from ctxd.client.threads import in_thread
 from ctxd.client.wire import Frame
@@ -42,7 +43,7 @@ class Ctxd(AbstractCapability[Any]):
         return copy.copy(self)
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        return FunctionToolset(self._conversations.tools("ctx", RunContext[Any], _callers_stamp), id="ctxd")
+        return FunctionToolset(self._conversations.tools("ctx", RunContext[Any], _callers_stamp, _shown), id="ctxd")
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -88,6 +89,10 @@ def _stamp(messages: list[own.ModelMessage]) -> object:
 def _callers_stamp(ctx: RunContext[Any]) -> object:
     """No earlier one will do: it may have come with an opening that other conversations share."""
     return _stamp([message for message in ctx.messages if isinstance(message, own.ModelResponse)][-1:])
+
+
+def _shown(_: RunContext[Any], image: Image) -> own.BinaryContent:
+    return own.BinaryContent(image.data, media_type=image.media_type)
 
 
 def _other_fields(request: ModelRequestContext) -> Frame:

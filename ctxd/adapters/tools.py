@@ -3,20 +3,23 @@
 One program may serve many people, so each call reaches the texts of one conversation.
 """
 
+import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from ctxd.client.askers import session_asking
-from ctxd.client.asynchronous import AsyncClient
-from ctxd.client.blocking import Client
 from ctxd.client.session import Session
 from ctxd.config import StoreSettings
 from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.mcp.tools import Stores
 from ctxd.session.names import bounded_name
-from ctxd.store import Scope, Store
+from ctxd.store import Scope, Store, read_from_first
+
+if TYPE_CHECKING:
+    from ctxd import AsyncClient, Client
 
 __all__ = ["tools_for"]
 
@@ -24,26 +27,47 @@ _UNSURE = (
     "[ctxd: this tool cannot tell which conversation is asking, so it gives nothing. The program must offer the "
     "tools that `ctxd.adapters.tools.tools_for(client)` returns instead]"
 )
+_IMAGE_OPENINGS = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
 
 
-def tools_for(client: Client | AsyncClient) -> tuple[Callable[..., str], Callable[..., str]]:
+class Image(NamedTuple):
+    media_type: str
+    data: bytes
+
+
+def tools_for(client: "Client | AsyncClient") -> tuple[Callable[..., str], Callable[..., str]]:
     """`ctxd_get` and `ctxd_search` for this client's conversation, from whichever thread or task they are called."""
     return _tools(lambda _: client._session)
 
 
-def answer(session: Session | None, tool: str, **arguments: object) -> str:
+def answer(session: Session, tool: str, **arguments: object) -> str:
     """An error is text too: the model can mend a wrong ref, while an exception would end the run."""
-    if session is None:
-        return _UNSURE
-
-    def to_read() -> Iterator[Store]:
-        with closing(_SessionsStore(session)) as store:
-            yield store
-
     try:  # a fetch is counted when its result reaches the daemon
-        return "\n".join(Stores(to_read, lambda _: None, Scope(session=bounded_name(session.id))).run(tool, arguments))
+        return "\n".join(Stores(lambda: _store_of(session), lambda _: None, _scope(session)).run(tool, arguments))
     except (CtxdError, OSError, msgspec.ValidationError) as error:
         return f"[ctxd: {error}]"
+
+
+def image_in(session: Session, ref: str) -> Image | None:
+    """The original, if it is an image of a type that models read."""
+    with suppress(CtxdError, OSError):
+        data = read_from_first(_store_of(session), ref, _scope(session))
+        return next((Image(kind, data) for kind, opening in _IMAGE_OPENINGS.items() if re.match(opening, data)), None)
+    return None
+
+
+def _scope(session: Session) -> Scope:
+    return Scope(session=bounded_name(session.id))
+
+
+def _store_of(session: Session) -> Iterator[Store]:
+    with closing(_SessionsStore(session)) as store:
+        yield store
 
 
 class _SessionsStore(Store):
@@ -86,7 +110,7 @@ def _tools(session_of: Callable[[str], Session | None]) -> tuple[Callable[..., s
             bytes: A:B, offsets from 0, for very long lines
         """
         part = {"lines": lines, "grep": grep, "context": context, "pointer": pointer, "bytes": bytes}
-        return answer(session_of(ref), "ctxd_get", ref=ref, **part)
+        return answer(session, "ctxd_get", ref=ref, **part) if (session := session_of(ref)) else _UNSURE
 
     def ctxd_search(query: str) -> str:
         """Search all that ctxd shortened or set aside in this conversation. Gives the best lines as REF:LINE: TEXT.
@@ -94,7 +118,7 @@ def _tools(session_of: Callable[[str], Session | None]) -> tuple[Callable[..., s
         Args:
             query: Words to look for, as written
         """
-        return answer(session_of(query), "ctxd_search", query=query)
+        return answer(session, "ctxd_search", query=query) if (session := session_of(query)) else _UNSURE
 
     for tool in (ctxd_get, ctxd_search):  # some frameworks name a tool by this, and pickle finds it by this
         tool.__qualname__ = tool.__name__

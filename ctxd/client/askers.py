@@ -1,4 +1,4 @@
-"""Works out which client's model is calling a tool that is bound to no client. It never guesses between two.
+"""Works out which client's model is calling a tool that is bound to no client.
 
 It goes by two things: the tool calls in each model's latest answer, and the client that this thread or task used last.
 """

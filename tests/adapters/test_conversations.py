@@ -5,7 +5,8 @@ import base64
 
 import pytest
 
-from tests.adapters.model import ScriptedModel, read, sessions, shell, text_of, work, write
+from ctxd.refs import ref_of
+from tests.adapters.model import ScriptedModel, last_ref, read, sessions, shell, text_of, work, write
 from tests.client.mocks import CAUSE, build_log, endpoint
 from tests.cuts.providers import SYSTEM, picture
 
@@ -13,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 WINDOW = 12_000
 RUNS = range(4)
+GET_PICTURE = "ctxd_get", {"ref": ref_of(base64.b64decode(picture(0)))}
 
 
 @pytest.fixture
@@ -53,6 +55,9 @@ def test_langchain_with_a_checkpointer(model, blocks):
         agent.invoke({"messages": [{"role": "user", "content": content}]}, {"configurable": {"thread_id": "1"}})
     assert_one_whole_conversation(model)
     assert picture(0) in text_of(model.accepted[1]) and picture(0) not in model.last_text()
+    model.steps += [GET_PICTURE]
+    agent.invoke({"messages": "Look again"}, {"configurable": {"thread_id": "1"}})
+    assert picture(0) in model.last_text()
 
 
 def test_pydantic_ai_with_a_message_history(model):
@@ -78,10 +83,13 @@ def test_pydantic_ai_with_a_message_history(model):
             model.steps += [("look", {"number": run}), ("refuse", {}), *work(4)]
             result = await agent.run([f"Task {run}", CachePoint(), look(50 + run)[1]], message_history=history)
             history = result.all_messages()
+        assert_one_whole_conversation(model)
+        assert picture(0) in text_of(model.accepted[1]) and picture(0) not in model.last_text()
+        model.steps += [GET_PICTURE]
+        await agent.run("Look again", message_history=history)
 
     asyncio.run(converse())
-    assert_one_whole_conversation(model)
-    assert picture(0) in text_of(model.accepted[1]) and picture(0) not in model.last_text()
+    assert picture(0) in model.last_text()
 
 
 def agents_sdk_agent(model):
@@ -114,3 +122,48 @@ def test_the_agents_sdk_with_the_history_on_the_server(model):
     asyncio.run(Runner.run(agents_sdk_agent(model), "Build it", auto_previous_response_id=True))
     assert model.accepted[-1]["previous_response_id"] and len(sessions()) == 1
     assert CAUSE in model.last_text() and len(model.last_text()) < len(build_log()) / 2
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("timeout_s", [None, 60])
+def test_the_agents_sdk_asks_the_runs_own_provider(model, monkeypatch, streamed, timeout_s):
+    import agents
+
+    from ctxd.adapters.openai_agents import with_ctxd
+
+    settings = agents.ModelSettings(timeout=timeout_s)
+    agent = with_ctxd(agents.Agent("a", model="mock", model_settings=settings, tools=[agents.function_tool(shell)]))
+    config = agents.RunConfig(model_provider=agents.OpenAIProvider(base_url=model.url, api_key="dummy"))
+
+    async def converse():
+        if not streamed:
+            return await agents.Runner.run(agent, "Build it", run_config=config)
+        return [event async for event in agents.Runner.run_streamed(agent, "Build", run_config=config).stream_events()]
+
+    model.steps += [("shell", {"command": "make"})]
+    with endpoint(lambda request: request.reply({}, 400)) as default:
+        monkeypatch.setenv("OPENAI_BASE_URL", default.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+        asyncio.run(converse())
+    assert not default.requests and "ctxd_get" in model.last_text()
+
+
+def test_the_agents_sdk_follows_a_link_from_an_earlier_run_on_the_server(model):
+    from agents import Runner
+
+    model.steps += [("shell", {"command": "make"})]
+    first = asyncio.run(Runner.run(agents_sdk_agent(model), "Build it", auto_previous_response_id=True))
+    model.steps += [("ctxd_get", {"ref": last_ref(model.accepted[-1]), "grep": "module_123"})]
+    asyncio.run(Runner.run(agents_sdk_agent(model), "Look again", previous_response_id=first.last_response_id))
+    assert "compiling module_123.c" in model.last_text()
+
+
+def test_the_agents_sdk_sees_an_image_again_after_a_cut(model):
+    from agents import Runner
+
+    image = {"type": "input_image", "image_url": f"data:image/png;base64,{picture(0)}", "detail": "auto"}
+    turns = [("user", "Hello"), ("assistant", "Hello"), ("user", [image])]
+    model.steps += [*work(12), GET_PICTURE]
+    items = [{"role": role, "content": content} for role, content in turns]
+    asyncio.run(Runner.run(agents_sdk_agent(model), items, max_turns=20))
+    assert picture(0) not in text_of(model.accepted[-2]) and picture(0) in model.last_text()

@@ -98,7 +98,7 @@ SETUPS = [
     (langchain, "chat", True),
     *((pydantic_ai, api, False) for api in ("chat", "anthropic")),
     (pydantic_ai, "responses", True),
-    (openai_agents, "chat", False),
+    *((openai_agents, "chat", streamed) for streamed in (False, True)),
     *((openai_agents, "responses", streamed) for streamed in (False, True)),
 ]
 every_setup = pytest.mark.parametrize(("framework", "api", "streamed"), SETUPS)
