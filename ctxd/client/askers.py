@@ -74,7 +74,6 @@ def session_asking(argument: object) -> Session | None:
     key = hash(str(argument))
     if asker := _asker_of(key):
         asker.served.add(key)
-        asker.may_ask_unseen = False
     return asker.session if asker else None
 
 
@@ -87,8 +86,8 @@ def _asker_of(key: int) -> Asker | None:
     unseen = [each for each in everyone if each.may_ask_unseen]
     if latest and key in latest.asked:
         rivals = waiting
-    elif latest and (latest.may_ask_unseen or not waiting):
-        rivals = waiting + unseen + [each for each in everyone if each.asked and not each.served]
+    elif latest and not waiting:
+        rivals = unseen + [each for each in everyone if each.asked and not each.served]
     elif waiting and (not latest or all(flow in each.flows for each in waiting)):
         return _sole(waiting + unseen)
     else:

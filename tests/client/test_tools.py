@@ -139,3 +139,19 @@ def test_a_long_stream_shows_whether_its_model_is_waiting_for_a_tool(first_delta
     list(ada.stream([*chunks, completion("") | {"object": "chat.completion.chunk", "choices": []}]))
     knowing("BEN")
     assert owners(ctxd_search("owner")) == found
+
+
+def test_clients_in_one_thread_whose_answers_are_never_seen_are_not_told_apart():
+    ada = knowing("ADA")
+    assert owners(ctxd_search("owner")) == ["ADA"]
+    ben = knowing("BEN")
+    assert owners(ctxd_search("owner")) == "refused"  # either model may be asking
+    del ada
+    assert owners(ctxd_search("owner")) == owners(tools_for(ben)[1]("owner")) == ["BEN"]
+
+
+def test_a_shared_thread_does_not_serve_its_last_client_to_another_model():
+    ben = elsewhere(knowing, "BEN")
+    elsewhere(answer, ben, calling("ctxd_search", query="owner"))
+    ada = knowing("ADA")
+    assert owners(ctxd_search("owner")) == "refused" and owners(tools_for(ada)[1]("owner")) == ["ADA"]
