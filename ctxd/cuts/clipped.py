@@ -14,7 +14,7 @@ from ctxd.history import Change, Media, Result, Thought, Words
 from ctxd.refs import ref_of, to_bytes
 from ctxd.text import clip
 
-_SLACK_BYTES = 8  # so that a mark never makes a result longer than the agent left it
+_SLACK_BYTES = 100  # a text ends up so much shorter than the agent left it, which pays for an image's link
 
 
 class Text(Struct, frozen=True):
@@ -86,7 +86,7 @@ def linked(
         if (left := clipping.what_is_left(now)) is None:
             return None
         if was.amount:
-            texts[at] = _within(now, summaries.get(was.ref), links.mark(was.amount, was.ref), left)
+            texts[at] = _within(now, summaries.get(was.ref), links.mark(was.amount, was.ref), *left)
     kept = {ref_of(stubs.media_bytes(part)) for part in parts if isinstance(part, Media)}
     if not kept <= {file.ref for file in whole.files} and whole.files:
         return None
@@ -109,8 +109,8 @@ def linked(
     return jsontext.encode(message), replace(outline, is_clipped=True, is_reshaped=is_reshaped)
 
 
-def _within(clipped: str, summary: str | None, mark: str, left: str) -> str:
-    room = len(to_bytes(clipped)) - _SLACK_BYTES
+def _within(clipped: str, summary: str | None, mark: str, left: str, ending: str) -> str:
     if summary and len(jsontext.encode(summary)) <= len(jsontext.encode(clipped)):
         return summary
-    return f"{mark}\n{clip(left, room - len(mark))}"
+    room = len(to_bytes(clipped)) - len(to_bytes(mark + ending)) - _SLACK_BYTES
+    return "\n".join(filter(None, (mark, clip(left, max(room, 0)), ending)))

@@ -37,11 +37,11 @@ def end_of_history(parts: list[Json]) -> History:
     return History(shape=_FROM_HOOK, messages=[json.dumps({"role": "user", "parts": parts}).encode()], want="repeat")
 
 
-def what_is_left(text: str) -> str | None:
-    """Of a result that was clipped; None for one that was not."""
+def what_is_left(text: str) -> tuple[str, str] | None:
+    """Of a result that was clipped, and a line about the rest. None for one that was not."""
     if masked := _MASKED.fullmatch(text):
-        return masked[1] + masked[2]
+        return masked[1].rstrip("\n"), masked[2]
     if collapsed := _COLLAPSED.search(text):
         start = text[: min(collapsed.start(), _START_CHARS)]
-        return (start.rpartition("\n")[0] or start) + "\n[…]"
+        return start.rpartition("\n")[0] or start, "[…]"
     return None
