@@ -41,21 +41,6 @@ def peer_uid(conn: socket.socket) -> int:
     return int.from_bytes(credentials[4:8], sys.byteorder)
 
 
-def tcp_peer_uid(conn: socket.socket) -> int | None:
-    """Whose is the other end of an IPv4 connection on loopback. Only Linux tells."""
-
-    def spelled(host: str, port: int) -> str:
-        return f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
-
-    theirs, ours = spelled(*conn.getpeername()), spelled(*conn.getsockname())
-    for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):  # an IPv6 socket can call IPv4 too
-        with open(table) as rows:
-            for _, local, remote, *rest in map(str.split, rows):
-                if local.endswith(theirs) and remote.endswith(ours):
-                    return int(rest[4])
-    return None
-
-
 def dying_with_this_process() -> Callable[[], None] | None:
     """A `preexec_fn` after which the child is killed if this process is. Only Linux offers that."""
     if sys.platform == "linux":
