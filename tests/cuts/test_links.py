@@ -15,6 +15,8 @@ from ctxd.engine import cutting
 from ctxd.events import Prompt, ToolResult
 from ctxd.refs import ref_of
 from ctxd.store import Store, index
+from ctxd.store.forgetting import forget_text
+from ctxd.store.redaction import Redaction
 from tests.cuts.loop import Loop, source
 from tests.samples import link_in, log_of
 
@@ -127,14 +129,17 @@ def test_a_chain_that_cannot_be_written_again_gives_way_to_one_new_cut(
     assert loop.fit() == sent and len(loop.cuts) == cuts + 1
 
 
-def test_what_was_forgotten_stays_gone_and_brings_no_new_cut(ctxd, store, monkeypatch):
+def test_what_was_forgotten_stays_gone_and_brings_no_new_cut(ctxd, store):
     loop = work(Loop(ctxd, 8_000), 6)
-    sent, cuts = loop.sent, len(loop.cuts)
-    transcript = Path(re.search(r"Transcript: (\S+)", loop.text)[1])
-    monkeypatch.setattr(Store, "forgotten", lambda _, refs: set(refs) & {transcript.name})
-    transcript.unlink()
+    cuts, secret = len(loop.cuts), "cart.m0_items"
+    ctxd.restart()  # so that the session is saved, with what it has learnt of sizes
+    loop.fit()
+    assert forget_text(store, Redaction(secret), lambda *_: None).originals
     for _ in range(2):
-        assert loop.fit() == sent and len(loop.cuts) == cuts and not transcript.exists()
+        lose_originals(store)
+        loop.fit()
+        restored = [file.read_bytes() for file in Path(store.files.originals).iterdir()]
+        assert len(loop.cuts) == cuts and restored and not any(secret.encode() in data for data in restored)
         ctxd.restart()
 
 
