@@ -1,6 +1,6 @@
 """A context daemon for LLM agents. The names in `__all__` are the whole public API."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AsyncClient", "Client", "ContextOverflow", "CtxdError", "DaemonUnavailable", "MissingOriginal", "Signal"]
 
 # Every hook call runs this file, so it imports nothing, not even `typing`, until a name is asked for.

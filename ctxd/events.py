@@ -14,6 +14,7 @@ class Event(Struct, frozen=True, kw_only=True):
     agent: str | None = None  # a sub-agent; None is the main one
     model: str | None = None
     cwd: str | None = None  # the agent's folder
+    is_programs: bool = False  # the folder is only where a program runs, and no coding agent works in it
     link_tool: str | None = None  # the tool that follows links, where the model has no shell to run `ctxd get` in
 
 
@@ -158,6 +159,7 @@ class Outcome(Struct, frozen=True):
     # For a History; None leaves it unchanged. Each item is the index of a message that stays, or a message's new JSON.
     messages: tuple[int | bytes, ...] | None = None
     notice: Notice | None = None
+    advice: str | None = None  # for the model, where a hook can add to a result
     repeat: bool = False  # this result or compaction was told of before
 
 

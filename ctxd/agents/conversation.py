@@ -50,6 +50,8 @@ class Conversation:
             self.line = signal.message
         elif signal and not self.is_kept:
             self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
+        if outcome.advice:
+            self.notice = "\n\n".join(filter(None, (self.notice, outcome.advice)))
         return outcome
 
     async def window(self, tokens: object, limit: AgentLimit | None = None) -> None:

@@ -9,11 +9,12 @@ from msgspec import Meta, Struct
 
 from ctxd import __version__
 from ctxd.config_sources import Sources
-from ctxd.daemon.catch_up import CatchUp, catch_up
+from ctxd.dialects.shapes import read_request
 from ctxd.engine.engine import Engine
 from ctxd.engine.snapshot import Health
 from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.events import ToolResult
+from ctxd.framing import jsontext
 from ctxd.refs import REF_PATTERN, to_text, to_text_in_place
 from ctxd.session.ledger import Fetch, Route
 from ctxd.session.names import bounded_name, is_private
@@ -78,6 +79,13 @@ class _Run(Struct):
     cwd: str | None = None
 
 
+class _CatchUp(Struct):
+    """From a Python client, which moves between the daemon and a stand-in."""
+
+    session: str
+    dropping: dict[str, Any] | None = None  # with cuts off: a request that is to give way to the brief in the reply
+
+
 async def _ping(daemon: Daemon, _: _Ping, session: str) -> Reply:
     settings = {"store": daemon.engine.config.store.dir, "config": daemon.sources.file}
     return {"version": __version__, "pid": os.getpid(), **settings, "variables": daemon.sources.variables}
@@ -130,6 +138,15 @@ async def _run(daemon: Daemon, request: _Run, session: str) -> Reply:
     return {"replacement": outcome.replacement, "message": outcome.signal.message if outcome.signal else None}
 
 
+async def _catch_up(daemon: Daemon, request: _CatchUp, session: str) -> Reply:
+    await daemon.engine.catch_up(request.session)
+    if request.dropping is None:
+        return {}
+    if not (dropped := read_request(jsontext.encode(request.dropping))):
+        raise CtxdError("what is to be dropped is no list of messages")
+    return {"brief": await daemon.engine.brief_in_place_of(request.session, dropped.history)}
+
+
 _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[Reply]]]] = {
     "ctxd.ping": (_Ping, _ping),
     "ctxd.status": (_Status, _status),
@@ -138,7 +155,7 @@ _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[
     "ctxd.fetched": (_Fetched, _fetched),
     "ctxd.hook": (_Hook, _hook),
     "ctxd.run": (_Run, _run),
-    "ctxd.catch_up": (CatchUp, catch_up),
+    "ctxd.catch_up": (_CatchUp, _catch_up),
 }
 
 

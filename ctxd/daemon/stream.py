@@ -159,7 +159,7 @@ class Stream:
         messages = None
         for count, event in enumerate(frame.events, 1):
             event = replace(event, link_tool=hello.link_tool) if hello.link_tool else event
-            event = replace(event, cwd=hello.cwd) if hello.cwd and not event.cwd else event
+            event = replace(event, cwd=hello.cwd, is_programs=True) if hello.cwd and not event.cwd else event
             self.session = self._session_of(event, frame)
             if hello.model or hello.window:
                 event = await self._with_hello(event, frame.native)

@@ -29,6 +29,7 @@ from ctxd.logs import fault, log
 from ctxd.refs import ref_of, to_bytes
 from ctxd.session import handoff, signals
 from ctxd.session.answer import Answer
+from ctxd.session.brief_form import TRANSCRIPT
 from ctxd.session.commons import Commons
 from ctxd.session.ledger import Entry, Fetch
 from ctxd.session.names import bounded_name, key_of, private_name
@@ -109,6 +110,21 @@ class Engine:
                 await self._fitter.keep_transcript(pinned, history)
         found = await self._sessions.get(key_of(session, agent))
         return await self._briefing.write(found) if found.record.active_at else None
+
+    async def brief_in_place_of(self, session: str, history: History) -> str:
+        """For a caller that is about to drop this history. Raises CtxdError unless its transcript is stored."""
+        async with self._sessions.pinned(key_of(session, None)) as pinned:
+            earlier = pinned.record.journal.transcript
+            brief = await self.brief(session, history=history)
+            transcript = pinned.record.journal.transcript
+        if not (brief and transcript) or transcript == earlier:
+            raise CtxdError("the store could not keep the turns that would have left")
+        # The brief for a very small window leaves its links out.
+        return brief.text if transcript in brief.text else f"{TRANSCRIPT}{transcript}\n{brief.text}"
+
+    async def catch_up(self, session: str) -> None:
+        """For a session that moves between engines."""
+        await self._sessions.catch_up(key_of(session, None))
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
         """The size in tokens at which a cut is due; None where none will be made."""
@@ -233,7 +249,7 @@ class Engine:
                 session.see_fallback()
         outcome = session.see_result(result, answer, fetched=fetched)
         if fetched and not outcome.repeat:
-            await self._shortener.renew(result)
+            outcome = replace(outcome, advice=await self._holder.follow(result))
             if result.keep != "bound for a program":
                 for fetch in await self._fetches.in_result(result, result.shown_bytes or answer.size, session.name):
                     session.see_fetch(fetch)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Set
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -11,15 +12,18 @@ from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import Original
 from ctxd.cuts.view import Holding
 from ctxd.engine.workers import Lane
-from ctxd.errors import CtxdError
+from ctxd.errors import CtxdError, MissingOriginal
+from ctxd.events import ToolResult
 from ctxd.logs import log
 from ctxd.recent import Recent
 from ctxd.refs import ref_of, to_text
-from ctxd.store import Store
+from ctxd.store import Store, misses
 from ctxd.store.files import explained, read_file
+from ctxd.tiers import calls
 
 MAX_TRANSCRIPTS = 2000  # that are followed from one request
 MAX_SEEN_LINKS = 4096
+MAX_FOLLOWED = 256  # paths in one call
 RENEW_AFTER_S = 3600
 # A folder's time of change is coarse, so one that is more recent than this may not have counted the last change.
 _TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
@@ -65,6 +69,17 @@ class Holder:
             for link in new:
                 self._seen_at.put((session, link), now)
 
+    async def follow(self, result: ToolResult) -> str | None:
+        """An original that the agent reads by its path counts as used. If it has gone, this says what to do."""
+        asked = f"{result.command} {result.path}"
+        if refs := calls.linked_refs(asked)[:MAX_FOLLOWED]:
+            with suppress(CtxdError):
+                there = await self._lane.in_thread(self._store.touch, refs)
+                gone = [ref for ref in refs if ref not in there and self._store.path(ref) in asked]
+                if gone and misses.FINAL not in result.text:  # `ctxd get` has said it
+                    return await self._lane.in_thread(self._explained, gone[0])
+        return None
+
     def stamp(self) -> int | None:
         """Differs once an original has come or gone. None where that cannot be told. It blocks."""
         try:
@@ -100,6 +115,13 @@ class Holder:
         needs_new_cut = bool((missing - found.keys()) & own) and not self._store.forgotten(refs)
         held = frozenset(there | restored)
         return Held(Holding(frozenset(links), held, frozenset(refs - held), within, stamp, known.since), needs_new_cut)
+
+    def _explained(self, ref: str) -> str:
+        try:
+            self._store.read(ref)
+        except MissingOriginal as error:
+            return f"ctxd: {error}."
+        return f"ctxd: {ref} was only in the remote store. It has been fetched, so read it again."
 
     def _reached(self, links: Iterable[Link], within: dict[str, frozenset[Link]], spare: "_Spare") -> set[Link]:
         """These links, and those of the transcripts that they lead to, which are noted in `within`."""

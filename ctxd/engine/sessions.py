@@ -97,6 +97,14 @@ class Sessions:
             self._held.setdefault(key, session or Session(stored.get(key) or Record(*key), self._commons))
         self._make_room(spared=[key for key in wanted if key in self._held])
 
+    async def catch_up(self, key: Key) -> None:
+        """Takes over the stored record, if another engine has taken the session further."""
+        generation = self._look_at_store()
+        with suppress(CtxdError):  # while the store is failing, no other engine can have written to it either
+            stored, held = (await self._in_store(self._read, [key])).get(key), await self.get(key)
+            if stored and stored.active_at > held.record.active_at and self._look_at_store() == generation:
+                held.record = stored
+
     def begin_private(self, name: str) -> None:
         """A session that was just named has nothing in the store."""
         if self._has_learnt and len(self._held) < MAX_IN_MEMORY:

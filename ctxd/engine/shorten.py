@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import anyio
 import msgspec
@@ -22,7 +22,7 @@ from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.session.answer import Answer
 from ctxd.session.journal import MAX_QUOTE_BYTES
 from ctxd.store import Store
-from ctxd.tiers import arrival, calls, policy, summaries
+from ctxd.tiers import arrival, policy, summaries
 from ctxd.tiers.focus import Focus
 
 LARGE_BYTES = 2 * 2**20  # from here on, an output is summarised in a child process
@@ -116,12 +116,6 @@ class Shortener:
         if text is None:
             text = await self._large.in_child("excerpt", link=self._store.path(ref), max_bytes=max_bytes, focus=focus)
         return text or ""
-
-    async def renew(self, result: ToolResult) -> None:
-        """An original that the agent reads by its path counts as used."""
-        if refs := calls.linked_refs(f"{result.command} {result.path}"):
-            with suppress(StoreError, WorkFailed):
-                await self._usual.in_thread(self._store.touch, refs)
 
     def _begin(self, output: Output) -> tuple[Answer, bool]:
         """All that needs no child and no delegate, in one visit to a thread, and whether that was all."""

@@ -24,10 +24,14 @@ def asks_to_carry_on(prompt: str) -> bool:
 
 
 def latest_in(folder: str, newest_first: Sequence[Session]) -> Session | None:
-    """The latest session with a request that began in the folder."""
+    """The latest session with a request that began in the folder.
+
+    A coding agent's comes first: someone who is writing an agent runs that program in the same folder.
+    """
     wanted = PurePath(folder)
     asked = (each for each in newest_first if not each.agent and each.record.journal.first)
-    return next((each for each in asked if each.record.cwd and PurePath(each.record.cwd) == wanted), None)
+    here = [each for each in asked if each.record.cwd and PurePath(each.record.cwd) == wanted]
+    return min(here, key=lambda each: each.record.is_programs, default=None)
 
 
 def for_the_model(signal: Signal) -> str:

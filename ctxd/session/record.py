@@ -40,5 +40,6 @@ class Record(Struct):
     active_at: float = 0
     cuts: int = 0
     cwd: str | None = None  # the folder in which it began
+    is_programs: bool = False  # see Event
     fetched: Fetched = field(default_factory=Fetched)
     scale: Scale | None = None  # where ctxd is given whole histories

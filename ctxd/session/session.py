@@ -113,7 +113,8 @@ class Session:
     def wake(self, event: Event, now: float) -> None:
         """Comes before all else about an event."""
         self.record.active_at = now
-        self.record.cwd = self.record.cwd or event.cwd or (self.main or self).record.cwd
+        if not self.record.cwd:
+            self.record.cwd, self.record.is_programs = event.cwd or (self.main or self).record.cwd, event.is_programs
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
 

@@ -9,7 +9,7 @@ import pytest
 from ctxd.agents import AGENTS
 from ctxd.client import wire
 from ctxd.errors import CtxdError
-from tests.harness import FIXTURES, jsonl
+from tests.harness import FIXTURES, ctxd, jsonl
 from tests.samples import NEEDLE, link_in, log_of
 
 BRIEF = "# Handoff brief from ctxd"
@@ -149,6 +149,30 @@ def test_only_a_new_session_that_opens_with_continue_gets_its_folders_brief(ask,
     assert say("third", "continue") is None
     assert say("fresh", "Add a cart.") is None and say("fresh", "continue") is None
     assert "checkout" not in context_in(say("after fresh", "continue"))
+
+
+def test_continue_prefers_a_coding_agents_session_to_that_of_a_program_in_the_same_folder(ask, daemon):
+    def say(session, prompt):
+        payload = {"hook_event_name": "UserPromptSubmit", "session_id": session, "cwd": "/src/bot", "prompt": prompt}
+        return ask("claude", payload)
+
+    say("mine", "Mend the bot.")
+    with daemon.connect(session="a customer's", cwd="/src/bot") as program:
+        program.send(type="prompt", content="Where is my parcel?")
+    assert "Mend the bot." in context_in(say("next", "continue"))
+
+
+def test_reading_a_dead_link_by_its_path_says_what_to_do_once(ask, daemon):
+    def told(command, output):
+        call = {"tool_name": "Bash", "tool_input": {"command": command}, "content": output}
+        return (ask("claude", {"hook_event_name": "session.append", "session_id": "s", **call}) or {}).get("notice")
+
+    with daemon.connect(session="s") as agent:
+        link = link_in(agent.tier(log_of()))
+    assert told(f"head -1 {link}", "a line") is None
+    link.unlink()
+    assert "cannot be restored" in told(f"head -1 {link}", "No such file or directory")
+    assert told(f"ctxd get {link}", ctxd("get", link).stderr.decode()) is None
 
 
 def test_a_transcript_that_is_no_regular_file_is_not_waited_for(ask, home):

@@ -1,6 +1,7 @@
 """Real agents in long runs against a strict model: cuts in Claude Code, and briefs in Codex and Gemini CLI."""
 
 import base64
+import json
 import os
 import re
 from dataclasses import replace
@@ -12,6 +13,7 @@ from tests.agents.model import MODEL_SUMMARY, Step
 from tests.agents.profiles import Claude, Codex, Gemini, write
 from tests.agents.sandbox import run_isolated
 from tests.harness import jsonl
+from tests.samples import NEEDLE, link_in, log_of
 
 pytestmark = pytest.mark.agent
 
@@ -80,6 +82,25 @@ def test_claude_runs_for_three_windows_and_on_after_a_restart(claude, daemon):
     resumed = claude.run([], "--continue", prompt="And now?", window=200_000)
     assert_finished(resumed, [])
     assert [each.text for each in resumed.requests[0].results] == [each.text for each in run.requests[-1].results]
+
+
+def test_a_fork_of_claude_holds_its_links_and_is_told_what_to_do_about_a_dead_one(claude, daemon):
+    write(claude.project / "check", f"#!/bin/sh\ncat <<'END'\n{log_of()}END\n")
+    (claude.project / "check").chmod(0o755)
+    link = link_in(claude.run([claude.shell("./check")]).requests[-1].result.text)
+    (parent,) = sessions()
+
+    assert_finished(claude.run([], "--continue", "--fork-session", prompt="And now?"), [])
+    (fork,) = sessions() - {parent}
+    assert link.name in succeed("search", "--session", fork, NEEDLE)
+
+    link.unlink()
+    told = claude.run([claude.read(link)]).requests[-1].text
+    assert "cannot be restored" in told and "run the tool again" in told
+
+
+def sessions():
+    return {each["session"] for each in json.loads(succeed("status", "--json"))["sessions"]}
 
 
 def test_claude_hands_off_after_an_overflow_that_no_known_window_explains(claude, daemon):

@@ -153,4 +153,5 @@ def test_gemini_searches_no_other_folder(home, originals):
     agent = installed(Gemini, home)
     elsewhere = Step("run_shell_command", {"command": "ctxd search password", "dir_path": "../other"})
     commands = ["cd ../other && ctxd search password", f"ls {originals}", "ctxd status"]
+    commands.append(f"ctxd get {originals}/{THEIR_REF[:2]}*")
     check_reach(agent, list(map(agent.shell, fetching(REF))), [elsewhere, *map(agent.shell, commands)])

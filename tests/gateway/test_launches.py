@@ -196,7 +196,8 @@ def test_geminis_upstream_follows_its_login(plan, home, login, env_file, variabl
     write(home / ".gemini/settings.json", f"// a comment\n{json.dumps(settings)}")
     write(home / ".gemini/.env", env_file)
     launch = plan("gemini")
-    assert (launch.variables[variable], launch.upstream({}), launch.window_share) == (GATEWAY, upstream, 0.7)
+    assert (launch.variables[variable], launch.upstream({})) == (GATEWAY, upstream)
+    assert launch.limit("gemini-2.5-pro", {}).tokens == int(0.7 * 2**20)
 
 
 def test_opencode_keeps_the_settings_that_it_was_given(plan):

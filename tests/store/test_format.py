@@ -7,7 +7,7 @@ import re
 import shutil
 
 from tests.cuts.loop import OnSocket
-from tests.harness import FIXTURES, ctxd
+from tests.harness import FIXTURES, ctxd, jsonl
 from tests.store.samples import link
 
 REPLACEMENT = (FIXTURES / "store-v1-replacement.txt").read_text()
@@ -41,5 +41,22 @@ def test_a_store_of_the_second_format_keeps_its_cuts_ledgers_and_limits(start_da
     (report,) = json.loads(ctxd("report", "s2", "--json", *daemon.flags).stdout)["sessions"]
     assert report["cuts"] and report["bytes_after"] < report["bytes_before"]
     assert b"failed to link" in ctxd("search", "link", "--session", "s2", *daemon.flags).stdout
+    assert ctxd("fsck", *daemon.flags).returncode == 0
+    assert not daemon.logged("index_rebuilt")
+
+
+def test_a_store_of_the_third_format_keeps_its_projects_and_what_was_forgotten(start_daemon, home):
+    def get(ref, **fields):
+        reply = json.loads(daemon.exchange(jsonl({"type": "ctxd.get", "ref": ref, **fields})))
+        return reply.get("text") or reply["message"]
+
+    store = shutil.copytree(FIXTURES / "store-v3", home / "store")
+    daemon = start_daemon(store=store)
+
+    assert get("bcd3", cwd="/src/shop").endswith("error: app failed to link\n")
+    assert get("bcd3", cwd="/src/blog").startswith("no original")
+    assert get("b2926cca295837108190").endswith("ctxd get d87ca0f4584932c6c12d")
+    assert get("d87c", session="s3").endswith("key: [forgotten]\n")
+    assert b"Make the app link again." in ctxd("handoff", "s3", *daemon.flags).stdout
     assert ctxd("fsck", *daemon.flags).returncode == 0
     assert not daemon.logged("index_rebuilt")

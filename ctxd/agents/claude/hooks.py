@@ -66,6 +66,8 @@ async def _answer_module(talk: Conversation, event: str, payload: Json) -> Json 
                 talk, call, payload.get("content"), failed=failed, folder=folder
             )
         case "session.prompt":
+            if past := [json.dumps(message).encode() for _, message in objects(payload.get("api"))]:
+                await talk.submit(History(shape=rows.SHAPE, messages=past, want="repeat", results_seen=True))
             await talk.prompt(payload.get("prompt"))
         case "session.compacted":
             await talk.compacted()

@@ -105,7 +105,7 @@ function withContext(result, ...texts) {
 async function sessionStarts($, e, next) {
   if (e.source !== "compact") {
     loops.clear()
-    noteFacts(e)
+    noteFacts(e).hasPast = e.source !== "startup" && e.source !== "clear"
     const folder = e.transcript_path?.replace(/\.jsonl$/, "/tool-results") // for keep-failed.sh
     await $.env.set("CTXD_CLAUDE_RESULTS", (await $.env.get("CONTEXT_MODE_DISABLED")) ? undefined : folder)
     return next(e)
@@ -115,9 +115,12 @@ async function sessionStarts($, e, next) {
 }
 
 async function userPrompts($, e, next) {
-  noteFacts(e)
+  const loop = noteFacts(e)
   await readLimits($).catch(() => {})
-  const { notice } = await ask($, e.agent_id, { hook_event_name: "session.prompt", prompt: e.prompt })
+  // A fork has a new id, under which ctxd has yet to see the links that it carries.
+  const api = loop.hasPast ? await $.session.messages({ as: "api" }).catch(() => {}) : undefined
+  loop.hasPast = false
+  const { notice } = await ask($, e.agent_id, { hook_event_name: "session.prompt", prompt: e.prompt, api })
   return withContext(await next(e), notice)
 }
 

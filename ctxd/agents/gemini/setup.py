@@ -7,10 +7,12 @@ from ctxd.dialects.fields import mapping
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read
-from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook
+from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, ONLY_LINKS, Target, command_hook
 from ctxd.paths import agent_home
 
-# The lowest priority, so that any rule of the user's own wins.
+# The shell would turn a wildcard into another project's link. Gemini matches this against the call's JSON.
+_WILDCARD = r"""ctxd get +[^ \x00-][^ \x00;|&]*[*?\[]|ctxd get [^\x00]*/originals[\\"\x27]*/[^ \x00;|&]*[*?\[]"""
+# The lowest priorities, so that the user's own rules win.
 _POLICY = f"""\
 # Written by `ctxd install gemini`.
 [[rule]]
@@ -18,6 +20,13 @@ toolName = "run_shell_command"
 commandPrefix = {json.dumps(FETCH_COMMANDS)}
 decision = "allow"
 priority = 0
+
+[[rule]]
+toolName = "run_shell_command"
+commandRegex = '{_WILDCARD}'
+decision = "deny"
+denyMessage = {json.dumps(ONLY_LINKS)}
+priority = 1
 """
 # Only Gemini's process can tell of a policy on its command line, so its id joins the payload.
 _WITH_PID = """{ printf '{"gemini_pid":%d,' $PPID; tail -c +2; } 2>/dev/null"""

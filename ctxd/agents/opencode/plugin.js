@@ -113,7 +113,8 @@ export const Ctxd = async ({ client, directory: cwd }) => {
     "chat.params": quietly(async ({ sessionID, agent, model: { providerID, id: modelID, limit } }) => {
       remember(limits, `${providerID}/${modelID}`, limit)
       if (agent === "title" || agent === "compaction") return // these may have a model of their own
-      const about = (call) => tell("model.call", { sessionID, info: { modelID }, limit, compaction }, call)
+      const outputCap = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX)
+      const about = (call) => tell("model.call", { sessionID, info: { modelID }, limit, compaction, outputCap }, call)
       remember(callers, sessionID, (body) => ModelCall.of(sessionID, body, about))
       remember(fitted, sessionID, process.env.CTXD_WRAPPED === CTXD.agent)
       wrapFetch(fitAndFetch)

@@ -1,15 +1,12 @@
 """How `ctxd wrap` points each agent at a gateway for one run. This reads settings, and sends nothing."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from ctxd import paths
-from ctxd.budget.windows import table_window
 from ctxd.errors import ConfigError
-from ctxd.events import AgentLimit
-from ctxd.gateway.addresses import ChooseLimit
 from ctxd.gateway.launches import claude, codex, gemini, rerouted, sdks
 from ctxd.gateway.launches.launch import Launch, Wish
 
@@ -35,17 +32,7 @@ def plan(program: str, wish: Wish) -> Launch:
             "`ctxd wrap --upstream URL -- COMMAND`"
         )
     variables = launch.variables | _past_the_proxy() | {paths.WRAPPED: name}
-    return replace(launch, variables=variables, limit=launch.limit or _plain_limit(name, launch))
-
-
-def _plain_limit(name: str, launch: Launch) -> ChooseLimit | None:
-    """A share is of the window that the agent believes in, whatever ctxd's settings or the server say."""
-
-    def limit(model: str, _: Mapping[str, str]) -> AgentLimit:
-        shared = int(launch.window_share * (table_window(model) or 0)) if launch.window_share < 1 else None
-        return AgentLimit(name, min(filter(None, (shared, launch.max_tokens)), default=None))
-
-    return limit if launch.window_share < 1 or launch.max_tokens else None
+    return replace(launch, variables=variables)
 
 
 def _past_the_proxy() -> dict[str, str]:

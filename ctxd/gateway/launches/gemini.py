@@ -2,10 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ctxd.budget.windows import table_window
 from ctxd.config_sources import flatten
+from ctxd.events import AgentLimit
 from ctxd.gateway.addresses import fixed
 from ctxd.gateway.launches.launch import Launch, Wish, read_settings, untrusted
 from ctxd.paths import agent_home
@@ -36,8 +40,13 @@ def launch(wish: Wish) -> Launch:
         fixed(wish.upstream or variables.get(variable) or default),
         pointers,
         _NOTICE,
-        share if isinstance(share, int | float) and 0 < share <= 1 else _COMPRESSES_AT,
+        partial(_limit, share if isinstance(share, int | float) and 0 < share <= 1 else _COMPRESSES_AT),
     )
+
+
+def _limit(share: float, model: str, _: Mapping[str, str]) -> AgentLimit:
+    """A share of the window that Gemini CLI believes in, whatever ctxd's settings or the server say."""
+    return AgentLimit("gemini", int(share * (table_window(model) or 0)) or None)
 
 
 def _address(login: object, variables: dict[str, str]) -> tuple[str, str]:

@@ -28,9 +28,7 @@ class Launch(Struct, frozen=True):
     upstream: ChooseUpstream
     variables: dict[str, str] = {}
     notice: str | None = None  # what a gateway turns off in this agent
-    window_share: float = 1  # the agent compacts by itself at this share of its model's window
-    max_tokens: int | None = None  # it compacts, or clips old results, at this size
-    limit: ChooseLimit | None = None  # in place of those two, where the size depends on more
+    limit: ChooseLimit | None = None  # the size at which it compacts by itself
     secret_header: str | None = None  # it carries the secret, where the gateway's address must be an argument
     cwd: str | None = None  # where the agent works, if not in the folder that it is started in
 
