@@ -8,11 +8,12 @@ _MAX_PATH_CHARS = 4096
 
 
 def current_folder() -> str | None:
-    """In a form that JSON can carry. None if the folder has been deleted."""
+    """In a form that JSON can carry. One that has been deleted is known only by the shell's name for it."""
     try:
         return _spelled(os.getcwd())
     except OSError:
-        return None
+        former = os.environ.get("PWD", "")
+        return _spelled(former) if os.path.isabs(former) else None
 
 
 def project_of(folder: str) -> str:

@@ -16,6 +16,7 @@ from ctxd.cli.terminal import complain
 from ctxd.daemon import last_good
 from ctxd.errors import StoreError
 from ctxd.gateway import addresses
+from ctxd.projects import current_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     sources, upstream = options.sources(args), addresses.fixed(args.upstream)
     config = last_good.usable(sources, sources.read())
     listener = addresses.listen(args.listen)
-    settings = addresses.Settings(_secret(config.store.dir), upstream, own_folder=addresses.current_folder())
+    settings = addresses.Settings(_secret(config.store.dir), upstream, own_folder=current_folder())
     lifetime = partial(service.until_signalled, addresses.base_url(listener, settings.secret))
     service.serve(sources, config, settings, listener, lifetime)
     os._exit(0)  # a usual exit waits for worker threads, and one may be stuck on a disk or a remote

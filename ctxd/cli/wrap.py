@@ -16,6 +16,7 @@ from ctxd.cli import options
 from ctxd.cli.terminal import cannot_run, complain
 from ctxd.gateway import addresses, launches, wrapping
 from ctxd.gateway.launches.launch import Wish
+from ctxd.projects import current_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
         launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
-        folder = launch.cwd or addresses.current_folder()
+        folder = launch.cwd or current_folder()
         settings = addresses.Settings(
             secret, launch.upstream, folder, limit=launch.limit, secret_header=launch.secret_header
         )

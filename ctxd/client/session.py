@@ -16,6 +16,7 @@ from ctxd.client.replies import Stream
 from ctxd.client.signals import Signal
 from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError, DaemonUnavailable, MissingOriginal
+from ctxd.projects import current_folder
 
 MAX_UNREAD_SIGNALS = 100
 TIMEOUT_S = 30.0
@@ -163,13 +164,10 @@ def check_window(window: int | None) -> None:
 
 
 def folder_of(cwd: str | os.PathLike[str] | None) -> str | None:
-    """The program's own by default. One that has been deleted is known only by the shell's name for it."""
+    """The program's own by default."""
     given = os.fspath(cwd or "")
-    try:
-        return os.path.abspath(given)
-    except OSError:
-        former = os.environ.get("PWD", "")
-        return os.path.normpath(os.path.join(former, given)) if os.path.isabs(former) else None
+    folder = os.path.join(current_folder() or "", given)
+    return os.path.normpath(folder) if os.path.isabs(folder) else None
 
 
 _Replies = tuple[list[Frame], list[Signal], dict[str, str]]  # echoes, signals, and the errors' messages by code

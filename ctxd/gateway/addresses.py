@@ -74,14 +74,6 @@ def base_url(listener: socket.socket, secret: str) -> str:
     return f"http://[{host}]:{port}/{secret}" if ":" in host else f"http://{host}:{port}/{secret}"
 
 
-def current_folder() -> str | None:
-    """None if it has been deleted."""
-    try:
-        return os.getcwd()
-    except OSError:
-        return None
-
-
 def new_secret() -> str:
     return secrets.token_hex(_SECRET_BYTES)
 

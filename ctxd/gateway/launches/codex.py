@@ -16,10 +16,11 @@ from ctxd.agents.codex import limit
 from ctxd.config_sources import flatten
 from ctxd.dialects.fields import string
 from ctxd.errors import ConfigError
-from ctxd.gateway.addresses import ChooseUpstream, current_folder, fixed
+from ctxd.gateway.addresses import ChooseUpstream, fixed
 from ctxd.gateway.launches import codex_catalog
 from ctxd.gateway.launches.launch import Launch, Wish, flag_values, read_settings, with_flags
 from ctxd.paths import agent_home
+from ctxd.projects import current_folder
 
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
