@@ -2,7 +2,8 @@
 
 No id of a framework's or a server's tells conversations apart: they repeat, go missing, or come with an opening that
 many conversations share. So each answer gets a random stamp, which names its session. Only one history may go on from
-a stamp in that session, and any other begins a session of its own. The store settles which, for every process.
+a stamp in that session, and it must begin with all that the answer was given. Any other branches into a session of its
+own. The store settles which, for every process.
 """
 
 import hashlib
@@ -12,11 +13,12 @@ import os
 import re
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
-from ctxd.adapters import tools
+from ctxd.adapters import tools, views
 from ctxd.client.link import Link
 from ctxd.client.session import TIMEOUT_S, Session, check_window, folder_of
 from ctxd.client.wire import Frame
@@ -26,7 +28,8 @@ from ctxd.recent import Recent
 from ctxd.store import Store
 
 MAX_CLAIMS = 200_000  # of one session; two for each model call
-_STAMP = re.compile(r"([a-z-]{1,20}-[0-9a-f]{20})/[0-9a-f]{12}")
+# A session, the microsecond of the answer, a random part, and the count and digest of the messages before it.
+_STAMP = re.compile(r"([a-z-]{1,20}-[0-9a-f]{20})/(\d{1,20})-[0-9a-f]{12}/(\d{1,9})-([0-9a-f]{20})")
 _CLAIM, _MARK = "claim", "mark"  # kinds in the store
 
 _lock = threading.Lock()
@@ -38,6 +41,7 @@ class Step(NamedTuple):
 
     session: Session
     follows: str | None  # the stamp of the answer before it in that session
+    said: Sequence[str] = ()  # a digest of each message
 
 
 class Conversations:
@@ -48,14 +52,25 @@ class Conversations:
         self._framework = framework
         self._window = window
         self._sessions: Recent[Session] = Recent()
-        self._claims: Recent[dict[str, bytes]] = Recent()  # by a stamp of this process, for when the store is failing
+        self._claims: Recent[dict[str, str]] = Recent()  # by a stamp of this process, for when the store is failing
 
-    def step(self, stamp: object, history: object) -> Step:
-        """The model call for a history whose latest answer has this stamp, if it has one. It waits for the store."""
-        session = self.stamped(stamp)
-        if session and self._claim(session, str(stamp), "request", digest_of(history)):
-            return Step(session, str(stamp))
-        return Step(self._new_session(), None)
+    def step(self, stamp: object, history: object, said: Sequence[str] = ()) -> Step:
+        """The model call for a history whose latest answer has this stamp, if it has one. It waits for the store.
+
+        `said` has a digest of each message, where a stamp travels with its answer and so may be put in any history.
+        """
+        if not (found := _STAMP.fullmatch(stamp) if isinstance(stamp, str) else None):
+            return Step(self._new_session(), None, said)
+        session, request = self._session(found[1]), digest_of(history)
+        if digest_of(said[: int(found[3])]) != found[4]:
+            return Step(self._branch(session, after=None), None, said)
+        if self._first(session, found[0], "request", request) == request:
+            return Step(session, found[0], said)
+        return Step(self._branch(session, after=found[0]), None, said)
+
+    def step_in(self, stamp: object, shown: list[Frame]) -> Step:
+        """For a framework whose answers carry their stamps."""
+        return self.step(stamp, shown, list(map(digest_of, views.essence(shown))))
 
     def step_on_server(self, conversation: str) -> Step:
         """Where the provider holds the conversation, and so its id does name one."""
@@ -63,11 +78,13 @@ class Conversations:
 
     def stamp(self, step: Step) -> str:
         """For the step's answer. Where two histories were the same so far, the second answer begins another session."""
-        session, own = step.session, secrets.token_hex(6)
-        if step.follows and not self._claim(session, step.follows, "answer", own):
-            session = self._new_session()
+        own = f"{time.time_ns() // 1000}-{secrets.token_hex(6)}/{len(step.said)}-{digest_of(step.said)}"
+        stamp = f"{step.session.id}/{own}"
+        if step.follows and (first := self._first(step.session, step.follows, "answer", stamp)) != stamp:
+            branch = self._branch(step.session, after=first or step.follows)
+            stamp = f"{branch.id}/{time.time_ns() // 1000}-{own.partition('-')[2]}"
         with _lock:
-            self._claims.put(stamp := f"{session.id}/{own}", {})
+            self._claims.put(stamp, {})
         return stamp
 
     def stamped(self, stamp: object) -> Session | None:
@@ -121,13 +138,21 @@ class Conversations:
 
         return [with_context(tools.ctxd_get), with_context(tools.ctxd_search)]
 
-    def _claim(self, session: Session, stamp: str, step: str, claimant: str) -> bool:
-        value, in_memory = claimant.encode(), self._claims.get(stamp)
-        if in_memory is not None and in_memory.setdefault(step, value) != value:
-            return False
+    def _first(self, session: Session, stamp: str, step: str, claimant: str) -> str | None:
+        """Whoever was first to take this step from the stamp; None where that cannot be told."""
+        in_memory = self._claims.get(stamp)
+        if in_memory is not None and (first := in_memory.setdefault(step, claimant)) != claimant:
+            return first
         with suppress(CtxdError), self._store(session) as store:
-            return store.keep_entry(session.id, _CLAIM, f"{step} {stamp}", value, keep=MAX_CLAIMS) == value
-        return in_memory is not None
+            return store.keep_entry(session.id, _CLAIM, f"{step} {stamp}", claimant.encode(), keep=MAX_CLAIMS).decode()
+        return None if in_memory is None else claimant
+
+    def _branch(self, parent: Session, after: str | None) -> Session:
+        """It gets the links that the parent had at the answer with this stamp, as the server may hold the history."""
+        session, found = self._new_session(), _STAMP.fullmatch(after or "")
+        with suppress(CtxdError), self._store(parent) as store:
+            store.branch(session.id, parent.id, links_until=int(found[2]) / 10**6 if found else 0)
+        return session
 
     def _new_session(self) -> Session:
         return self._session(f"{self._framework}-{secrets.token_hex(10)}")

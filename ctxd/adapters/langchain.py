@@ -61,7 +61,7 @@ class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
         def fitted_request(fitted: list[Frame]) -> ModelRequest[Any]:
             return request.override(messages=views.rebuilt(request.messages, shown, fitted, _changed, _added))
 
-        step = self._conversations.step(_stamp(request.state["messages"]), shown)
+        step = self._conversations.step_in(_stamp(request.state["messages"]), shown)
         return step, ModelCall(step.session, shown[:], _other_fields(request), _frames), fitted_request
 
     def _stamped(self, step: Step, response: ModelResponse[Any]) -> ModelResponse[Any]:

@@ -51,7 +51,7 @@ class Ctxd(AbstractCapability[Any]):
         units = _units(request_context.messages)
         shown = views.numbered([_view(unit) for unit in units])
         if request_context.attempt == 1 or not self._step:
-            self._step = await in_thread(self._conversations.step, _stamp(ctx.messages), shown)
+            self._step = await in_thread(self._conversations.step_in, _stamp(ctx.messages), shown)
         call = ModelCall(self._step.session, shown[:], _other_fields(request_context), _frames)
         call.retried = request_context.attempt > 1 and self._call is not None and self._call.retried
         self._call = call

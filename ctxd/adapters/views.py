@@ -41,6 +41,17 @@ def rebuilt(
     return objects + [own[position] for position in unshown]
 
 
+def essence(views: Sequence[Frame]) -> list[object]:
+    """What later requests repeat: no system message, position or cache mark."""
+
+    def bare(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: bare(value[key]) for key in sorted(value, key=str) if key not in (_POSITION, "cache_control")}
+        return list(map(bare, value)) if isinstance(value, list) else value
+
+    return [bare(view) for view in views if view.get("role") != "system"]
+
+
 def text(words: str) -> Frame:
     return {"type": "text", "text": words}
 

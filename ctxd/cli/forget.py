@@ -56,6 +56,8 @@ def _session(args: argparse.Namespace, present: list[Store], folder: str) -> lis
         _confirm(f"Forget the session {session} in {folder}? Its links will stop working.", 0)
     removed = [forgetting.forget_session(store, session) for store in holders]
     print(printable(f"forgot the session {session}: {_counted(removed)}"))
+    if shared := {ref for each in removed for ref in each.shared}:
+        print(f"originals that stay, since other sessions link to them too: {len(shared):,}")
     return removed
 
 

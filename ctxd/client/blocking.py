@@ -44,7 +44,7 @@ class Client:
         session = session or f"python-{uuid.uuid4().hex[:12]}"
         hello = _given(session=session, model=model, window=window, link_tool=link_tool, cwd=folder_of(cwd))
         self._session = Session(Link(os.fspath(socket) if socket else None, timeout_s), hello)
-        self._asker = Asker(self, self._session)
+        self._asker = Asker(self._session)
 
     @property
     def session(self) -> str:

@@ -133,6 +133,7 @@ async def _run(daemon: Daemon, request: _Run, session: str) -> Reply:
         exit_code=request.exit_code,
         original=request.output,
         cwd=request.cwd,
+        is_programs=True,
     )
     outcome = await daemon.engine.submit(result, request.session or session)
     return {"replacement": outcome.replacement, "message": outcome.signal.message if outcome.signal else None}

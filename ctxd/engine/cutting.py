@@ -67,6 +67,7 @@ class Cutter:
         try:
             key = newest_that_fits(self._store.entry_keys(session, _KIND), conversation)
             stored = self._store.entry(session, _KIND, key) if key and key != known.key else None
+            stored = stored if key else self._inherited(session, conversation)
         except StoreError as error:
             log.warning("cuts_not_read", session=session, reason=str(error), meanwhile="those in memory are repeated")
             stored = None
@@ -83,6 +84,14 @@ class Cutter:
             cuts = map(Cut.decoded, self._store.entries(session, _KIND))
             stops = {each.gone[1] for each in cuts if each.brief and each.depth < cut.depth and each.fits(conversation)}
             yield from originals.of_handoffs(conversation, cut, {*stops, *cut.handoffs, cut.gone[1]})
+
+    def _inherited(self, session: str, conversation: Conversation) -> bytes | None:
+        """A branch takes over the cut that was made for the turns that it shares with an ancestor."""
+        for ancestor in self._store.ancestors(session):
+            key = newest_that_fits(self._store.entry_keys(ancestor, _KIND), conversation)
+            if key and (stored := self._store.entry(ancestor, _KIND, key)):
+                return self._store.keep_entry(session, _KIND, key, stored, keep=MAX_CUTS)
+        return None
 
     def _keep(self, session: str, material: Material, planned: Plan) -> tuple[Cut, list[Shown]]:
         """First what the cut links to, and then the cut. If another request or process was first, its cut holds."""

@@ -86,7 +86,7 @@ class Engine:
             self._sessions.pin(key)  # as `pinned` does, whose generator would be a tenth of a small event's cost
             try:
                 pinned.wake(event, time.time())
-                if folder := (pinned.main or pinned).record.cwd or pinned.record.cwd:
+                if folder := pinned.folder_of(event):
                     self._store.projects.note_folder(pinned.name, folder)
                 outcome = await self._handle(pinned, event)
                 if outcome.signal:

@@ -118,6 +118,11 @@ class Session:
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
 
+    def folder_of(self, event: Event) -> str | None:
+        """Whose project gets the event's texts. A program may use one session's name in many projects."""
+        began = self.main.record if self.main and self.main.record.cwd else self.record
+        return event.cwd if event.is_programs and began.is_programs else began.cwd
+
     def see(self, event: Event) -> Outcome:
         """Any event that needs nothing of the store."""
         match event:

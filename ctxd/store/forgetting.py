@@ -27,6 +27,7 @@ _REF = re.compile(REF_PATTERN.encode())
 class Removed(Struct):
     originals: list[str] = []  # their refs
     records: int = 0  # summaries, cuts, sessions and entries for `ctxd report`
+    shared: list[str] = []  # the refs of those that stay for another session
     files: int = 0  # plugins' edits, and outputs that were unfinished or damaged
 
 
@@ -52,8 +53,12 @@ def forget_session(store: Store, session: str) -> Removed:
         return len(refs) + rows
 
     def drop_originals(sql: Sql) -> list[str]:
-        query = "SELECT ref FROM sightings WHERE ref IN (SELECT ref FROM sightings WHERE session = ?) GROUP BY ref"
-        refs = [ref for (ref,) in sql.execute(f"{query} HAVING count(*) = 1", (key,))]
+        # What `ctxd run` or `ctxd pipe` stored for this session is also noted under a name that nobody goes by.
+        named = {index.digest(name) for name in _owners(sql).values()} | sessions.named_and_live(sql)
+        refs, query = list[str](), "SELECT session FROM sightings WHERE ref = ? AND session != ?"
+        for ref in index.seen_in(sql, session):
+            is_shared = any(other in named for (other,) in sql.execute(query, (ref, key)).fetchall())
+            (removed.shared if is_shared else refs).append(ref)
         for ref in refs:
             _drop_original(sql, store, ref)
         return refs

@@ -5,6 +5,7 @@ can leave a file without a row or a row without a file. Both are harmless, and `
 """
 
 import hashlib
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -79,10 +80,10 @@ def after(sql: Sql, last_id: int, limit: int) -> list[tuple[int, str, int]]:
 
 
 def sight(sql: Sql, refs: Sequence[str], session: bytes) -> None:
-    """Notes that a live session links to these."""
+    """Notes that a live session links to these, and when it first did."""
     now = clock.stamp(sql)
     new = [ref for ref in refs if not is_seen(sql, ref, session)]
-    sql.executemany("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", [(ref, session, now) for ref in refs])
+    sql.executemany("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?)", [(ref, session, now) for ref in new])
     sql.executemany("UPDATE originals SET held = 1 WHERE ref = ? AND NOT held", [(ref,) for ref in refs])
     sql.executemany(
         "DELETE FROM sightings WHERE ref = ?1 AND session IN (SELECT session FROM sightings"
@@ -109,8 +110,9 @@ def refs(sql: Sql) -> set[str]:
     return {ref for (ref,) in sql.execute("SELECT ref FROM originals")}
 
 
-def seen_in(sql: Sql, session: str) -> set[str]:
-    return {ref for (ref,) in sql.execute("SELECT ref FROM sightings WHERE session = ?", (digest(session),))}
+def seen_in(sql: Sql, session: str, until: float = math.inf) -> set[str]:
+    query = "SELECT ref FROM sightings WHERE session = ? AND seen <= ?"
+    return {ref for (ref,) in sql.execute(query, (digest(session), until))}
 
 
 def recount(sql: Sql) -> None:

@@ -13,6 +13,7 @@ from ctxd.store.database import Sql
 SETTLED = "ctxd.settled"
 SESSION = "session"  # its keys are JSON: [session, agent]
 NOTES = "ctxd.notes"
+ANCESTORS = "ctxd.ancestors"  # the sessions that one branched from, nearest first
 MAX_ROWS = 10_000  # of one kind
 MAX_SETTLED_ROWS = 50_000
 RENEW_AFTER_S = 600

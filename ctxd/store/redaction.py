@@ -15,6 +15,7 @@ _MIN_KEY_LINE_CHARS = 24
 _MAX_MARGIN_BYTES = 200  # between two lines, where a tool puts line numbers or a file's name
 _MAX_SPELLING_BYTES = 24  # of one character
 _CLIP = re.compile(rb"(?:\xe2\x80\xa6|\.\.\.+)(?:[^\n\[\]]{0,60}\])?")  # ctxd's marks, and those of most tools
+_is_field = re.compile("[a-z_]+").fullmatch  # a record would not open without it
 _CLIP_PADDING = b" \n["
 
 Span = tuple[int, int]
@@ -84,7 +85,7 @@ class Redaction:
 
     def _of_json(self, value: object) -> object:
         if isinstance(value, dict):
-            return {self._of_json(key): self._of_json(item) for key, item in value.items()}
+            return {key if _is_field(key) else self._of_json(key): self._of_json(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._of_json, value))
         if isinstance(value, str) and len(value) >= MIN_CHARS and (changed := self.of_bytes(to_bytes(value))):

@@ -46,6 +46,10 @@ def keep_live(sql: Sql, session: str) -> bytes:
     return key if sql.execute(query, (key, time.time(), _MOMENT_S)).fetchone() == (1,) else use(sql, session)
 
 
+def named_and_live(sql: Sql) -> set[bytes]:
+    return {key for (key,) in sql.execute("SELECT key FROM sessions WHERE live = ?", (_NAMED,))}
+
+
 def idle(sql: Sql, max_age_s: float) -> list[bytes]:
     """Some of the sessions that are marked as live, and no longer are."""
     query, now = "SELECT key, worked FROM sessions WHERE live = ? ORDER BY used LIMIT ?", clock.worked(sql)

@@ -1,5 +1,6 @@
 """The half of a store that needs no files: first answers, notes, records, counters and the ledgers of sessions."""
 
+import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from ctxd.store.database import Database, Sql
 from ctxd.store.records import Settled
 
 RENEW_WAIT_S = 0.2  # a reader does not wait long to note that something is in use
+MAX_ANCESTORS = 8
 
 
 class Values:
@@ -21,10 +23,33 @@ class Values:
         return self.settled_many(session, [(call_id, ref)]).get((call_id, ref))
 
     def settled_many(self, session: str, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Settled]:
-        """The first answers that there are, by call id and ref."""
+        """The first answers that there are, by call id and ref. A branch takes over those of its ancestors."""
         digests = {index.digest(session, *key): key for key in keys}
-        found = self._recall(records.SETTLED, digests, session)
-        return {digests[digest]: Settled(row.text()) for digest, row in found.items()}
+        recalled = self._recall(records.SETTLED, digests, session)
+        found = {digests[digest]: Settled(row.text()) for digest, row in recalled.items()}
+        for ancestor in self.ancestors(session) if len(found) < len(digests) else ():
+            digests = {index.digest(ancestor, *key): key for key in keys if key not in found}
+            for digest, row in self._load(records.SETTLED, digests).items():
+                found[digests[digest]] = self.settle(session, *digests[digest], row.text())
+        return found
+
+    def branch(self, session: str, parent: str, links_until: float) -> None:
+        """Lets a new session repeat the parent's answers and cuts, as far as its own history holds their texts.
+
+        It also holds what the parent had linked to by that time.
+        """
+
+        def note(sql: Sql) -> None:
+            key = sessions.use(sql, session)
+            records.save(sql, records.ANCESTORS, key, json.dumps(ancestors).encode(), session=key)
+            index.sight(sql, list(index.seen_in(sql, parent, links_until)), key)
+
+        ancestors = [parent, *self.ancestors(parent)][:MAX_ANCESTORS]
+        self.index.write(note)
+
+    def ancestors(self, session: str) -> list[str]:
+        row = self.index.read(lambda sql: records.load(sql, records.ANCESTORS, index.digest(session)))
+        return json.loads(row.value) if row and row.value else []
 
     def settle(self, session: str, call_id: str, ref: str, text: str | None) -> Settled:
         key = index.digest(session, call_id, ref)
@@ -83,6 +108,9 @@ class Values:
     def counts(self) -> dict[str, int]:
         return self.index.read(records.counts)
 
+    def _load(self, kind: str, keys: Iterable[bytes]) -> dict[bytes, records.Row]:
+        return self.index.read(lambda sql: {key: row for key in keys if (row := records.load(sql, kind, key))})
+
     def _recall(self, kind: str, keys: Iterable[bytes], session: str | None = None) -> dict[bytes, records.Row]:
         """The records that there are. Being asked for keeps them from ageing."""
 
@@ -91,7 +119,7 @@ class Values:
             for key in ageing:
                 records.keep_first(sql, kind, key, found[key].text(), live)
 
-        found = self.index.read(lambda sql: {key: row for key in keys if (row := records.load(sql, kind, key))})
+        found = self._load(kind, keys)
         recent = time.time() - records.RENEW_AFTER_S
         ageing = [key for key, row in found.items() if not row.held and (session is not None or row.saved < recent)]
         if ageing:

@@ -116,3 +116,42 @@ def test_each_finds_its_own_text_and_opens_no_other(daemon, framework, shares_an
 
     with endpoint(obey) as server:
         assert asyncio.run(main()) == [[["ADA"]] * 4, [["BEN"], [], [], []], [["CY"], [], [], []]]
+
+
+@pytest.mark.parametrize("framework", [langchain, pydantic_ai, openai_agents])
+def test_an_answer_that_is_put_in_another_history_brings_no_texts(daemon, framework):
+    async def main():
+        person.set("ADA")
+        run = framework(server.url)
+        adas, _ = await run([], "account {}")
+        other, _ = await run([], 'ctxd_search {"query": "x"}')
+        opening = other[: 2 if framework is langchain else 1]
+        _, bens = await run([*opening, adas[-1]], 'ctxd_search {"query": "owner"}')
+        return bens, (await run(adas, 'ctxd_search {"query": "owner"}'))[1]
+
+    def with_a_harmless_answer(request):
+        if "[ctxd: excerpt" not in request.body["messages"][-1]["content"]:
+            return obey(request)
+        return request.reply(completion("We open at nine.") | {"created": 1})
+
+    with endpoint(with_a_harmless_answer) as server:
+        server.together = threading.Barrier(1)
+        assert ["ADA" in found for found in asyncio.run(main())] == [False, True]
+
+
+@pytest.mark.parametrize("framework", [langchain, pydantic_ai, openai_agents])
+def test_a_branch_is_sent_the_same_summary_and_opens_only_what_it_shares(daemon, framework):
+    async def main():
+        run = framework(server.url)
+        person.set("ADA")
+        shared, summary = await run([], "account {}")
+        person.set("BEN")
+        await run(shared, "account {}")
+        _, found = await run(shared, 'ctxd_search {"query": "owner"}')
+        assert re.findall(r"owner is (\w+)", found) == ["ADA"]
+        assert next(each["content"] for each in sent[-1] if each["role"] == "tool") == summary
+
+    sent = []
+    with endpoint(lambda request: sent.append(request.body["messages"]) or obey(request)) as server:
+        server.together = threading.Barrier(1)
+        asyncio.run(main())

@@ -155,3 +155,18 @@ def test_a_forgotten_original_is_not_fetched_from_the_remote_again(start_daemon,
     assert ctxd("sync").returncode == 0
     assert forget_text().endswith(f"that store's own tools:\n{ref}\n")
     assert ctxd("get", ref).returncode == 1 and holders(daemon.store, KEY) == []
+
+
+def test_a_session_takes_with_it_what_ctxd_run_shortened_for_it(daemon):
+    summary = ctxd("run", "--", "cat", input=LEAK.encode()).stdout.decode()
+    with daemon.connect(session="s") as agent:
+        agent.tier(summary, command="ctxd run -- make")
+    assert ctxd("forget", "--session", "s", "--yes").returncode == 0
+    assert holders(daemon.store, KEY) == []
+
+
+def test_a_word_that_names_a_field_of_the_store_spoils_no_record(daemon):
+    with daemon.connect(session="s") as agent:
+        agent.send(type="prompt", content="Mend the session cookie.")
+    forget_text("session")
+    assert b"Mend the [forgotten] cookie." in ctxd("handoff", "s").stdout

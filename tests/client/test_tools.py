@@ -1,7 +1,7 @@
 """`ctxd_get` and `ctxd_search` reach one conversation's texts: the bound client's, or that of the one that asks."""
 
-import asyncio
 import json
+import os
 import re
 import subprocess
 import sys
@@ -11,7 +11,7 @@ from contextvars import Context
 
 import pytest
 
-from ctxd import AsyncClient, Client
+from ctxd import Client
 from ctxd.adapters.tools import ctxd_get, ctxd_search, tools_for
 from ctxd.client import askers
 from ctxd.refs import ref_of
@@ -23,8 +23,7 @@ NAMES = ["ADA", "BEN", "CY"]
 
 @pytest.fixture(autouse=True)
 def a_program_of_its_own(daemon):
-    for table in (askers._living, askers._dropped, askers._first_two):
-        table.clear()
+    askers._askers.clear()
 
 
 def secret(name):
@@ -78,8 +77,8 @@ def test_with_no_client_they_refuse():
 
 
 def test_clients_that_are_used_in_turn():
-    clients = {name: Client() for name in NAMES}
-    for name, client in [*clients.items()] * 2:
+    for name in NAMES * 2:
+        client = Client(name)
         client.tier(secret(name))
         answer(client, calling("ctxd_search", query="owner"))
         assert owners(ctxd_search("owner")) == [name]
@@ -92,25 +91,19 @@ def test_a_client_for_each_thread():
 
     def converse(name):
         clients[name].tier(secret(name))
-        answer(clients[name], calling("ctxd_search", query="owner"))
+        answer(clients[name], calling("ctxd_search", query=f"owner {name}"))
         together.wait(60)
-        return owners(ctxd_search("owner"))
+        return owners(ctxd_search(f"owner {name}"))
 
     with ThreadPoolExecutor(len(NAMES)) as pool:
         assert list(pool.map(converse, NAMES)) == [[name] for name in NAMES]
 
 
-def test_a_client_for_each_task():
-    async def converse(name, client, together):
-        await client.tier(secret(name))
-        await together.wait()
-        return owners(await asyncio.to_thread(ctxd_search, "owner"))
-
-    async def main():
-        together = asyncio.Barrier(len(NAMES))
-        return await asyncio.gather(*[converse(name, AsyncClient(), together) for name in NAMES])
-
-    assert asyncio.run(main()) == [[name] for name in NAMES]
+def test_a_forked_worker_does_not_serve_the_client_that_it_inherited():
+    knowing("ADA")
+    if not (child := os.fork()):
+        os._exit(owners(ctxd_search("owner")) != "refused")
+    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("run", [lambda tool, query: tool(query), elsewhere])
@@ -141,17 +134,9 @@ def test_a_long_stream_shows_whether_its_model_is_waiting_for_a_tool(first_delta
     assert owners(ctxd_search("owner")) == found
 
 
-def test_clients_in_one_thread_whose_answers_are_never_seen_are_not_told_apart():
-    ada = knowing("ADA")
-    assert owners(ctxd_search("owner")) == ["ADA"]
-    ben = knowing("BEN")
-    assert owners(ctxd_search("owner")) == "refused"  # either model may be asking
-    del ada
-    assert owners(ctxd_search("owner")) == owners(tools_for(ben)[1]("owner")) == ["BEN"]
-
-
-def test_a_shared_thread_does_not_serve_its_last_client_to_another_model():
-    ben = elsewhere(knowing, "BEN")
-    elsewhere(answer, ben, calling("ctxd_search", query="owner"))
-    ada = knowing("ADA")
-    assert owners(ctxd_search("owner")) == "refused" and owners(tools_for(ada)[1]("owner")) == ["ADA"]
+def test_clients_whose_answers_are_never_seen_are_not_told_apart_by_their_threads():
+    ada, ben = Client(), Client()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(ada.tier, secret("ADA")).result()
+        assert owners(pool.submit(ctxd_search, "owner").result()) == "refused"
+    assert owners(tools_for(ben)[1]("owner")) == []

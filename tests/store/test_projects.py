@@ -4,12 +4,16 @@ import json
 import os
 import shutil
 import sys
+import time
+from contextlib import closing
 
 import pytest
 
+from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal
 from ctxd.refs import ref_of
-from ctxd.store import Scope, care
+from ctxd.store import Scope, Store, care
+from tests.cuts.loop import Loop, OnSocket
 from tests.harness import ctxd, jsonl
 from tests.store.samples import link, log, run_sql
 
@@ -176,3 +180,22 @@ def test_the_lists_lose_what_is_no_longer_stored(store, home):
     os.remove(store.path(gone))
     care.reconcile(store)
     assert list(store.projects.read().values()) == [{kept}]
+
+
+def test_a_name_that_is_used_in_two_projects_does_not_join_them(daemon, home):
+    ctxd("run", "--session", "build", "--", sys.executable, "-c", f"print({log('blog')!r})", cwd=home / "blog")
+    ctxd("pipe", "--session", "build", input=jsonl(RESULT), cwd=home / "shop")
+    assert stays_in_the_shop(home)
+
+
+def test_a_branch_repeats_the_cut_that_fits_it_and_holds_only_earlier_links(daemon):
+    loop = Loop(OnSocket(daemon), 20_000, session="trunk")
+    loop.read_until_cut()
+    with closing(Store(StoreSettings(dir=str(daemon.store)))) as store:
+        shared, moment = store.put(b"shared", session="trunk"), time.time()
+        later = store.put(b"later", session="trunk")
+        store.branch("branch", "trunk", links_until=moment)
+        assert store.read(shared, Scope(session="branch")) == b"shared"
+        with pytest.raises(MissingOriginal):
+            store.read(later, Scope(session="branch"))
+    assert OnSocket(daemon).fit("branch", 20_000, loop.body) == (loop.sent, [])
