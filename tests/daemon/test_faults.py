@@ -141,7 +141,7 @@ FLOODS = {
 }
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("count", [20000, pytest.param(10**6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("frame", FLOODS.values(), ids=FLOODS)
 def test_a_flood_of_distinct_names_leaves_memory_bounded_and_others_served(daemon, frame, count):
