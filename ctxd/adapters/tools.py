@@ -78,10 +78,10 @@ class _SessionsStore(Store):
         self._session = session
 
     def read(self, name: str, scope: Scope | None = None) -> bytes:
-        ref, _ = self.resolve(name, scope)  # which refuses what the conversation does not hold
         try:
             return super().read(name, scope)
         except MissingOriginal:
+            ref, _ = self.resolve(name, scope)  # which refuses what the conversation does not hold
             self._session.request("ctxd.get", "text", ref=ref, count=False)
             return super().read(name, scope)
 

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    data = read_from_first(stores.to_read(args), args.ref, Scope.of_folder(current_folder()))
+    data = read_from_first(stores.to_read(args), args.ref, Scope(folder=current_folder()))
     ref = ref_of(data)
     choices = {"--lines": args.lines, "--bytes": args.bytes, "--grep": args.grep, "--pointer": args.pointer}
     part = " ".join(f"{flag} {choice}" for flag, choice in choices.items() if choice is not None)

@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     command = options.program(args.server)
-    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args), Scope.of_folder(current_folder()))
+    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args), Scope(folder=current_folder()))
     if not command:
         serve_alone(readable)
         return 0

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if not 1 <= args.limit <= MAX_HITS:
         raise CtxdError(f"--limit must be from 1 to {MAX_HITS}")
     words = " ".join(args.words)
-    scope = Scope.of_folder(current_folder()) if args.session is None else Scope(session=bounded_name(args.session))
+    scope = Scope(folder=current_folder()) if args.session is None else Scope(session=bounded_name(args.session))
     hits = search_in_turn(map(_caught_up, stores.to_read(args)), words, scope=scope, limit=args.limit)
     if not hits:
         complain("no stored line matches")

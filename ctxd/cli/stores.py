@@ -19,7 +19,10 @@ from ctxd.store import Hit, Scope, Store, standby
 
 
 class _DaemonStore(Store):
-    """On a miss it asks the daemon, which may have a remote, or keys for one, that this process lacks."""
+    """On a miss it asks the daemon, which may have a remote, or keys for one, that this process lacks.
+
+    The daemon opens any whole ref, so this serves a project's scope and not a conversation's.
+    """
 
     def __init__(self, folder: str, socket: str, searched: bool) -> None:
         super().__init__(StoreSettings(dir=folder))
@@ -30,9 +33,6 @@ class _DaemonStore(Store):
         with suppress(StoreError):
             return super().read(name, scope)
         request = {"type": "ctxd.get", "ref": name, "count": False, "cwd": scope and scope.folder}
-        if scope and scope.session is not None:
-            self.resolve(name, scope)  # the daemon would open any whole ref
-            request["session"] = scope.session
         try:
             data = to_bytes(str(wire.request(self._socket, request).get("text")))
         except DaemonUnavailable:

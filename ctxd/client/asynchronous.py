@@ -49,7 +49,7 @@ class AsyncClient:
         cwd: str | os.PathLike[str] | None = None,
     ) -> Output | str:
         """See `Client.tier`."""
-        return await self._in_turn(
+        return await in_thread(
             lambda: self._client.tier(
                 output, tool=tool, id=id, command=command, path=path, exit_code=exit_code, input=input, cwd=cwd
             )
@@ -57,7 +57,7 @@ class AsyncClient:
 
     async def fit(self, messages: Sequence[Message]) -> list[Message]:
         """See `Client.fit`."""
-        return await self._in_turn(self._client.fit, messages)
+        return await in_thread(self._client.fit, messages)
 
     async def call(self, ask: Callable[[list[Message]], Awaitable[T]], messages: list[Message]) -> T:
         """See `Client.call`."""
@@ -65,7 +65,7 @@ class AsyncClient:
 
     async def feed(self, response: object) -> None:
         """See `Client.feed`."""
-        await self._in_turn(self._client.feed, response)
+        await in_thread(self._client.feed, response)
 
     async def stream(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
         """See `Client.stream`."""
@@ -79,19 +79,19 @@ class AsyncClient:
             stream.add(replies.error_frame(error))
             raise
         finally:
-            await self._in_turn(self._session.report_stream, stream)
+            await in_thread(self._session.report_stream, stream)
 
     async def prompt(self, text: str) -> None:
         """See `Client.prompt`."""
-        await self._in_turn(self._client.prompt, text)
+        await in_thread(self._client.prompt, text)
 
     async def usage(self, input_tokens: int, output_tokens: int = 0) -> None:
         """See `Client.usage`."""
-        await self._in_turn(self._client.usage, input_tokens, output_tokens)
+        await in_thread(self._client.usage, input_tokens, output_tokens)
 
     async def compacted(self) -> None:
         """See `Client.compacted`."""
-        await self._in_turn(self._client.compacted)
+        await in_thread(self._client.compacted)
 
     def signals(self) -> list[Signal]:
         """See `Client.signals`. It never waits, so it is not awaited."""
@@ -104,7 +104,3 @@ class AsyncClient:
     async def brief(self) -> str:
         """See `Client.brief`."""
         return await in_thread(self._client.brief)
-
-    async def _in_turn(self, step: Callable[..., T], *arguments: object) -> T:
-        self._client._in_turn()  # here, since the task sees nothing of what its worker thread notes
-        return await in_thread(step, *arguments)

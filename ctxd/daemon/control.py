@@ -110,7 +110,7 @@ async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
 async def _get(daemon: Daemon, request: _Get, session: str) -> Reply:
     session = bounded_name(request.session or session)
     is_prefix = not is_ref(names.parse(request.ref)[0])
-    scope = Scope(session=session) if is_prefix and not is_private(session) else Scope.of_folder(request.cwd)
+    scope = Scope(session=session) if is_prefix and not is_private(session) else Scope(folder=request.cwd)
     return {"text": to_text(await daemon.engine.fetch(request.ref, scope, session if request.count else None))}
 
 

@@ -12,7 +12,3 @@ class Scope(Struct, frozen=True):
 
     session: str | None = None
     folder: str | None = None
-
-    @classmethod
-    def of_folder(cls, folder: str | None) -> "Scope":
-        return cls(folder=folder)

@@ -135,7 +135,7 @@ class Store(Values):
         digits, path = names.parse(name)
         if not scope or (is_ref(digits) and scope.session is None):
             among = None
-        elif (among := self._within(scope)) is not None and is_ref(digits) and digits not in among:
+        elif digits not in (among := self._within(scope)) and is_ref(digits):
             raise self._miss(digits, scope)
         with explained(f"read {self.files.originals}"):
             return names.complete(self.files, digits, among), path
@@ -262,8 +262,8 @@ class Store(Values):
             with suppress(StoreError):
                 self.index.write(lambda sql: index.renew(sql, [ref]), RENEW_WAIT_S)
 
-    def _within(self, scope: Scope) -> set[str] | None:
-        """The refs that a search or a prefix may find; None is all."""
+    def _within(self, scope: Scope) -> set[str]:
+        """The refs that a search or a prefix may find."""
         if self.absent():
             return set()
         if (session := scope.session) is not None:

@@ -152,7 +152,7 @@ def test_a_clash_of_prefixes_does_not_name_another_projects_ref(store, home):
     for session, data in ("shop", TEXT.encode()), ("blog", twin):
         store.projects.note_folder(session, str(home / session))
         store.put(data, session=session)
-    assert store.read(REF[:4], Scope.of_folder(str(home / "blog"))) == twin
+    assert store.read(REF[:4], Scope(folder=str(home / "blog"))) == twin
 
 
 def test_the_error_for_a_wildcard_lists_no_refs():

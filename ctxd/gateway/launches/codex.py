@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,14 +17,13 @@ from ctxd.dialects.fields import string
 from ctxd.errors import ConfigError
 from ctxd.gateway.addresses import ChooseUpstream, fixed
 from ctxd.gateway.launches import codex_catalog
-from ctxd.gateway.launches.launch import Launch, Wish, flag_values, read_settings, with_flags
+from ctxd.gateway.launches.launch import Launch, Wish, env_settings, flag_values, read_settings, with_flags
 from ctxd.paths import agent_home
 from ctxd.projects import current_folder
 
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 _BUILT_IN_HEADERS = {"OPENAI_PROJECT": "openai-project", "OPENAI_ORGANIZATION": "openai-organization"}
-_ASSIGNED = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=", re.MULTILINE)
 _NOTICE = "through the gateway, Codex uses no WebSocket and not its shared background server"
 
 
@@ -71,7 +69,7 @@ def _pointed(provider: str, settings: dict[str, Any], home: str, wish: Wish) -> 
 
 def _header_to_borrow(home: str) -> tuple[str, str]:
     """The built-in provider takes no new header, but fills two from variables, unless Codex's `.env` sets those."""
-    taken = read_settings(f"{home}/.env", lambda text: dict.fromkeys(_ASSIGNED.findall(text)))
+    taken = read_settings(f"{home}/.env", env_settings)
     for variable, header in _BUILT_IN_HEADERS.items():
         if variable not in taken:
             return variable, header

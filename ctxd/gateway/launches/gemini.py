@@ -5,17 +5,15 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ctxd.budget.windows import table_window
 from ctxd.config_sources import flatten
 from ctxd.events import AgentLimit
 from ctxd.gateway.addresses import fixed
-from ctxd.gateway.launches.launch import Launch, Wish, read_settings, untrusted
+from ctxd.gateway.launches.launch import Launch, Wish, env_settings, read_settings, untrusted
 from ctxd.paths import agent_home
 
 _COMPRESSES_AT = 0.5
-_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE)
 _NOTICE = "through the gateway, ctxd's hooks for Gemini CLI are off, since the gateway does their work"
 
 
@@ -25,7 +23,7 @@ def launch(wish: Wish) -> Launch:
     if _is_trusted(home):
         settings |= flatten(read_settings(".gemini/settings.json"))
     env_file = _env_file(home)
-    variables = {**(read_settings(str(env_file), _assignments) if env_file else {}), **os.environ}
+    variables = {**(read_settings(str(env_file), env_settings) if env_file else {}), **os.environ}
     login = settings.get("security.auth.selectedType")
     variable, default = _address(login, variables)
     from_project = env_file not in (home / ".env", home / ".gemini/.env") and variable not in os.environ
@@ -67,10 +65,6 @@ def _env_file(home: Path) -> Path | None:
     here = Path.cwd()
     files = (folder / name for folder in (here, *here.parents, home) for name in (".gemini/.env", ".env"))
     return next((file for file in files if os.path.isfile(file)), None)
-
-
-def _assignments(text: str) -> dict[str, Any]:
-    return dict(_ASSIGNMENT.findall(text))
 
 
 def _is_trusted(home: Path) -> bool:

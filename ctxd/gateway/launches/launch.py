@@ -1,5 +1,6 @@
 """What is asked of a launch, what it comes to, and the reading of an agent's flags and settings."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from ctxd.gateway.headers import json_header
 from ctxd.install import json_lists
 
 _MAX_SETTINGS_CHARS = 16 * 2**20
+_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE)
 
 
 class Wish(Struct, frozen=True):
@@ -59,6 +61,11 @@ def with_flags(arguments: Sequence[str], *flags: str) -> list[str]:
 
 def json_settings(text: str) -> dict[str, Any]:
     return json_lists.parse(text, comments=True)
+
+
+def env_settings(text: str) -> dict[str, Any]:
+    """The variables of a `.env` file."""
+    return dict(_ASSIGNMENT.findall(text))
 
 
 def read_settings(path: str, parse: Callable[[str], dict[str, Any]] = json_settings) -> dict[str, Any]:
