@@ -5,6 +5,7 @@ regenerated.
 import json
 import re
 import shutil
+import tarfile
 
 from tests.cuts.loop import OnSocket
 from tests.harness import FIXTURES, ctxd, jsonl
@@ -60,3 +61,25 @@ def test_a_store_of_the_third_format_keeps_its_projects_and_what_was_forgotten(s
     assert b"Make the app link again." in ctxd("handoff", "s3", *daemon.flags).stdout
     assert ctxd("fsck", *daemon.flags).returncode == 0
     assert not daemon.logged("index_rebuilt")
+
+
+def test_the_second_formats_cuts_are_repeated_in_every_api_and_their_chains_of_transcripts_open(start_daemon, home):
+    """Each of six APIs has three cuts in a row, with each request as it came and as it was sent."""
+    with tarfile.open(FIXTURES / "store-v2-chains.tar.gz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (home / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (home / member.name).write_bytes(archive.extractfile(member).read())
+    originals = {file.name: file.read_bytes() for file in (home / "store" / "originals").iterdir()}
+    daemon = start_daemon("[store]\nmax_age_days = 100000\n", store=home / "store")
+
+    for session, cuts in json.loads((home / "cuts.json").read_text()).items():
+        chain = [re.search(r"Transcript: \S+/(\w{20})", json.dumps(cut["sent"]))[1] for cut in cuts]
+        for ref in chain:
+            (home / "store" / "originals" / ref).unlink(missing_ok=True)
+        for cut in reversed(cuts):
+            sent, told = OnSocket(daemon).fit(session, 100_000, cut["request"])
+            assert (json.dumps(sent), told) == (json.dumps(cut["sent"]), [])
+        transcripts = [(home / "store" / "originals" / ref).read_bytes() for ref in chain]
+        assert transcripts == [originals[ref] for ref in chain]
+        assert chain[0].encode() in transcripts[1]
+        assert chain[1].encode() in transcripts[2]
