@@ -62,7 +62,7 @@ Part = Words | Called | Result | Media | Thought | Opaque
 Change = str | dict[str, Any] | None
 
 
-class Turn(Struct, frozen=True):
+class ParsedMessage(Struct, frozen=True):
     """One message. Cache marks and JSON layout leave no trace here, so moving them does not make another turn."""
 
     role: Literal["system", "user", "assistant", "tool"]  # "system": whatever no cut may remove
@@ -74,7 +74,7 @@ class Shape(Protocol):
 
     name: str
 
-    def read(self, message: Message) -> Turn:
+    def read(self, message: Message) -> ParsedMessage:
         """Raises ValueError for a message that is not of this shape."""
 
     def write(self, message: Message, changes: Mapping[int, Change]) -> Message | None:

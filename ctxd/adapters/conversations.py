@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from ctxd.adapters import tools, views
 from ctxd.client.link import Link
-from ctxd.client.session import TIMEOUT_S, Session, check_window, folder_of
+from ctxd.client.session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.wire import Frame
 from ctxd.config import StoreSettings
 from ctxd.errors import CtxdError
@@ -39,7 +39,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 class Step(NamedTuple):
     """One model call, with its retries."""
 
-    session: Session
+    session: DaemonSession
     follows: str | None  # the stamp of the answer before it in that session
     said: Sequence[str] = ()  # a digest of each message
 
@@ -51,7 +51,7 @@ class Conversations:
         check_window(window)
         self._framework = framework
         self._window = window
-        self._sessions: Recent[Session] = Recent()
+        self._sessions: Recent[DaemonSession] = Recent()
         self._claims: Recent[dict[str, str]] = Recent()  # by a stamp of this process, for when the store is failing
 
     def step(self, stamp: object, history: object, said: Sequence[str] = ()) -> Step:
@@ -87,7 +87,7 @@ class Conversations:
             self._claims.put(stamp, {})
         return stamp
 
-    def stamped(self, stamp: object) -> Session | None:
+    def stamped(self, stamp: object) -> DaemonSession | None:
         found = _STAMP.fullmatch(stamp) if isinstance(stamp, str) else None
         return self._session(found[1]) if found else None
 
@@ -138,7 +138,7 @@ class Conversations:
 
         return [with_context(tools.ctxd_get), with_context(tools.ctxd_search)]
 
-    def _first(self, session: Session, stamp: str, step: str, claimant: str) -> str | None:
+    def _first(self, session: DaemonSession, stamp: str, step: str, claimant: str) -> str | None:
         """Whoever was first to take this step from the stamp; None where that cannot be told."""
         in_memory = self._claims.get(stamp)
         if in_memory is not None and (first := in_memory.setdefault(step, claimant)) != claimant:
@@ -147,26 +147,26 @@ class Conversations:
             return store.keep_entry(session.id, _CLAIM, f"{step} {stamp}", claimant.encode(), keep=MAX_CLAIMS).decode()
         return None if in_memory is None else claimant
 
-    def _branch(self, parent: Session, after: str | None) -> Session:
+    def _branch(self, parent: DaemonSession, after: str | None) -> DaemonSession:
         """It gets the links that the parent had at the answer with this stamp, as the server may hold the history."""
         session, found = self._new_session(), _STAMP.fullmatch(after or "")
         with suppress(CtxdError), self._store(parent) as store:
             store.branch(session.id, parent.id, links_until=int(found[2]) / 10**6 if found else 0)
         return session
 
-    def _new_session(self) -> Session:
+    def _new_session(self) -> DaemonSession:
         return self._session(f"{self._framework}-{secrets.token_hex(10)}")
 
-    def _session(self, name: str) -> Session:
+    def _session(self, name: str) -> DaemonSession:
         with _lock:
             if not (session := self._sessions.get(name)):
                 hello = {"session": name, "window": self._window, "link_tool": "ctxd_get", "cwd": folder_of(None)}
-                session = Session(Link(None, TIMEOUT_S), hello)
+                session = DaemonSession(Link(None, TIMEOUT_S), hello)
             self._sessions.put(name, session)
         return session
 
     @contextmanager
-    def _store(self, session: Session | None = None) -> Iterator[Store]:
+    def _store(self, session: DaemonSession | None = None) -> Iterator[Store]:
         """Opened for each use, as a connection to its database must not cross a fork."""
         link = session.link if session else Link(None, TIMEOUT_S)
         with closing(Store(StoreSettings(dir=link.store()))) as store:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from ctxd.client.askers import session_asking
-from ctxd.client.session import Session
+from ctxd.client.session import DaemonSession
 from ctxd.config import StoreSettings
 from ctxd.errors import CtxdError, MissingOriginal
 from ctxd.mcp.tools import Stores
@@ -45,7 +45,7 @@ def tools_for(client: "Client | AsyncClient") -> tuple[Callable[..., str], Calla
     return _tools(lambda _: client._session)
 
 
-def answer(session: Session, tool: str, **arguments: object) -> str:
+def answer(session: DaemonSession, tool: str, **arguments: object) -> str:
     """An error is text too: the model can mend a wrong ref, while an exception would end the run."""
     try:  # a fetch is counted when its result reaches the daemon
         return "\n".join(Stores(lambda: _store_of(session), lambda _: None, _scope(session)).run(tool, arguments))
@@ -53,7 +53,7 @@ def answer(session: Session, tool: str, **arguments: object) -> str:
         return f"[ctxd: {error}]"
 
 
-def image_in(session: Session, ref: str) -> Image | None:
+def image_in(session: DaemonSession, ref: str) -> Image | None:
     """The original, if it is an image of a type that models read."""
     with suppress(CtxdError, OSError):
         data = read_from_first(_store_of(session), ref, _scope(session))
@@ -61,11 +61,11 @@ def image_in(session: Session, ref: str) -> Image | None:
     return None
 
 
-def _scope(session: Session) -> Scope:
+def _scope(session: DaemonSession) -> Scope:
     return Scope(session=bounded_name(session.id))
 
 
-def _store_of(session: Session) -> Iterator[Store]:
+def _store_of(session: DaemonSession) -> Iterator[Store]:
     with closing(_SessionsStore(session)) as store:
         yield store
 
@@ -73,7 +73,7 @@ def _store_of(session: Session) -> Iterator[Store]:
 class _SessionsStore(Store):
     """On a miss it has the session's engine look, which knows the remote and has the keys to it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: DaemonSession) -> None:
         super().__init__(StoreSettings(dir=session.link.store()))
         self._session = session
 
@@ -86,7 +86,7 @@ class _SessionsStore(Store):
             return super().read(name, scope)
 
 
-def _tools(session_of: Callable[[str], Session | None]) -> tuple[Callable[..., str], Callable[..., str]]:
+def _tools(session_of: Callable[[str], DaemonSession | None]) -> tuple[Callable[..., str], Callable[..., str]]:
     """`session_of` is given the ref or the query."""
 
     def ctxd_get(

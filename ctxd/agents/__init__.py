@@ -10,8 +10,8 @@ from collections.abc import Callable
 from types import ModuleType
 
 from ctxd.agents.host import Disabled, Host
-from ctxd.dialects.fields import Json, WrongShape
 from ctxd.errors import CtxdError
+from ctxd.formats.fields import Json, WrongShape
 
 AGENTS = ("claude", "opencode", "pi", "codex", "gemini")
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from anyio import to_thread
 
-from ctxd.dialects.fields import Json, string
+from ctxd.formats.fields import Json, string
 from ctxd.history import History, Shape
 from ctxd.refs import to_text
 

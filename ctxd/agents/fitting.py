@@ -4,27 +4,27 @@ import json
 
 from msgspec.structs import replace
 
-from ctxd.agents.conversation import Conversation, reply_of
-from ctxd.dialects.endings import failure
-from ctxd.dialects.fields import Json, WrongShape, integer, mapping, string
-from ctxd.dialects.shapes import read_request
+from ctxd.agents.hook_call import HookCall, reply_of
+from ctxd.apis import read_request
 from ctxd.events import AgentLimit, Failure
+from ctxd.formats.endings import failure
+from ctxd.formats.fields import Json, WrongShape, integer, mapping, string
 from ctxd.refs import to_bytes, to_text
 
 
-async def answer_call(talk: Conversation, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
-    talk.is_kept = talk.may_cut
+async def answer_call(hook: HookCall, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
+    hook.is_kept = hook.may_cut
     if "error" in call:
-        signal = (await talk.submit(_failure(string(call["error"]), integer(call.get("status"))))).signal
+        signal = (await hook.submit(_failure(string(call["error"]), integer(call.get("status"))))).signal
         return {"retry": bool(signal and signal.retry)}
     request = read_request(to_bytes(string(call.get("request"))))
     if request is None:
         return {"cuts": False}
-    await talk.window(window, limit)
-    want = request.history.want if talk.may_cut else "repeat"
-    outcome = await talk.submit(replace(request.history, want=want, results_seen=True))
+    await hook.window(window, limit)
+    want = request.history.want if hook.may_cut else "repeat"
+    outcome = await hook.submit(replace(request.history, want=want, results_seen=True))
     messages = outcome.messages and [each if isinstance(each, int) else to_text(each) for each in outcome.messages]
-    return reply_of(cuts=want == "fit", messages=messages, line=talk.line)
+    return reply_of(cuts=want == "fit", messages=messages, line=hook.line)
 
 
 def _failure(body: str, status: int | None) -> Failure:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.limit import Limit, limit_of
-from ctxd.budget.scale import Scale
 from ctxd.config import HistorySettings
 
 Reason = Literal["threshold", "overflow", "request"]
@@ -19,7 +19,7 @@ _DEEP = 0.4  # the share of the usual target that a deep cut comes down to
 _LEAST_GAIN, _PRESSING = 0.05, 0.97
 
 
-class Goal(Struct, frozen=True):
+class CutGoal(Struct, frozen=True):
     """Sizes are bytes as ctxd weighs them."""
 
     reason: Reason
@@ -40,7 +40,11 @@ class Goal(Struct, frozen=True):
 
 
 def working_window(
-    window: int | None, scale: Scale, settings: HistorySettings, agents: Limit | None = None, output_tokens: int = 0
+    window: int | None,
+    scale: TokenEstimator,
+    settings: HistorySettings,
+    agents: Limit | None = None,
+    output_tokens: int = 0,
 ) -> int | None:
     """The tokens to stay within."""
     limit = limit_of(window, agents, scale, settings, output_tokens)
@@ -49,7 +53,7 @@ def working_window(
 
 def goal_for(
     size: int,
-    scale: Scale,
+    scale: TokenEstimator,
     window: int | None,
     agents: Limit | None,
     settings: HistorySettings,
@@ -57,7 +61,7 @@ def goal_for(
     output_tokens: int,
     asked: bool,
     deep: bool,
-) -> Goal | None:
+) -> CutGoal | None:
     """None if the request may go as it is. `agents` is the agent's own limit, and `asked` says that it wants a cut."""
     tokens = max(1, scale.estimate(size))
     within = working_window(window, scale, settings, agents, output_tokens)
@@ -82,4 +86,4 @@ def goal_for(
     # The user's limit and the agent's are wishes. Only the model's own limit makes a request fail.
     limit = min(filter(None, (window, scale.ceiling)), default=max(within, tokens))
     target_size, full_size, limit_size = (int(each * size / tokens) for each in (target, full, limit))
-    return Goal(reason, within, tokens, size, target_size, full_size, limit_size)
+    return CutGoal(reason, within, tokens, size, target_size, full_size, limit_size)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.gauge import BYTES_PER_TOKEN, Gauge, learning_key
-from ctxd.budget.scale import Scale
 from ctxd.config import HistorySettings
 from ctxd.events import AgentLimit
 
@@ -29,7 +29,7 @@ class Lesson(Struct, frozen=True):
 
 
 def limit_of(
-    window: int | None, agents: Limit | None, scale: Scale, settings: HistorySettings, output_tokens: int = 0
+    window: int | None, agents: Limit | None, scale: TokenEstimator, settings: HistorySettings, output_tokens: int = 0
 ) -> Limit | None:
     """The least of the model's window, the user's limit, what has been refused and the agent's own limit."""
     sizes: list[tuple[int | None, Source]] = [(window, "window"), (settings.max_tokens, "config")]

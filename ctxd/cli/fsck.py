@@ -12,7 +12,7 @@ from contextlib import closing
 
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import printable
-from ctxd.store import Store, care
+from ctxd.store import Store, maintenance
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
         if not stores.exists(store):
             return 0
         with progress.showing("verifying") as show:
-            findings = care.verify(store, show)
+            findings = maintenance.verify(store, show)
     for ref in findings.restored:
         print(f"{ref} was damaged, and has been restored from the remote")
     for ref, problem in findings.lost.items():

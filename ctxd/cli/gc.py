@@ -12,7 +12,7 @@ from contextlib import closing
 
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import size
-from ctxd.store import Store, care
+from ctxd.store import Store, maintenance
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     with closing(Store(stores.to_tend(args), role="gc")) as store:
         if stores.exists(store):
             with progress.showing("trimming") as show:
-                evicted = care.trim(store, show)
+                evicted = maintenance.trim(store, show)
             left = store.stats()
             print(f"originals removed: {evicted.originals:,} ({size(evicted.bytes)})", end="; ")
             print(f"kept: {left.originals:,} ({size(left.bytes)})")

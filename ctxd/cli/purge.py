@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import complain, printable
-from ctxd.store import Store, care, standby
+from ctxd.store import Store, maintenance, standby
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
                     complain(f"{folder} was not purged")
                     return 1
                 with progress.showing("purging") as show:
-                    removed = care.purge(store, show)
+                    removed = maintenance.purge(store, show)
                 print(printable(f"purged {folder}; originals removed: {removed:,}"))
     if settings.remote:
         print(printable(f"the copies in {settings.remote} remain; remove them with that store's own tools"))

@@ -17,15 +17,15 @@ from pathlib import Path
 import anyio
 
 from ctxd import logs
+from ctxd.agents.recording import Transcript
 from ctxd.cli import progress
-from ctxd.cli.stories import audience
+from ctxd.cli.stories import report_writer
 from ctxd.cli.terminal import complain, counted
 from ctxd.config import Config
 from ctxd.config_sources import Sources
 from ctxd.errors import ConfigError, CtxdError
+from ctxd.report import transcript_files
 from ctxd.report.replay import replay
-from ctxd.transcripts import files
-from ctxd.transcripts.transcript import Transcript
 
 MIN_WINDOW, MAX_WINDOW = 1000, 10**9
 
@@ -33,7 +33,7 @@ MIN_WINDOW, MAX_WINDOW = 1000, 10**9
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a transcript, a folder of them, or an agent's name")
     parser.add_argument("--window", metavar="N", type=int, help="the window in tokens (default: the model's own)")
-    audience.add_flags(parser)
+    report_writer.add_flags(parser)
     parser.add_argument("--config", metavar="FILE", help="the config file to try (default: your own)")
 
 
@@ -43,14 +43,14 @@ def run(args: argparse.Namespace) -> int:
     if args.config and not os.path.exists(args.config):
         raise ConfigError(f"{args.config}: no such file")
     config = Sources(args.config, socket=os.devnull).load()  # a named socket spares a second read, as of a pipe
-    places = [place for argument in args.paths for place in files.places(argument)]
-    with audience.Audience(args, replayed=True) as shown:
+    places = [place for argument in args.paths for place in transcript_files.places(argument)]
+    with report_writer.Audience(args, replayed=True) as shown:
         with logs.silenced(), progress.showing("replaying") as show:
             reading = _Reading(places, show)
             anyio.run(_replay_all, reading, config, args.window, shown)
         if not shown.total.sessions:
             raise CtxdError(
-                f"found no session with an answer of the model's in {', '.join(args.paths)}: {files.FORMATS}"
+                f"found no session with an answer of the model's in {', '.join(args.paths)}: {transcript_files.FORMATS}"
             )
         shown.show()
     if reading.unreadable_lines:
@@ -64,21 +64,21 @@ class _Reading:
     def __init__(self, places: list[Path], show: Callable[[int, int], None]) -> None:
         self.unreadable_lines = self.other_files = 0
         self._places, self._show = places, show
-        self._all_bytes = sum(file.stat().st_size for place in places for file in files.files_in(place))
+        self._all_bytes = sum(file.stat().st_size for place in places for file in transcript_files.files_in(place))
 
     def __iter__(self) -> Iterator[tuple[Transcript, Path, Callable[[float], None]]]:
         """Each transcript and its file, with a function to call with the share of it that has been replayed."""
         done = 0.0
         for place in self._places:
-            for path in files.files_in(place):
-                file, start = files.TranscriptFile(path), done
+            for path in transcript_files.files_in(place):
+                file, start = transcript_files.TranscriptFile(path), done
                 try:
                     size = path.stat().st_size
                     for transcript, share in file.read():
                         yield transcript, path, partial(self._tell, done, start + share * size)
                         done = start + share * size
                     self.unreadable_lines += file.unreadable_lines
-                except (files.NotATranscript, OSError):
+                except (transcript_files.NotATranscript, OSError):
                     if path == place:
                         raise
                     self.other_files += 1
@@ -87,7 +87,7 @@ class _Reading:
         self._show(int(start + share * (stop - start)), self._all_bytes)
 
 
-async def _replay_all(reading: _Reading, config: Config, window: int | None, shown: audience.Audience) -> None:
+async def _replay_all(reading: _Reading, config: Config, window: int | None, shown: report_writer.Audience) -> None:
     for transcript, path, tell in reading:
         story, texts = await replay(transcript, config, window, tell)
         story.file = str(path)

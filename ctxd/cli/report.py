@@ -16,7 +16,7 @@ import anyio
 from ctxd import logs
 from ctxd.cli import options
 from ctxd.cli.status import snapshot
-from ctxd.cli.stories import audience
+from ctxd.cli.stories import report_writer
 from ctxd.config import Config, StoreSettings
 from ctxd.report import live
 from ctxd.store import Store
@@ -26,7 +26,7 @@ _KNOWN_AGENTS = 1000
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", nargs="?", help="a session's id, or the start of one")
-    audience.add_flags(parser)
+    report_writer.add_flags(parser)
     options.add_locations(parser)
 
 
@@ -35,13 +35,13 @@ def run(args: argparse.Namespace) -> int:
     config = Config(store=StoreSettings(dir=state.store.dir, remote=state.store.remote))
     with (
         closing(Store(config.store)) as store,
-        audience.Audience(args, replayed=False, named=args.session is not None) as shown,
+        report_writer.Audience(args, replayed=False, named=args.session is not None) as shown,
         logs.silenced(),
     ):
 
         async def tell() -> None:
-            async for teller in live.stories(config, state.sessions, args.session):
-                shown.add(teller.story, partial(live.texts_of, teller, store))
+            async for builder in live.stories(config, state.sessions, args.session):
+                shown.add(builder.story, partial(live.texts_of, builder, store))
 
         anyio.run(tell)
         shown.show()

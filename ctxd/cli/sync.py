@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import printable
 from ctxd.errors import ConfigError, CtxdError, StoreError
-from ctxd.store import Store, care
+from ctxd.store import Store, maintenance
 from ctxd.store.remote import check_available
 
 _POLL_S = 0.05
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     with closing(Store(settings, report)) as store:
         if not stores.exists(store):
             return 0
-        care.reconcile(store)
+        maintenance.reconcile(store)
         if waiting := _drain(store, deadline):
             raise StoreError(f"originals still not copied after {args.timeout:g} s: {waiting:,}; {problem}")
     print(printable(f"{settings.remote} has every original"))

@@ -12,10 +12,10 @@ import argparse
 import shutil
 import tempfile
 
+from ctxd.agents.launching import WrapOptions
 from ctxd.cli import options
 from ctxd.cli.terminal import cannot_run, complain
-from ctxd.gateway import addresses, launches, wrapping
-from ctxd.gateway.launches.launch import Wish
+from ctxd.gateway import addresses, launch_plan, wrapping
 from ctxd.projects import current_folder
 
 
@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     listener, secret = addresses.listen(), addresses.new_secret()
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
-        launch = launches.plan(program, Wish(arguments, addresses.base_url(listener, secret), scratch, args.upstream))
+        launch = launch_plan.plan(
+            program, WrapOptions(arguments, addresses.base_url(listener, secret), scratch, args.upstream)
+        )
         folder = launch.cwd or current_folder()
         settings = addresses.Settings(
             secret, launch.upstream, folder, limit=launch.limit, secret_header=launch.secret_header

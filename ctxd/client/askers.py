@@ -8,7 +8,7 @@ from collections import OrderedDict
 from contextlib import suppress
 
 from ctxd.client.replies import arguments_of_calls
-from ctxd.client.session import Session
+from ctxd.client.session import DaemonSession
 from ctxd.client.wire import Frame
 
 MAX_SESSIONS = 512  # the latest are remembered, also once the program has let go of their clients
@@ -18,7 +18,7 @@ os.register_at_fork(after_in_child=_askers.clear)  # a worker would not hear of 
 
 
 class Asker:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: DaemonSession) -> None:
         self.session = session
         # The hashes of the arguments in the latest answer's calls; None while its model may be asking for anything.
         self.asked: frozenset[int] | None = None
@@ -44,7 +44,7 @@ class Asker:
         self.asked, self.served = arguments if frames is not None and all(calls) else None, set()
 
 
-def session_asking(argument: object) -> Session | None:
+def session_asking(argument: object) -> DaemonSession | None:
     """The session whose model gave a tool this ref or query; None where that is not sure."""
     key, suspects = hash(str(argument)), list(_askers.values())
     if len(suspects) > 1:

@@ -9,7 +9,7 @@ from ctxd.client import outputs, replies
 from ctxd.client.askers import Asker
 from ctxd.client.link import Link
 from ctxd.client.recovery import ModelCall
-from ctxd.client.session import TIMEOUT_S, Session, check_window, folder_of
+from ctxd.client.session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.signals import Signal
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Client:
             raise ValueError(f"timeout_s must be positive, not {timeout_s!r}")
         session = session or f"python-{uuid.uuid4().hex[:12]}"
         hello = _given(session=session, model=model, window=window, link_tool=link_tool, cwd=folder_of(cwd))
-        self._session = Session(Link(os.fspath(socket) if socket else None, timeout_s), hello)
+        self._session = DaemonSession(Link(os.fspath(socket) if socket else None, timeout_s), hello)
         self._asker = Asker(self._session)
 
     @property
@@ -137,7 +137,7 @@ class Client:
         """Markdown from which a fresh context can carry on. Raises CtxdError if nothing was reported."""
         return self._session.request("ctxd.handoff", "brief")
 
-    def _in_turn(self) -> Session:
+    def _in_turn(self) -> DaemonSession:
         self._asker.take_turn()
         return self._session
 

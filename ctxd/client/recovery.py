@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from ctxd.client import replies
 from ctxd.client.afresh import afresh
 from ctxd.client.history import UnknownMessage
-from ctxd.client.session import Heard, Session, hearing
+from ctxd.client.session import DaemonSession, Heard, hearing
 from ctxd.client.signals import ContextOverflow
 from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError
@@ -22,7 +22,7 @@ class ModelCall:
 
     def __init__(
         self,
-        session: Session,
+        session: DaemonSession,
         messages: list[Any],
         request: Frame | None = None,
         frames_of: Callable[[Any], list[Frame]] = replies.response_frames,

@@ -46,7 +46,7 @@ def hearing(heard: Heard) -> Iterator[None]:
         _heard.reset(token)
 
 
-class Session:
+class DaemonSession:
     """It holds no lock, which a fork could inherit in the hands of another thread."""
 
     def __init__(self, link: Link, hello: Frame) -> None:

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxd.cuts import gists, passages, stubs, worth
-from ctxd.cuts.conversation import Spot
-from ctxd.cuts.material import Material
+from ctxd.cuts.indexed import Spot
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.stubs import Piece
 from ctxd.cuts.weights import weight_of
 from ctxd.history import Called, Media, Part, Result, Words
@@ -43,22 +43,22 @@ class _Upgrade(Struct, frozen=True):
         return more - gist if self.to == "whole" else gist
 
 
-def choices_in(material: Material, spared: Container[Spot]) -> Iterator[Choice]:
-    conversation = material.conversation
-    appraisal = worth.Appraisal(conversation, material.indexes, material.exchanges)
-    for index in reversed(material.indexes):
-        for spot, part in () if conversation.outlines[index].is_reshaped else reversed(conversation.parts(index)):
-            if spot in spared or not (piece := _piece(material, spot, part, conversation.outlines[index].role)):
+def choices_in(inputs: CutInputs, spared: Container[Spot]) -> Iterator[Choice]:
+    indexed = inputs.indexed
+    appraisal = worth.Appraisal(indexed, inputs.indexes, inputs.exchanges)
+    for index in reversed(inputs.indexes):
+        for spot, part in () if indexed.outlines[index].is_reshaped else reversed(indexed.parts(index)):
+            if spot in spared or not (piece := _piece(inputs, spot, part, indexed.outlines[index].role)):
                 continue
             size, was_cut = (
-                weight_of(part, material.answers.get(spot)),
-                spot[1] in material.earlier.edits.get(spot[0], ()),
+                weight_of(part, inputs.answers.get(spot)),
+                spot[1] in inputs.earlier.edits.get(spot[0], ()),
             )
             if was_cut or size - piece.bare_size >= _MIN_SAVING_BYTES:
-                yield Choice(piece, index, size, appraisal.of(piece, conversation.age(index)), was_cut, appraisal.topic)
+                yield Choice(piece, index, size, appraisal.of(piece, indexed.age(index)), was_cut, appraisal.topic)
 
 
-class Shelf:
+class SpaceAllocator:
     """Starting from bare stubs, gives room to what would be missed most."""
 
     def __init__(self, choices: list[Choice]) -> None:
@@ -101,11 +101,11 @@ class Shelf:
         return kept
 
 
-def _piece(material: Material, spot: Spot, part: Part, role: str) -> Piece | None:
+def _piece(inputs: CutInputs, spot: Spot, part: Part, role: str) -> Piece | None:
     if isinstance(part, Result):
-        return stubs.of_result(spot, part, material.exchanges[spot].result, material.links)
+        return stubs.of_result(spot, part, inputs.exchanges[spot].result, inputs.links)
     if isinstance(part, Called):
-        return stubs.of_call(spot, part, material.links)
+        return stubs.of_call(spot, part, inputs.links)
     if isinstance(part, Words):
-        return stubs.of_words(spot, part, role != "assistant", material.links)
-    return stubs.of_media(spot, part, material.links) if isinstance(part, Media) else None
+        return stubs.of_words(spot, part, role != "assistant", inputs.links)
+    return stubs.of_media(spot, part, inputs.links) if isinstance(part, Media) else None

@@ -3,12 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.agents.gemini import clipping
 from ctxd.cuts import stubs
-from ctxd.cuts.conversation import Conversation, Outline, outline_of
+from ctxd.cuts.indexed import IndexedHistory, Outline, outline_of
 from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import HISTORY, Original
 from ctxd.cuts.stubs import Links
-from ctxd.dialects.shapes import clipping
 from ctxd.framing import jsontext
 from ctxd.history import Change, Media, Result, Thought, Words
 from ctxd.refs import ref_of, to_bytes
@@ -41,21 +41,21 @@ class Whole(Struct, frozen=True):
         return tuple(map(Link, [text.ref for text in self.texts if text.amount] + [file.ref for file in self.files]))
 
 
-def key_of(conversation: Conversation, index: int) -> str | None:
+def key_of(indexed: IndexedHistory, index: int) -> str | None:
     """Made of what no clipping changes. None where that would not tell the message from another."""
-    parts = [part for _, part in conversation.parts(index)]
+    parts = [part for _, part in indexed.parts(index)]
     ids = [part.id for part in parts if isinstance(part, Result)]
     words = [part.text for part in parts if isinstance(part, Words) and part.text != clipping.DROPPED_FILE]
-    asked_by = conversation.outlines[conversation.step_start(index)].identity if conversation.step_start(index) else b""
-    named = (ids, words, asked_by.hex(), None if ids else conversation.places[index])
+    asked_by = indexed.outlines[indexed.step_start(index)].identity if indexed.step_start(index) else b""
+    named = (ids, words, asked_by.hex(), None if ids else indexed.places[index])
     return ref_of(jsontext.encode(named)) if all(ids) and (ids or words) else None
 
 
-def noted(conversation: Conversation, index: int) -> tuple[Whole, list[Original]]:
+def noted(indexed: IndexedHistory, index: int) -> tuple[Whole, list[Original]]:
     """With the originals that must be stored before the agent clips it."""
     texts: list[Text] = []
     files, originals = [], []
-    for _, part in conversation.parts(index):
+    for _, part in indexed.parts(index):
         if isinstance(part, Result):
             data = to_bytes(part.text)
             is_stored = len(part.text) >= clipping.MIN_CLIPPED_CHARS and clipping.what_is_left(part.text) is None
@@ -65,17 +65,17 @@ def noted(conversation: Conversation, index: int) -> tuple[Whole, list[Original]
             data = stubs.media_bytes(part)
             files.append(File(ref_of(data), stubs.description(replace(part, name=""), data), len(texts)))
             originals.append((data, HISTORY))
-    return Whole(conversation.outlines[index].identity, len(conversation.parts(index)), texts, files), originals
+    return Whole(indexed.outlines[index].identity, len(indexed.parts(index)), texts, files), originals
 
 
 def linked(
-    conversation: Conversation, index: int, whole: Whole, links: Links, summaries: dict[str, str]
+    indexed: IndexedHistory, index: int, whole: Whole, links: Links, summaries: dict[str, str]
 ) -> tuple[bytes, Outline] | None:
     """The message to send, and its outline. None if it differs in some way that clipping does not explain.
 
     `summaries` are what the model was given on arrival, by ref.
     """
-    parts = conversation.turn(index).parts
+    parts = indexed.parsed(index).parts
     results = {at: part.text for at, part in enumerate(parts) if isinstance(part, Result)}
     if len(results) != len(whole.texts):
         return None
@@ -101,11 +101,11 @@ def linked(
             at = list(results)[file.after - 1]
             texts[at] = f"{texts.get(at, results[at])}\n{mark}"
     changes: dict[int, Change] = dict(texts)
-    shape = conversation.history.shape
-    message = shape.write(conversation.message(index), changes) or conversation.message(index)
-    turn = shape.read(message)
-    is_reshaped = sum(not isinstance(part, Thought) for part in turn.parts) != whole.slots
-    outline = replace(outline_of(turn), identity=whole.identity, links=whole.links)
+    shape = indexed.history.shape
+    message = shape.write(indexed.message(index), changes) or indexed.message(index)
+    parsed = shape.read(message)
+    is_reshaped = sum(not isinstance(part, Thought) for part in parsed.parts) != whole.slots
+    outline = replace(outline_of(parsed), identity=whole.identity, links=whole.links)
     return jsontext.encode(message), replace(outline, is_clipped=True, is_reshaped=is_reshaped)
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from ctxd.cuts import marks
-from ctxd.cuts.conversation import Conversation, Spot
+from ctxd.cuts.indexed import IndexedHistory, Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.framing import jsontext
 from ctxd.history import Change, History, Message, Thought, Words
@@ -34,12 +34,12 @@ class Cut(Struct, frozen=True):
         """In the store. It is enough to tell whether the cut fits a history."""
         return f"{self.length}:{self.depth}:{self.digest}"
 
-    def fits(self, conversation: Conversation) -> bool:
-        return newest_that_fits([self.key], conversation) is not None
+    def fits(self, indexed: IndexedHistory) -> bool:
+        return newest_that_fits([self.key], indexed) is not None
 
-    def removes(self, conversation: Conversation, index: int) -> bool:
+    def removes(self, indexed: IndexedHistory, index: int) -> bool:
         start, stop = self.gone
-        return start <= conversation.places[index] < stop and conversation.outlines[index].role != "system"
+        return start <= indexed.places[index] < stop and indexed.outlines[index].role != "system"
 
     def undone(self) -> "Cut":
         """For a cut that starts afresh, and takes this one's place. The thoughts that it dropped stay void."""
@@ -64,55 +64,55 @@ class Shown(Struct, frozen=True):
     links: tuple[marks.Link, ...] = ()  # in what was changed
 
 
-def newest_that_fits(keys: Iterable[str], conversation: Conversation) -> str | None:
+def newest_that_fits(keys: Iterable[str], indexed: IndexedHistory) -> str | None:
     """The key of the cut that was made for the longest beginning of this history."""
     named = sorted((int(length), int(depth), digest) for length, depth, digest in (key.split(":") for key in keys))
     for length, depth, digest in reversed(named):
-        if length <= conversation.length and conversation.digest(length) == digest:
+        if length <= indexed.length and indexed.digest(length) == digest:
             return f"{length}:{depth}:{digest}"
     return None
 
 
-def kept(conversation: Conversation, cut: Cut, start: int = 0) -> list[int]:
+def kept(indexed: IndexedHistory, cut: Cut, start: int = 0) -> list[int]:
     """The indexes, from `start` on, of the messages that the cut leaves."""
-    return [index for index in range(start, len(conversation.places)) if not cut.removes(conversation, index)]
+    return [index for index in range(start, len(indexed.places)) if not cut.removes(indexed, index)]
 
 
-def show(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> Shown:
-    shape, outline = conversation.history.shape, conversation.outlines[index]
-    takes_brief = bool(outline.identity) and conversation.places[index] == cut.brief_at
+def show(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) -> Shown:
+    shape, outline = indexed.history.shape, indexed.outlines[index]
+    takes_brief = bool(outline.identity) and indexed.places[index] == cut.brief_at
     brief_size = weight_of(Words(cut.brief)) if takes_brief else 0
     links = marks.in_briefs(cut.brief) if takes_brief else []
-    if cut.removes(conversation, index):
+    if cut.removes(indexed, index):
         return Shown(_encoded(shape.say(cut.brief, None)) if takes_brief else None, brief_size, tuple(links))
-    changes, size = changes_to(conversation, index, cut, answers)
+    changes, size = changes_to(indexed, index, cut, answers)
     if not changes and not takes_brief:
-        return Shown(conversation.history.messages[index] if outline.is_clipped else index, size)
-    message = shape.write(conversation.message(index), changes) if changes else conversation.message(index)
+        return Shown(indexed.history.messages[index] if outline.is_clipped else index, size)
+    message = shape.write(indexed.message(index), changes) if changes else indexed.message(index)
     if takes_brief:
         message = shape.say(cut.brief, message)
     for at, change in changes.items():
-        links += marks.in_part(conversation.turn(index).parts[at], outline.role, change)
+        links += marks.in_part(indexed.parsed(index).parts[at], outline.role, change)
     return Shown(None if message is None else _encoded(message), size + brief_size, tuple(links))
 
 
-def show_from(conversation: Conversation, start: int, cut: Cut, answers: Answers) -> list[Shown]:
-    return [show(conversation, index, cut, answers) for index in range(start, len(conversation.places))]
+def show_from(indexed: IndexedHistory, start: int, cut: Cut, answers: Answers) -> list[Shown]:
+    return [show(indexed, index, cut, answers) for index in range(start, len(indexed.places))]
 
 
 def size_of(history: History, shown: list[Shown]) -> int:
     return history.other_bytes + sum([each.size for each in shown])
 
 
-def changes_to(conversation: Conversation, index: int, cut: Cut, answers: Answers) -> tuple[dict[int, Change], int]:
+def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) -> tuple[dict[int, Change], int]:
     """By the index of each part in its turn, and what the turn then weighs."""
-    outline = conversation.outlines[index]
-    place, size = conversation.places[index], outline.size
+    outline = indexed.outlines[index]
+    place, size = indexed.places[index], outline.size
     if outline.role == "system":
         return {}, size
     edits, slot = {} if outline.is_reshaped else cut.edits.get(place, {}), 0
     changes: dict[int, Change] = {}
-    for at, part in enumerate(conversation.turn(index).parts):
+    for at, part in enumerate(indexed.parsed(index).parts):
         if isinstance(part, Thought):
             if part.bound and place < cut.length and (place, slot) > cut.first_change:
                 changes[at], size = None, size - part.size

@@ -5,18 +5,18 @@ from bisect import bisect_left
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.budget.goal import Goal
+from ctxd.budget.goal import CutGoal
 from ctxd.cuts import gists, transcript
-from ctxd.cuts.conversation import Spot
-from ctxd.cuts.material import Material
+from ctxd.cuts.indexed import Spot
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.speech import is_reminder
 from ctxd.cuts.weights import weight_of
 from ctxd.history import Result, Words
 from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
-from ctxd.session.requests import MAX_REQUEST_BYTES, Request
 from ctxd.session.steps import with_stated_ending
+from ctxd.session.user_messages import MAX_REQUEST_BYTES, UserMessage
 from ctxd.text import clip
 from ctxd.tiers.focus import Focus
 
@@ -37,17 +37,17 @@ class Handoff(Struct, frozen=True):
 class Handoffs:
     """The handoffs that a history allows. Each is named by its boundary: the index of the first step that stays."""
 
-    def __init__(self, material: Material, goal: Goal) -> None:
-        self._material = material
-        conversation = self._conversation = material.conversation
-        self._start = conversation.steps[0] if conversation.steps else len(conversation.places)
+    def __init__(self, inputs: CutInputs, goal: CutGoal) -> None:
+        self._inputs = inputs
+        indexed = self._indexed = inputs.indexed
+        self._start = indexed.steps[0] if indexed.steps else len(indexed.places)
         self._max_bytes = brief.limit_for(goal.window)
         self._max_request_bytes = int(_REQUESTS_SHARE * goal.target)
         self._requests = [
             (index, spot, part.text)
-            for index in material.indexes
-            if conversation.outlines[index].role == "user"
-            for spot, part in conversation.parts(index)
+            for index in inputs.indexes
+            if indexed.outlines[index].role == "user"
+            for spot, part in indexed.parts(index)
             if isinstance(part, Words) and not is_reminder(part.text)
         ]
         # A caller that keeps what a cut gave it sends an earlier brief back. The one in the opening gets replaced.
@@ -58,11 +58,11 @@ class Handoffs:
 
     def boundaries(self) -> list[int]:
         """In order. The first lets no more go than has gone already. None parts a call from its result."""
-        conversation, material = self._conversation, self._material
-        steps = [step for step in conversation.steps if not material.earlier.removes(conversation, step)]
+        indexed, inputs = self._indexed, self._inputs
+        steps = [step for step in indexed.steps if not inputs.earlier.removes(indexed, step)]
         parted: set[int] = set()
-        for (place, _), exchange in material.exchanges.items():
-            answered_at = conversation.index_of(place + 1)
+        for (place, _), exchange in inputs.exchanges.items():
+            answered_at = indexed.index_of(place + 1)
             parted.update(steps[bisect_left(steps, exchange.asked_at + 1) : bisect_left(steps, answered_at)])
         return [step for step in steps if step not in parted] or [self._start]
 
@@ -71,26 +71,26 @@ class Handoffs:
         return range(self._start, boundary)
 
     def leaves(self, index: int, boundary: int) -> bool:
-        return index in self.leaving(boundary) and self._conversation.outlines[index].role != "system"
+        return index in self.leaving(boundary) and self._indexed.outlines[index].role != "system"
 
     def so_far(self) -> Handoff:
         """The earlier cut's, for a cut in which no more steps leave."""
-        earlier = self._material.earlier
+        earlier = self._inputs.earlier
         return self._placed(earlier.gone, earlier.brief, []) if earlier.brief else Handoff((0, 0), "", None, {}, 0, [])
 
     def likely_growth(self, boundary: int) -> int:
         """A quick guess at what `written` would add."""
         texts = {text for index, _, text in self._requests if self._start <= index < boundary}
         requests = sum(min(len(text), brief.VERBATIM_BYTES) for text in texts)
-        usual = 0 if self._material.earlier.brief or self._opening_brief else min(self._max_bytes, _USUAL_BRIEF_BYTES)
+        usual = 0 if self._inputs.earlier.brief or self._opening_brief else min(self._max_bytes, _USUAL_BRIEF_BYTES)
         return self.so_far().growth + usual + min(requests, self._max_request_bytes)
 
     def written(self, boundary: int, notes: str, share: float = 1) -> Handoff:
         """`share` is how much of their usual room the user's earlier messages get."""
-        material, conversation = self._material, self._conversation
+        inputs, indexed = self._inputs, self._indexed
         journal, texts = self._journal(boundary)
-        leaving = [index for index in material.indexes if self.leaves(index, boundary)]
-        originals = transcript.write(conversation, leaving, material.exchanges, material.links, journal.transcript)
+        leaving = [index for index in inputs.indexes if self.leaves(index, boundary)]
+        originals = transcript.write(indexed, leaving, inputs.exchanges, inputs.links, journal.transcript)
         refs = [step.ref for step in journal.failures if step.ref]
         refs += [request.whole_ref for request in journal.requests if request.ref or request.whole_ref in texts]
         originals += [to_bytes(texts[ref]) for ref in refs if ref in texts]
@@ -100,10 +100,10 @@ class Handoffs:
             for step in journal.failures
             if step.ref in texts
         }
-        links = {ref: material.links.path(ref) for ref in refs}
-        stored = brief.Stored(links, quotes, material.links.path(ref_of(originals[0])), notes, material.links.tool)
+        links = {ref: inputs.links.path(ref) for ref in refs}
+        stored = brief.Stored(links, quotes, inputs.links.path(ref_of(originals[0])), notes, inputs.links.tool)
         text = brief.handoff(journal, stored, self._max_bytes, int(share * self._max_request_bytes))
-        return self._placed((conversation.places[self._start], conversation.places[boundary]), text, originals)
+        return self._placed((indexed.places[self._start], indexed.places[boundary]), text, originals)
 
     def _journal(self, boundary: int) -> tuple[Journal, dict[str, str]]:
         """The user's messages that leave, and the work as it stands after all steps; and the texts it may link to."""
@@ -118,10 +118,10 @@ class Handoffs:
             if request.size > brief.VERBATIM_BYTES and not request.ref:
                 texts[request.whole_ref] = request.text
             text = clip(request.text, start if request.size > most else most)
-            quoted.append(Request(text, request.whole_ref if request.size > most else request.ref))
+            quoted.append(UserMessage(text, request.whole_ref if request.size > most else request.ref))
         journal.note_request(*quoted)
         journal.last_words = ""  # the steps that stay hold later ones
-        for exchange in self._material.exchanges.values():
+        for exchange in self._inputs.exchanges.values():
             result, ref = with_stated_ending(exchange.result), None
             if result.has_failed and weight_of(Result(result.text)) > _STORED_FAILURE_BYTES:
                 texts[ref := ref_of(to_bytes(result.text))] = result.text
@@ -129,17 +129,17 @@ class Handoffs:
             journal.note_result(result, ref, "" if ref else result.text)
         return journal, texts
 
-    def _requests_before(self, boundary: int, journal: Journal) -> list[Request]:
+    def _requests_before(self, boundary: int, journal: Journal) -> list[UserMessage]:
         """In order, each where it was last said. The journal inherits all else that earlier briefs hold."""
         sent_back = self.briefs[self._opening_brief[1]][0] if self._opening_brief else None
-        said: list[tuple[Journal | None, str]] = [(brief.read(self._material.earlier.brief)[0] or sent_back, "")]
+        said: list[tuple[Journal | None, str]] = [(brief.read(self._inputs.earlier.brief)[0] or sent_back, "")]
         said += [self.briefs.get(spot, (None, text)) for at, spot, text in self._requests if self.leaves(at, boundary)]
-        requests: list[Request] = []
+        requests: list[UserMessage] = []
         for inherited, text in said:
             if inherited:
                 requests += inherited.requests
                 journal.inherit(replace(inherited, first=None, between=(), latest=None))
-            requests += [Request(text)] if text.strip() else []
+            requests += [UserMessage(text)] if text.strip() else []
         return list(dict.fromkeys(reversed(requests)))[::-1]
 
     def _placed(self, gone: tuple[int, int], text: str, originals: list[bytes]) -> Handoff:
@@ -148,7 +148,7 @@ class Handoffs:
             _, spot, old = self._opening_brief
             new = "\n\n".join(filter(None, (self.briefs[spot][1], text)))
             return Handoff(gone, text, None, {spot: new}, weight_of(Words(new)) - weight_of(Words(old)), originals)
-        conversation = self._conversation
-        opening = [index for index in range(self._start) if conversation.outlines[index].role == "user"]
-        at = conversation.places[opening[-1]] if opening else gone[0]
+        indexed = self._indexed
+        opening = [index for index in range(self._start) if indexed.outlines[index].role == "user"]
+        at = indexed.places[opening[-1]] if opening else gone[0]
         return Handoff(gone, text, at, {}, weight_of(Words(text)), originals)

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.budget.gauge import BYTES_PER_TOKEN
-from ctxd.budget.goal import Goal
-from ctxd.cuts import latest, worth
-from ctxd.cuts.choices import Choice, Shelf, choices_in
-from ctxd.cuts.conversation import Spot
+from ctxd.budget.goal import CutGoal
+from ctxd.cuts import oversized_results, worth
+from ctxd.cuts.choices import Choice, SpaceAllocator, choices_in
 from ctxd.cuts.cut import Cut, Shown, changes_to, show_from, size_of
 from ctxd.cuts.handoff import Handoff, Handoffs
-from ctxd.cuts.material import Material
+from ctxd.cuts.indexed import Spot
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.weights import weight_of
 from ctxd.history import Change, Media, Result, Words
 from ctxd.refs import ref_of, to_bytes
@@ -40,32 +40,32 @@ class Plan(Struct, frozen=True):
     transcript: str | None  # its ref, if more turns leave
 
 
-def plan(material: Material, goal: Goal, notes: str = "") -> Plan:
+def plan(inputs: CutInputs, goal: CutGoal, notes: str = "") -> Plan:
     """The best that can be done, which may be short of the goal. `notes` are a delegate's, for the brief."""
-    return _Planner(material, goal).plan(notes)
+    return _Planner(inputs, goal).plan(notes)
 
 
 class _Planner:
-    def __init__(self, material: Material, goal: Goal) -> None:
-        self._material, self._goal = material, goal
-        conversation = self._conversation = material.conversation
-        self._handoffs = Handoffs(material, goal)
+    def __init__(self, inputs: CutInputs, goal: CutGoal) -> None:
+        self._inputs, self._goal = inputs, goal
+        indexed = self._indexed = inputs.indexed
+        self._handoffs = Handoffs(inputs, goal)
         self._boundaries = self._handoffs.boundaries()
         self._choices: list[Choice] = []
         arrived: list[Choice] = []
-        for choice in choices_in(material, self._handoffs.briefs):
+        for choice in choices_in(inputs, self._handoffs.briefs):
             (arrived if self._has_just_arrived(choice) else self._choices).append(choice)
         # What each message weighs once all that can be is set aside.
-        unthinking = Cut(conversation.length + 1, "", 0, _EVERYWHERE)
-        self._floors = {at: changes_to(conversation, at, unthinking, material.answers)[1] for at in material.indexes}
+        unthinking = Cut(indexed.length + 1, "", 0, _EVERYWHERE)
+        self._floors = {at: changes_to(indexed, at, unthinking, inputs.answers)[1] for at in inputs.indexes}
         for choice in self._choices:
             self._floors[choice.index] -= choice.size - choice.piece.bare_size
-        self._whole_floor = conversation.history.other_bytes + sum(self._floors.values())
+        self._whole_floor = indexed.history.other_bytes + sum(self._floors.values())
         self._freed = self._summed_before(self._floors.__getitem__)
         self._excerpts: dict[Spot, str] = {}
         self._make_fit(arrived)
         self._choices.sort(key=lambda choice: choice.piece.spot)
-        self._shelf = Shelf(self._choices)
+        self._allocator = SpaceAllocator(self._choices)
 
     def plan(self, notes: str) -> Plan:
         target = self._target()
@@ -84,7 +84,7 @@ class _Planner:
                 handoff = self._handoffs.written(boundary, notes, share)
                 excess = self._floor(boundary) + handoff.growth - target
         absent = self._handoffs.leaving(boundary)
-        kept = self._shelf.filled(-excess - _PATH_BYTES * (not handoff.brief), absent)
+        kept = self._allocator.filled(-excess - _PATH_BYTES * (not handoff.brief), absent)
         stubbed = [
             each for each in self._choices if each.index not in absent and kept.get(each.piece.spot, "") is not None
         ]
@@ -101,11 +101,11 @@ class _Planner:
     def _has_just_arrived(self, choice: Choice) -> bool:
         """Whether the model has yet to see it."""
         is_models_own = choice.piece.kind in ("written", "words")
-        return not is_models_own and not self._conversation.age(choice.index)
+        return not is_models_own and not self._indexed.age(choice.index)
 
     def _make_fit(self, arrived: list[Choice]) -> None:
         """What has just arrived is touched only if it cannot fit, or was touched by an earlier cut."""
-        full, material = self._goal.full, self._material
+        full, inputs = self._goal.full, self._inputs
         results = {each.piece.spot: each for each in arrived if isinstance(each.piece.part, Result)}
         least = self._least()
         if least <= _FULL * full and not any(each.was_cut for each in arrived):
@@ -118,9 +118,9 @@ class _Planner:
         others = self._least() - sum(sizes.values())
         all_others = self._goal.size - sum(map(self._size_so_far, results.values()))
         room = max(min(_EXCERPT * full, _MOST_WITH_BREATH * full - others), self._goal.target - all_others)
-        for spot, share in latest.shares(sizes, int(room)).items():
+        for spot, share in oversized_results.shares(sizes, int(room)).items():
             choice = results[spot]
-            text = latest.excerpt(material.exchanges[spot].result, share, material.links)
+            text = oversized_results.excerpt(inputs.exchanges[spot].result, share, inputs.links)
             if (size := weight_of(choice.piece.part, text)) < choice.size:
                 self._excerpts[spot] = text
                 self._whole_floor -= choice.size - size
@@ -128,9 +128,7 @@ class _Planner:
     def _size_so_far(self, choice: Choice) -> int:
         """As the earlier cut left it."""
         place, slot = choice.piece.spot
-        return (
-            weight_of(choice.piece.part, self._material.earlier.edits[place][slot]) if choice.was_cut else choice.size
-        )
+        return weight_of(choice.piece.part, self._inputs.earlier.edits[place][slot]) if choice.was_cut else choice.size
 
     def _target(self) -> int:
         goal = self._goal
@@ -147,15 +145,15 @@ class _Planner:
         lost = self._summed_before(self._small_parts_worth)
 
         def likely_worth(boundary: int) -> float:
-            return self._shelf.likely_worth(rooms[boundary], self._handoffs.leaving(boundary)) - lost[boundary]
+            return self._allocator.likely_worth(rooms[boundary], self._handoffs.leaving(boundary)) - lost[boundary]
 
         return max((each for each in rooms if rooms[each] >= 0), key=likely_worth, default=last)
 
     def _small_parts_worth(self, index: int) -> float:
-        conversation = self._conversation
-        is_users = conversation.outlines[index].role == "user"  # their words move to the brief, and are not lost
-        moved = sum(weight_of(part) for _, part in conversation.parts(index) if is_users and isinstance(part, Words))
-        return max(0, self._floors[index] - moved) * worth.SMALL_PARTS * worth.at_age(conversation.age(index))
+        indexed = self._indexed
+        is_users = indexed.outlines[index].role == "user"  # their words move to the brief, and are not lost
+        moved = sum(weight_of(part) for _, part in indexed.parts(index) if is_users and isinstance(part, Words))
+        return max(0, self._floors[index] - moved) * worth.SMALL_PARTS * worth.at_age(indexed.age(index))
 
     def _summed_before(self, measure: Callable[[int], float]) -> dict[int, float]:
         """For each boundary, over the messages that would leave."""
@@ -176,7 +174,7 @@ class _Planner:
         return min(self._likely_size(self._boundaries[0]), self._likely_size(self._boundaries[-1]))
 
     def _assembled(self, handoff: Handoff, stubbed: list[Choice], gists: dict[Spot, str | None], target: int) -> Plan:
-        material, conversation = self._material, self._conversation
+        inputs, indexed = self._inputs, self._indexed
         with_path = None if handoff.brief else next((each for each in stubbed if each.piece.originals), None)
         changes: dict[Spot, Change] = {**self._excerpts, **handoff.edits}
         for choice in stubbed:
@@ -185,18 +183,18 @@ class _Planner:
         for (place, slot), change in changes.items():
             edits.setdefault(place, {})[slot] = change
         spots = [*changes, *([(handoff.gone[0], -1)] if handoff.brief else [])]
-        spots += [material.earlier.first_change] if material.earlier.length else []
-        length, depth = conversation.firm_length, material.earlier.depth + 1
-        natural = Cut(length, conversation.digest(length), depth, min(spots, default=(length, 0)), edits)
-        handoffs = (*material.earlier.handoffs, handoff.gone[1]) if handoff.originals else material.earlier.handoffs
+        spots += [inputs.earlier.first_change] if inputs.earlier.length else []
+        length, depth = indexed.firm_length, inputs.earlier.depth + 1
+        natural = Cut(length, indexed.digest(length), depth, min(spots, default=(length, 0)), edits)
+        handoffs = (*inputs.earlier.handoffs, handoff.gone[1]) if handoff.originals else inputs.earlier.handoffs
         natural = replace(natural, gone=handoff.gone, brief=handoff.brief, brief_at=handoff.brief_at, handoffs=handoffs)
         for cut in (natural, replace(natural, first_change=_EVERYWHERE)):  # thoughts may be all that is left to drop
-            shown = show_from(conversation, 0, cut, material.answers)
-            if size_of(conversation.history, shown) <= max(target, self._least()) * _SLACK:
+            shown = show_from(indexed, 0, cut, inputs.answers)
+            if size_of(indexed.history, shown) <= max(target, self._least()) * _SLACK:
                 break
         set_aside = [data for choice in stubbed for data in choice.piece.originals]
-        set_aside += [to_bytes(material.exchanges[spot].result.text) for spot in self._excerpts]
-        listed = "".join(f"{material.links.path(ref_of(data))}\n" for data in set_aside)
+        set_aside += [to_bytes(inputs.exchanges[spot].result.text) for spot in self._excerpts]
+        listed = "".join(f"{inputs.links.path(ref_of(data))}\n" for data in set_aside)
         anchor = to_bytes(handoff.brief or f"# Set aside by ctxd, oldest first\n{listed}")
         transcript = ref_of(handoff.originals[0]) if handoff.originals else None
         return Plan(cut, shown, [*handoff.originals, *set_aside, anchor], ref_of(anchor), transcript)

@@ -2,7 +2,7 @@
 
 import re
 
-from ctxd.cuts.conversation import Conversation
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.history import Words
 
 # What agents put in the user's name: Claude Code's reminders, and the setting that Codex and Gemini CLI describe.
@@ -12,8 +12,8 @@ _SETTING = re.compile(r"\s*(?:<(?:environment_context|user_instructions|session_
 _SIGNAL = re.compile(r"\Actxd: (?:the context window is|the prompt does not fit|made room,) .*\s*")
 
 
-def requests_in(conversation: Conversation, indexes: list[int]) -> list[str]:
-    texts = (text for index in indexes for text in _words(conversation, index, "user"))
+def requests_in(indexed: IndexedHistory, indexes: list[int]) -> list[str]:
+    texts = (text for index in indexes for text in _words(indexed, index, "user"))
     return [_SIGNAL.sub("", text) for text in texts if not (is_reminder(text) or _SETTING.match(text))]
 
 
@@ -22,12 +22,12 @@ def is_reminder(text: str) -> bool:
     return bool(_REMINDER.match(text)) and text.rstrip().endswith("</system-reminder>")
 
 
-def last_words(conversation: Conversation, indexes: list[int]) -> str:
-    said = ("\n".join(_words(conversation, index, "assistant")) for index in reversed(indexes))
+def last_words(indexed: IndexedHistory, indexes: list[int]) -> str:
+    said = ("\n".join(_words(indexed, index, "assistant")) for index in reversed(indexes))
     return next(filter(None, said), "")
 
 
-def _words(conversation: Conversation, index: int, role: str) -> list[str]:
-    if conversation.outlines[index].role != role:
+def _words(indexed: IndexedHistory, index: int, role: str) -> list[str]:
+    if indexed.outlines[index].role != role:
         return []
-    return [part.text for _, part in conversation.parts(index) if isinstance(part, Words)]
+    return [part.text for _, part in indexed.parts(index) if isinstance(part, Words)]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ctxd.cuts import gists, marks
-from ctxd.cuts.conversation import Spot
+from ctxd.cuts.indexed import Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.events import ToolResult
 from ctxd.history import Called, Change, Media, Part, Result, Words

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from ctxd.cuts import marks
-from ctxd.cuts.conversation import Conversation, Exchange, Spot
+from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.marks import Link
 from ctxd.cuts.stubs import Links, media_bytes
 from ctxd.framing import jsontext
@@ -25,9 +25,9 @@ _LAST_PATH = re.compile(f"/({REF_PATTERN})$")
 
 
 def write(
-    conversation: Conversation,
+    indexed: IndexedHistory,
     indexes: Iterable[int],
-    exchanges: Mapping[Spot, Exchange],
+    exchanges: Mapping[Spot, PairedResult],
     links: Links,
     earlier: str | None,
 ) -> list[bytes]:
@@ -36,8 +36,8 @@ def write(
     lines += [f"{_EARLIER}{earlier}"] if earlier else []
     files = []
     for index in indexes:
-        role = conversation.outlines[index].role
-        for spot, part in conversation.parts(index):
+        role = indexed.outlines[index].role
+        for spot, part in indexed.parts(index):
             if isinstance(part, Media):
                 files.append(media_bytes(part))
                 heading, text = " ".join(part.media_type.split()), links.path(ref_of(files[-1]))
@@ -70,7 +70,7 @@ def links_in(text: str) -> Iterator[Link]:
             yield from map(Link, _LAST_PATH.findall(body))
 
 
-def _entry(part: Part, role: str, exchange: Exchange | None) -> tuple[str, str]:
+def _entry(part: Part, role: str, exchange: PairedResult | None) -> tuple[str, str]:
     if isinstance(part, Called):
         return f"call of {' '.join((part.call.tool or 'a tool').split())}", "\n".join(_fields(part.call.input, "", 0))
     if isinstance(part, Result) and exchange:

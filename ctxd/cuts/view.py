@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.cuts.conversation import Conversation, Outline
 from ctxd.cuts.cut import NO_CUT, Cut, Shown
+from ctxd.cuts.indexed import IndexedHistory, Outline
 from ctxd.cuts.marks import Link
 from ctxd.history import History
 
@@ -38,21 +38,21 @@ class View(Struct, frozen=True):
     holding: Holding = Holding()
     clips: Clips = {}
 
-    def read(self, history: History) -> Conversation:
+    def read(self, history: History) -> IndexedHistory:
         """Only what is new is decoded. Raises Malformed."""
         if self.clips:
             history = replace(history, messages=[self.clips.get(hash(each)) or each for each in history.messages])
-        return Conversation(history, dict(zip(self.hashes, self.outlines, strict=True)))
+        return IndexedHistory(history, dict(zip(self.hashes, self.outlines, strict=True)))
 
-    def holds_until(self, conversation: Conversation, cut: Cut) -> int:
+    def holds_until(self, indexed: IndexedHistory, cut: Cut) -> int:
         """The index from which the messages must be read again. It is the start of a step."""
         if cut.key != self.cut.key:
             return 0
-        if conversation.hashes == self.hashes:
+        if indexed.hashes == self.hashes:
             return len(self.hashes)
-        pairs = enumerate(zip(self.hashes, conversation.hashes, strict=False))
+        pairs = enumerate(zip(self.hashes, indexed.hashes, strict=False))
         differs = next((index for index, (old, new) in pairs if old != new), len(self.hashes))
-        return conversation.step_start(min(differs, len(conversation.hashes) - 1))
+        return indexed.step_start(min(differs, len(indexed.hashes) - 1))
 
     def bytes_held(self) -> int:
         written = sum(len(each.message) for each in self.shown if isinstance(each.message, bytes))

@@ -6,7 +6,7 @@ The numbers were chosen on recorded sessions, by how often agents went on to use
 import re
 from collections.abc import Iterable, Mapping
 
-from ctxd.cuts.conversation import Conversation, Exchange, Spot
+from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.passages import words_in
 from ctxd.cuts.stubs import Kind, Piece, long_strings
 from ctxd.events import ToolResult
@@ -56,7 +56,7 @@ def at_age(steps: float) -> float:
 class Appraisal:
     """Knows what is being worked on, and which texts later ones repeat or outdate."""
 
-    def __init__(self, conversation: Conversation, indexes: Iterable[int], exchanges: Mapping[Spot, Exchange]) -> None:
+    def __init__(self, indexed: IndexedHistory, indexes: Iterable[int], exchanges: Mapping[Spot, PairedResult]) -> None:
         self._exchanges = exchanges
         self._mentioned: dict[str, int] = {}  # the age of each file's latest mention
         self._named_by_user: set[str] = set()
@@ -65,9 +65,9 @@ class Appraisal:
         self._latest = {_question(exchange.result) or spot: spot for spot, exchange in exchanges.items()}
         self._later_lines: set[str] = set()
         for index in indexes:
-            for spot, part in conversation.parts(index):
+            for spot, part in indexed.parts(index):
                 if isinstance(part, Words | Called):
-                    self._hear(spot, part, conversation.age(index), conversation.outlines[index].role == "user")
+                    self._hear(spot, part, indexed.age(index), indexed.outlines[index].role == "user")
 
     def of(self, piece: Piece, age: int) -> float:
         """Ask for the newest piece first."""

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ctxd import __version__
+from ctxd.apis import read_request
 from ctxd.config_sources import Sources
-from ctxd.dialects.shapes import read_request
 from ctxd.engine.engine import Engine
 from ctxd.engine.snapshot import Health
 from ctxd.errors import CtxdError, MissingOriginal

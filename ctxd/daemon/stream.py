@@ -9,18 +9,18 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.apis import Request, is_broken_request, read_request
 from ctxd.daemon.outbox import Outbox
-from ctxd.dialects import Reader, WrongShape
-from ctxd.dialects.base import SUCCEEDED
-from ctxd.dialects.content import filled
-from ctxd.dialects.inert import first_of_interest
-from ctxd.dialects.shapes import Request, is_broken_request, read_request
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacted, Event, Failure, JsonPath, ModelSeen, Prompt, Signal, ToolResult, Usage
+from ctxd.formats.content import filled
+from ctxd.formats.dialect import SUCCEEDED
 from ctxd.framing import jsontext
 from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import SSE
 from ctxd.logs import fault, log
+from ctxd.streams import Reader, WrongShape
+from ctxd.streams.inert import first_of_interest
 from ctxd.tiers.policy import MIN_SAVING_BYTES
 
 _OFF_LOOP_BYTES = 2**18  # a larger frame is decoded and spliced in a thread

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from ctxd.apis import BEDROCK, GEMINI, MESSAGES, RESPONSES
 from ctxd.daemon.control import Refusal, Reply, parse
-from ctxd.dialects.shapes import BEDROCK, GEMINI, MESSAGES, RESPONSES
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.history import History

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
+from ctxd.agents.gemini.clipping import may_be_clipped, may_soon_be_clipped
 from ctxd.cuts import clipped
 from ctxd.cuts.clipped import Whole
-from ctxd.cuts.conversation import Conversation, Outline
+from ctxd.cuts.indexed import IndexedHistory, Outline
 from ctxd.cuts.originals import Original
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.view import Clips, View
-from ctxd.dialects.shapes.clipping import may_be_clipped, may_soon_be_clipped
 from ctxd.errors import StoreError
 from ctxd.history import History, Result
 from ctxd.logs import log
@@ -21,35 +21,35 @@ MAX_BATCHES = 5000  # of a session's messages that are remembered as they were; 
 _KIND = "whole"
 
 
-def read(store: Store, session: str, history: History, view: View) -> tuple[Conversation, Clips]:
+def read(store: Store, session: str, history: History, view: View) -> tuple[IndexedHistory, Clips]:
     """The history with links in its clipped messages, which keep the identity that they had whole. It blocks."""
-    conversation = view.read(history)
+    indexed = view.read(history)
     if not may_be_clipped(history):
-        return conversation, {}
+        return indexed, {}
     hashes, known, is_large = list(map(hash, history.messages)), set(view.hashes), may_soon_be_clipped(history)
     clips = {key: view.clips[key] for key in hashes if key in view.clips}
     unseen = [
         index
         for index, key in enumerate(hashes)
-        if key not in clips and (is_large or key not in known) and conversation.outlines[index].role in ("user", "tool")
+        if key not in clips and (is_large or key not in known) and indexed.outlines[index].role in ("user", "tool")
     ]
     try:
-        earlier = _remembered(store, session) if any(map(conversation.age, unseen)) else {}
-        keys = {index: clipped.key_of(conversation, index) for index in unseen}
+        earlier = _remembered(store, session) if any(map(indexed.age, unseen)) else {}
+        keys = {index: clipped.key_of(indexed, index) for index in unseen}
         wholes = {index: earlier[key] for index, key in keys.items() if key in earlier}
-        changed = _changed(store, session, conversation, wholes)
+        changed = _changed(store, session, indexed, wholes)
     except StoreError as error:
         log.warning("fallback", session=session, what="clipped results were not linked", reason=str(error))
-        return conversation, clips
+        return indexed, clips
     if is_large:
         try:
-            wholes |= _remember(store, session, conversation, {at: keys[at] for at in unseen if at not in wholes})
+            wholes |= _remember(store, session, indexed, {at: keys[at] for at in unseen if at not in wholes})
             clips |= dict.fromkeys(hashes[index] for index in unseen)
         except StoreError as error:
             log.warning("fallback", session=session, what="results were not stored", reason=str(error))
     if not wholes:
-        return conversation, clips
-    messages, outlines = list(conversation.history.messages), list(conversation.outlines)
+        return indexed, clips
+    messages, outlines = list(indexed.history.messages), list(indexed.outlines)
     for index, whole in wholes.items():
         if index in changed:
             messages[index], outlines[index] = changed[index]
@@ -57,7 +57,7 @@ def read(store: Store, session: str, history: History, view: View) -> tuple[Conv
         elif whole.identity == outlines[index].identity:  # held, and stored again if need be, while it is still whole
             outlines[index] = replace(outlines[index], links=outlines[index].links + whole.links)
     known_now = dict(zip(map(hash, messages), outlines, strict=True))
-    return Conversation(replace(history, messages=messages), known_now), clips
+    return IndexedHistory(replace(history, messages=messages), known_now), clips
 
 
 def _remembered(store: Store, session: str) -> dict[str, Whole]:
@@ -65,14 +65,12 @@ def _remembered(store: Store, session: str) -> dict[str, Whole]:
     return {key: whole for batch in batches for key, whole in batch.items()}
 
 
-def _remember(
-    store: Store, session: str, conversation: Conversation, keys: Mapping[int, str | None]
-) -> dict[int, Whole]:
+def _remember(store: Store, session: str, indexed: IndexedHistory, keys: Mapping[int, str | None]) -> dict[int, Whole]:
     wholes: dict[int, Whole] = {}
     batch: dict[str, Whole] = {}
     originals: list[Original] = []
     for index, key in keys.items():
-        whole, its_own = clipped.noted(conversation, index)
+        whole, its_own = clipped.noted(indexed, index)
         originals += its_own
         if key and its_own:
             wholes[index] = batch[key] = whole
@@ -84,15 +82,15 @@ def _remember(
 
 
 def _changed(
-    store: Store, session: str, conversation: Conversation, wholes: Mapping[int, Whole]
+    store: Store, session: str, indexed: IndexedHistory, wholes: Mapping[int, Whole]
 ) -> dict[int, tuple[bytes, Outline]]:
-    links, changed = Links(store.files.originals, conversation.history.link_tool), {}
+    links, changed = Links(store.files.originals, indexed.history.link_tool), {}
     for index, whole in wholes.items():
-        if whole.identity == conversation.outlines[index].identity:
+        if whole.identity == indexed.outlines[index].identity:
             continue
-        ids = [part.id or "" for _, part in conversation.parts(index) if isinstance(part, Result)]
+        ids = [part.id or "" for _, part in indexed.parts(index) if isinstance(part, Result)]
         answers = store.settled_many(session, [(id, text.ref) for id, text in zip(ids, whole.texts, strict=False)])
         summaries = {ref: answer.text for (_, ref), answer in answers.items() if answer.text}
-        if message := clipped.linked(conversation, index, whole, links, summaries):
+        if message := clipped.linked(indexed, index, whole, links, summaries):
             changed[index] = message
     return changed

@@ -6,12 +6,12 @@ from functools import partial
 
 import anyio
 
-from ctxd.budget.goal import Goal
+from ctxd.budget.goal import CutGoal
 from ctxd.config import DelegateSettings
 from ctxd.cuts import originals
-from ctxd.cuts.conversation import Conversation
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, newest_that_fits, show_from, size_of
-from ctxd.cuts.material import Material
+from ctxd.cuts.indexed import IndexedHistory
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.originals import Original
 from ctxd.cuts.plan import Plan, plan
 from ctxd.engine.delegate import SELECTION_BYTES, DelegateFailed
@@ -41,11 +41,11 @@ class Cutter:
         self._lane = lane
 
     async def cut(
-        self, session: Session, material: Material, goal: Goal, delegate: DelegateSettings
+        self, session: Session, inputs: CutInputs, goal: CutGoal, delegate: DelegateSettings
     ) -> tuple[Cut, list[Shown], Signal] | None:
         """None if it is not worth its price. Raises CtxdError."""
-        began, history = time.perf_counter(), material.conversation.history
-        planned = await self._lane.in_thread(plan, material, goal)
+        began, history = time.perf_counter(), inputs.indexed.history
+        planned = await self._lane.in_thread(plan, inputs, goal)
         size = size_of(history, planned.shown)
         if not goal.is_met_by(size):
             if goal.size <= goal.limit and goal.reason != "overflow":
@@ -53,8 +53,8 @@ class Cutter:
             tokens = goal.tokens_of(min(size, goal.size))
             raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}")
         if planned.transcript and (notes := await _notes(session, planned, delegate)):
-            planned = await self._lane.in_thread(plan, material, goal, notes)
-        cut, shown = await self._lane.in_thread(self._keep, session.name, material, planned)
+            planned = await self._lane.in_thread(plan, inputs, goal, notes)
+        cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
         if planned.transcript:
             session.see_transcript(self._store.path(planned.transcript))
         signal = session.see_cut(goal, size_of(history, shown), planned.anchor)
@@ -62,38 +62,38 @@ class Cutter:
         log.debug("cut", session=session.name, stored=len(planned.originals), duration_ms=duration_ms)
         return cut, shown, signal
 
-    def stored_for(self, session: str, conversation: Conversation, known: Cut) -> Cut:
+    def stored_for(self, session: str, indexed: IndexedHistory, known: Cut) -> Cut:
         """The store is asked each time, as another process may have cut this history. It blocks."""
         try:
-            key = newest_that_fits(self._store.entry_keys(session, _KIND), conversation)
+            key = newest_that_fits(self._store.entry_keys(session, _KIND), indexed)
             stored = self._store.entry(session, _KIND, key) if key and key != known.key else None
-            stored = stored if key else self._inherited(session, conversation)
+            stored = stored if key else self._inherited(session, indexed)
         except StoreError as error:
             log.warning("cuts_not_read", session=session, reason=str(error), meanwhile="those in memory are repeated")
             stored = None
         if stored:
             return Cut.decoded(stored)
-        return known if known.fits(conversation) else NO_CUT
+        return known if known.fits(indexed) else NO_CUT
 
-    def originals_of(self, session: str, conversation: Conversation, cut: Cut) -> Iterator[Original]:
+    def originals_of(self, session: str, indexed: IndexedHistory, cut: Cut) -> Iterator[Original]:
         """All that can be made again of what the request links to. It blocks, and raises StoreError."""
-        yield from originals.of_parts(conversation, cut)
+        yield from originals.of_parts(indexed, cut)
         if cut.brief:
-            yield from originals.of_handoffs(conversation, cut, cut.handoffs)
+            yield from originals.of_handoffs(indexed, cut, cut.handoffs)
             # In an older store, only the earlier cuts tell where each transcript ends.
             cuts = map(Cut.decoded, self._store.entries(session, _KIND))
-            stops = {each.gone[1] for each in cuts if each.brief and each.depth < cut.depth and each.fits(conversation)}
-            yield from originals.of_handoffs(conversation, cut, {*stops, *cut.handoffs, cut.gone[1]})
+            stops = {each.gone[1] for each in cuts if each.brief and each.depth < cut.depth and each.fits(indexed)}
+            yield from originals.of_handoffs(indexed, cut, {*stops, *cut.handoffs, cut.gone[1]})
 
-    def _inherited(self, session: str, conversation: Conversation) -> bytes | None:
+    def _inherited(self, session: str, indexed: IndexedHistory) -> bytes | None:
         """A branch takes over the cut that was made for the turns that it shares with an ancestor."""
         for ancestor in self._store.ancestors(session):
-            key = newest_that_fits(self._store.entry_keys(ancestor, _KIND), conversation)
+            key = newest_that_fits(self._store.entry_keys(ancestor, _KIND), indexed)
             if key and (stored := self._store.entry(ancestor, _KIND, key)):
                 return self._store.keep_entry(session, _KIND, key, stored, keep=MAX_CUTS)
         return None
 
-    def _keep(self, session: str, material: Material, planned: Plan) -> tuple[Cut, list[Shown]]:
+    def _keep(self, session: str, inputs: CutInputs, planned: Plan) -> tuple[Cut, list[Shown]]:
         """First what the cut links to, and then the cut. If another request or process was first, its cut holds."""
         self._store.put_many([(data, originals.HISTORY) for data in planned.originals], session=session)
         anyio.from_thread.check_cancelled()  # past the deadline the history has gone on uncut
@@ -101,7 +101,7 @@ class Cutter:
         if (first := self._store.keep_entry(session, _KIND, planned.cut.key, ours, keep=MAX_CUTS)) == ours:
             return planned.cut, planned.shown
         cut = Cut.decoded(first)
-        return cut, show_from(material.conversation, 0, cut, material.answers)
+        return cut, show_from(inputs.indexed, 0, cut, inputs.answers)
 
 
 async def _notes(session: Session, planned: Plan, settings: DelegateSettings) -> str:

@@ -30,10 +30,10 @@ from ctxd.refs import ref_of, to_bytes
 from ctxd.session import handoff, signals
 from ctxd.session.answer import Answer
 from ctxd.session.brief_form import TRANSCRIPT
-from ctxd.session.commons import Commons
 from ctxd.session.ledger import Entry, Fetch
 from ctxd.session.names import bounded_name, key_of, private_name
 from ctxd.session.session import Session
+from ctxd.session.shared_state import SharedState
 from ctxd.store import Scope, Store
 from ctxd.tiers import policy
 
@@ -52,9 +52,9 @@ class Engine:
         store: Store | None = None,
     ) -> None:
         """`on_entry` hears of each entry in any session's ledger, as it is made. A `daemon` sets the store's limits."""
-        self._commons = Commons(config, on_entry)
+        self._shared = SharedState(config, on_entry)
         self._store = store or Store(config.store, logs.report, "daemon" if daemon else "command")
-        self._sessions = Sessions(self._store, self._commons)
+        self._sessions = Sessions(self._store, self._shared)
         self._shortener = Shortener(self._store)
         self._holder = Holder(self._store)
         self._briefing = Briefing(self._store, self._shortener, self._holder)
@@ -66,10 +66,10 @@ class Engine:
 
     @property
     def config(self) -> Config:
-        return self._commons.config
+        return self._shared.config
 
     def reconfigure(self, config: Config) -> None:
-        self._commons.config, self._store.settings = config, config.store
+        self._shared.config, self._store.settings = config, config.store
 
     async def run_chores(self) -> None:
         """Saves sessions and keeps the store in order, until cancelled."""
@@ -96,7 +96,7 @@ class Engine:
                 self._sessions.unpin(key)
         except Exception as error:
             log.error("fallback", session=key[0], **fault(error))
-            self._commons.counts["fallbacks"] += 1
+            self._shared.counts["fallbacks"] += 1
             return Outcome()
 
     async def expect(self, agents: Iterable[tuple[str, str | None]]) -> None:

@@ -7,12 +7,12 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.budget.goal import Goal
+from ctxd.budget.goal import CutGoal
 from ctxd.config import DelegateSettings
 from ctxd.cuts import transcript
-from ctxd.cuts.conversation import MADE_UP_ID, Conversation, Exchange, Malformed, Spot
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
-from ctxd.cuts.material import Material
+from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, PairedResult, Spot
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.originals import HISTORY
 from ctxd.cuts.speech import last_words, requests_in
 from ctxd.cuts.stubs import Links
@@ -40,10 +40,10 @@ Arrive = Callable[[ToolResult], Awaitable[Outcome]]
 class _Reading(Struct, frozen=True):
     """A history, and what the store says of the part that the agent's view does not cover."""
 
-    conversation: Conversation
+    indexed: IndexedHistory
     cut: Cut
     start: int  # of that part
-    exchanges: dict[Spot, Exchange]
+    exchanges: dict[Spot, PairedResult]
     answers: dict[Spot, str]
     settled: Settled
     view: View  # as far as it still holds
@@ -76,18 +76,18 @@ class Fitter:
             reading = await self._lane.in_thread(self._read, session.name, history, view)
         except Malformed as error:
             return _passed(session, "history_malformed", str(error), None)
-        conversation, view, answers = reading.conversation, reading.view, dict(reading.answers)
+        indexed, view, answers = reading.indexed, reading.view, dict(reading.answers)
         is_turn = history.want != "repeat" and not reading.problem  # of the conversation, for the session to note
         settled = reading.settled | (await self._take_in(session, reading, answers, arrive) if is_turn else {})
         shown = view.shown[: reading.start]
         if sum(map(len, history.messages[reading.start :])) < _ON_LOOP_BYTES:
-            shown += show_from(conversation, reading.start, reading.cut, answers)
+            shown += show_from(indexed, reading.start, reading.cut, answers)
         else:
-            shown += await self._lane.in_thread(show_from, conversation, reading.start, reading.cut, answers)
+            shown += await self._lane.in_thread(show_from, indexed, reading.start, reading.cut, answers)
         recent = dict(list((view.settled | settled).items())[-_REMEMBERED_ANSWERS:])
-        view = replace(view, hashes=conversation.hashes, outlines=conversation.outlines, shown=shown)
+        view = replace(view, hashes=indexed.hashes, outlines=indexed.outlines, shown=shown)
         view = replace(view, cut=reading.cut, settled=recent)
-        held = await self._hold(session, conversation, view, reading.stamp)
+        held = await self._hold(session, indexed, view, reading.stamp)
         if reading.problem:
             return _passed(session, "history_malformed", reading.problem, _messages(shown))
         if history.want in ("repeat", "shorten"):
@@ -95,20 +95,18 @@ class Fitter:
         self._views.put(key, view := replace(view, holding=held.holding))
         if held.needs_new_cut:
             history, view = replace(history, want="cut"), replace(view, cut=view.cut.undone())
-        is_just_cut = reading.cut.length >= conversation.firm_length
+        is_just_cut = reading.cut.length >= indexed.firm_length
         if not (goal := session.see_history(history, size_of(history, shown), is_just_cut=is_just_cut)):
             return Outcome(messages=_messages(shown), signal=session.threshold())
-        return await self._cut(session, conversation, view, goal, delegate)
+        return await self._cut(session, indexed, view, goal, delegate)
 
     async def keep_transcript(self, session: Session, history: History) -> None:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
 
         def keep(earlier: str | None) -> str:
-            conversation = Conversation(history, {})
+            indexed = IndexedHistory(history, {})
             indexes = range(len(history.messages))
-            texts = transcript.write(
-                conversation, indexes, conversation.exchanges(indexes)[0], self._links(history), earlier
-            )
+            texts = transcript.write(indexed, indexes, indexed.exchanges(indexes)[0], self._links(history), earlier)
             return self._store.path(self._put(session.name, texts)[0])
 
         try:
@@ -120,26 +118,26 @@ class Fitter:
         generation = self._store.generation() or view.generation
         if generation != view.generation:  # the store was purged or made to forget, so the view may be wrong
             view = View(generation=generation)
-        conversation, clips = clipping.read(self._store, session, history, view)
-        cut = NO_CUT if history.want == "shorten" else self._cutter.stored_for(session, conversation, view.cut)
-        start = view.holds_until(conversation, cut)
-        exchanges, problem = conversation.exchanges(kept(conversation, cut, start))
+        indexed, clips = clipping.read(self._store, session, history, view)
+        cut = NO_CUT if history.want == "shorten" else self._cutter.stored_for(session, indexed, view.cut)
+        start = view.holds_until(indexed, cut)
+        exchanges, problem = indexed.exchanges(kept(indexed, cut, start))
         if history.results_seen or history.want == "shorten":  # agents mend their own, and a server holds the calls
             problem = None
         answers, settled = self._earlier_answers(session, history, exchanges, view.settled)
         view = replace(view, clips=clips)
-        return _Reading(conversation, cut, start, exchanges, answers, settled, view, self._holder.stamp(), problem)
+        return _Reading(indexed, cut, start, exchanges, answers, settled, view, self._holder.stamp(), problem)
 
-    async def _hold(self, session: Session, conversation: Conversation, view: View, stamp: int | None) -> Held:
-        given = {link for outline in conversation.outlines for link in outline.links}
+    async def _hold(self, session: Session, indexed: IndexedHistory, view: View, stamp: int | None) -> Held:
+        given = {link for outline in indexed.outlines for link in outline.links}
         added = {link for each in view.shown for link in each.links}
         if self._holder.is_current(view.holding, given | added, stamp):
             return Held(view.holding)
-        originals = self._cutter.originals_of(session.name, conversation, view.cut)
+        originals = self._cutter.originals_of(session.name, indexed, view.cut)
         return await self._holder.hold(session.name, given, added, view.holding, originals)
 
     def _earlier_answers(
-        self, session: str, history: History, exchanges: Mapping[Spot, Exchange], known: Settled
+        self, session: str, history: History, exchanges: Mapping[Spot, PairedResult], known: Settled
     ) -> tuple[dict[Spot, str], Settled]:
         if history.results_seen:
             return {}, {}
@@ -154,23 +152,23 @@ class Fitter:
 
     async def _take_in(self, session: Session, reading: _Reading, answers: dict[Spot, str], arrive: Arrive) -> Settled:
         """Tells the session what is new, and adds to `answers`. An older result has been seen whole, and stays so."""
-        conversation, history = reading.conversation, reading.conversation.history
-        indexes = kept(conversation, reading.cut, reading.start)
+        indexed, history = reading.indexed, reading.indexed.history
+        indexes = kept(indexed, reading.cut, reading.start)
         # Until the session knows of any work, the older results are new to it too.
         is_joining = not (session.record.journal.first and session.record.journal.steps)
-        if long_requests := session.see_prompt(*requests_in(conversation, indexes)):
+        if long_requests := session.see_prompt(*requests_in(indexed, indexes)):
             try:
                 await self._lane.in_thread(self._put, session.name, long_requests, "prompt")
             except CtxdError as error:
                 log.warning("fallback", session=session.name, what="a prompt was not stored", reason=str(error))
-        if said := last_words(conversation, indexes):
+        if said := last_words(indexed, indexes):
             session.see(Said(text=said))
         settled: Settled = {}
         for count, (spot, exchange) in enumerate(() if history.results_seen else reading.exchanges.items(), 1):
             if count % _RESULTS_PER_TURN == 0:
                 await anyio.lowlevel.checkpoint()
             result = replace(exchange.result, agent=history.agent, cwd=history.cwd, link_tool=history.link_tool)
-            if history.want != "shorten" and conversation.age(conversation.index_of(spot[0])):
+            if history.want != "shorten" and indexed.age(indexed.index_of(spot[0])):
                 if is_joining:
                     session.see_past_result(result)
                 continue
@@ -182,12 +180,12 @@ class Fitter:
         return settled
 
     async def _cut(
-        self, session: Session, conversation: Conversation, view: View, goal: Goal, delegate: DelegateSettings
+        self, session: Session, indexed: IndexedHistory, view: View, goal: CutGoal, delegate: DelegateSettings
     ) -> Outcome:
         uncut = partial(Outcome, messages=_messages(view.shown))
         try:
-            material = await self._lane.in_thread(self._material, session.name, conversation, view)
-            made = await self._cutter.cut(session, material, goal, delegate)
+            inputs = await self._lane.in_thread(self._inputs, session.name, indexed, view)
+            made = await self._cutter.cut(session, inputs, goal, delegate)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", _messages(view.shown))
         except CtxdError as error:
@@ -200,11 +198,11 @@ class Fitter:
         self._views.put((session.name, session.agent), replace(view, shown=shown, cut=cut))
         return Outcome(messages=_messages(shown), signal=signal)
 
-    def _material(self, session: str, conversation: Conversation, view: View) -> Material:
-        indexes = kept(conversation, view.cut)
-        exchanges, _ = conversation.exchanges(indexes)
-        answers, _ = self._earlier_answers(session, conversation.history, exchanges, view.settled)
-        return Material(conversation, view.cut, indexes, exchanges, answers, self._links(conversation.history))
+    def _inputs(self, session: str, indexed: IndexedHistory, view: View) -> CutInputs:
+        indexes = kept(indexed, view.cut)
+        exchanges, _ = indexed.exchanges(indexes)
+        answers, _ = self._earlier_answers(session, indexed.history, exchanges, view.settled)
+        return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history))
 
     def _put(self, session: str, originals: Iterable[bytes], tool: str = HISTORY) -> list[str]:
         return self._store.put_many([(data, tool) for data in originals], session=session)
@@ -221,13 +219,13 @@ def _answer_key(result: ToolResult) -> tuple[str, str] | None:
 
 def _from_memory(history: History, view: View) -> list[Shown]:
     """The edits that an agent's last request had, found without the store."""
-    conversation = view.read(history)
-    cut = view.cut if view.cut.fits(conversation) else NO_CUT
-    start = view.holds_until(conversation, cut)
-    exchanges, _ = conversation.exchanges(kept(conversation, cut, start))
+    indexed = view.read(history)
+    cut = view.cut if view.cut.fits(indexed) else NO_CUT
+    start = view.holds_until(indexed, cut)
+    exchanges, _ = indexed.exchanges(kept(indexed, cut, start))
     keys = {spot: _answer_key(exchange.result) for spot, exchange in exchanges.items()}
     answers = {spot: text for spot, key in keys.items() if key and (text := view.settled.get(key))}
-    return view.shown[:start] + show_from(conversation, start, cut, answers)
+    return view.shown[:start] + show_from(indexed, start, cut, answers)
 
 
 def _messages(shown: list[Shown]) -> tuple[int | bytes, ...] | None:

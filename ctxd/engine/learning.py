@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from ctxd.budget.limit import Lesson
-from ctxd.session.commons import MAX_LESSONS, Commons
+from ctxd.session.shared_state import MAX_LESSONS, SharedState
 from ctxd.store import Store
 
 _WINDOWS, _LIMITS = "windows", "limit"  # kinds in the store
@@ -26,21 +26,21 @@ class Learnt(msgspec.Struct, frozen=True):
                 lessons[key] = msgspec.json.decode(value, type=Lesson)
         return cls(windows, lessons)
 
-    def add_to(self, commons: Commons) -> None:
+    def add_to(self, shared: SharedState) -> None:
         """What is in memory already is newer."""
-        commons.learnt_windows = (self.windows or {}) | commons.learnt_windows
+        shared.learnt_windows = (self.windows or {}) | shared.learnt_windows
         for key, lesson in reversed(self.lessons.items()):
-            commons.lessons.put(key, commons.lessons.get(key) or lesson)
+            shared.lessons.put(key, shared.lessons.get(key) or lesson)
 
     @classmethod
-    def take_unsaved(cls, commons: Commons) -> "Learnt":
-        unsaved = cls(dict(commons.learnt_windows) if commons.windows_changed else None, commons.unsaved_lessons)
-        commons.windows_changed, commons.unsaved_lessons = False, {}
+    def take_unsaved(cls, shared: SharedState) -> "Learnt":
+        unsaved = cls(dict(shared.learnt_windows) if shared.windows_changed else None, shared.unsaved_lessons)
+        shared.windows_changed, shared.unsaved_lessons = False, {}
         return unsaved
 
-    def put_back(self, commons: Commons) -> None:
-        commons.windows_changed |= self.windows is not None
-        commons.unsaved_lessons = self.lessons | commons.unsaved_lessons
+    def put_back(self, shared: SharedState) -> None:
+        shared.windows_changed |= self.windows is not None
+        shared.unsaved_lessons = self.lessons | shared.unsaved_lessons
 
     def write(self, store: Store) -> None:
         if self.windows is not None:

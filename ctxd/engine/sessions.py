@@ -13,11 +13,11 @@ from ctxd.engine.learning import Learnt
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.logs import log
-from ctxd.session.commons import Commons
 from ctxd.session.ledger import Entry, Output, Source
 from ctxd.session.names import Key
 from ctxd.session.record import Record
 from ctxd.session.session import Session
+from ctxd.session.shared_state import SharedState
 from ctxd.store import Store
 
 MAX_IN_MEMORY = 2000
@@ -29,9 +29,9 @@ Asked = TypeVar("Asked")
 
 
 class Sessions:
-    def __init__(self, store: Store, commons: Commons) -> None:
+    def __init__(self, store: Store, shared: SharedState) -> None:
         self._store = store
-        self._commons = commons
+        self._shared = shared
         self._lane = Lane("reading or writing sessions", 4, 5)
         self._held: OrderedDict[Key, Session] = OrderedDict()
         self._pins: dict[Key, int] = {}
@@ -94,7 +94,7 @@ class Sessions:
             return
         for key in missing:
             session = self._unsaved.get(key) or waiting.get(key)
-            self._held.setdefault(key, session or Session(stored.get(key) or Record(*key), self._commons))
+            self._held.setdefault(key, session or Session(stored.get(key) or Record(*key), self._shared))
         self._make_room(spared=[key for key in wanted if key in self._held])
 
     async def catch_up(self, key: Key) -> None:
@@ -108,7 +108,7 @@ class Sessions:
     def begin_private(self, name: str) -> None:
         """A session that was just named has nothing in the store."""
         if self._has_learnt and len(self._held) < MAX_IN_MEMORY:
-            self._held[name, None] = Session(Record(name, None), self._commons)
+            self._held[name, None] = Session(Record(name, None), self._shared)
 
     def end_private(self, name: str) -> None:
         self._held.pop((name, None), None)
@@ -119,25 +119,25 @@ class Sessions:
             await self.try_saving()
 
     async def try_saving(self) -> None:
-        commons = self._commons
+        shared = self._shared
         async with self._saving:
             generation = self._look_at_store()
             if not self._has_work:
                 return
             self._being_saved, self._unsaved = self._unsaved, {}
-            counts, commons.counts = commons.counts, Counter()
-            entries = commons.take_entries()
+            counts, shared.counts = shared.counts, Counter()
+            entries = shared.take_entries()
             records = {_store_key(key): msgspec.json.encode(each.record) for key, each in self._being_saved.items()}
-            learnt = Learnt.take_unsaved(commons)
+            learnt = Learnt.take_unsaved(shared)
             try:
                 await self._lane.in_thread(self._write, generation, records, counts, learnt, entries)
                 self._failing = False
             except CtxdError as error:
                 if self._generation == generation:
                     self._unsaved = self._being_saved | self._unsaved
-                    commons.counts.update(counts)
-                    commons.entries.extend([*entries, *commons.take_entries()])
-                    learnt.put_back(commons)
+                    shared.counts.update(counts)
+                    shared.entries.extend([*entries, *shared.take_entries()])
+                    learnt.put_back(shared)
                 self._complain(error)
             finally:
                 self._being_saved = {}
@@ -162,7 +162,7 @@ class Sessions:
         records |= {key: each.record for key, each in in_memory.items() if _is_newer(each, records.get(key))}
         keys = sorted(records, key=lambda key: records[key].active_at, reverse=True)[:limit]
         await self.load(key for key in keys if key[1])
-        listed = [Session(records[key], self._commons) for key in keys]
+        listed = [Session(records[key], self._shared) for key in keys]
         for session in listed:
             session.main = await self.get((session.name, None)) if session.agent else None
         return listed
@@ -178,7 +178,7 @@ class Sessions:
 
     @property
     def _has_work(self) -> bool:
-        return bool(self._unsaved or self._commons.counts or self._commons.entries)
+        return bool(self._unsaved or self._shared.counts or self._shared.entries)
 
     def _changed(self, session: Session) -> None:
         if session.record.active_at and session.is_worth_keeping:
@@ -203,7 +203,7 @@ class Sessions:
             lambda: (None if has_learnt else Learnt.read(self._store), read(asked))
         )
         if learnt and not self._has_learnt and self._generation == generation:
-            learnt.add_to(self._commons)
+            learnt.add_to(self._shared)
             self._has_learnt = True
         return records
 
@@ -247,7 +247,7 @@ class Sessions:
                 for session in table.values():
                     session.disown()
                 table.clear()
-            self._commons.reset()
+            self._shared.reset()
             self._has_learnt = False
             log.info("store_changed")
         self._generation = generation

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.config import Config
-from ctxd.cuts import latest
+from ctxd.cuts import oversized_results
 from ctxd.cuts.stubs import Links
 from ctxd.engine.delegate import SELECTION_BYTES, Delegate, DelegateFailed
 from ctxd.engine.workers import Lane, WorkFailed
@@ -149,7 +149,7 @@ class Shortener:
         room_bytes = max(room_bytes, _LEAST_ROOM_BYTES)
         if len(to_bytes(answer.text or result.text)) <= room_bytes:
             return answer
-        text = latest.excerpt(result, room_bytes, Links(self._store.files.originals, result.link_tool))
+        text = oversized_results.excerpt(result, room_bytes, Links(self._store.files.originals, result.link_tool))
         return replace(answer, tier="L1", reason="the window has no room for it", text=text)
 
     async def _summarised_in_child(self, output: Output, answer: Answer) -> Answer:

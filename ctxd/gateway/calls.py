@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from multidict import MultiMapping
 from yarl import URL
 
-from ctxd.dialects.shapes import Request
+from ctxd.apis import Request
 from ctxd.events import AgentLimit, Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.gateway.addresses import Settings
 from ctxd.gateway.codings import Decoder, Undecodable
@@ -19,7 +19,7 @@ from ctxd.gateway.folders import stated_folder
 from ctxd.gateway.identity import Speaker, agents_name_for, speaker_of, unanswered_bytes
 from ctxd.gateway.local_windows import LocalWindows
 from ctxd.gateway.replies import ReplyReader
-from ctxd.gateway.resent import RecentRequests
+from ctxd.gateway.request_cache import RecentRequests
 from ctxd.gateway.routes import Route
 from ctxd.logs import fault, log
 from ctxd.recent import Recent

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html import unescape
 
-from ctxd.dialects.fields import mapping, objects, string
-from ctxd.dialects.shapes import Request
+from ctxd.apis import Request
+from ctxd.formats.fields import mapping, objects, string
 from ctxd.framing import jsontext
 from ctxd.gateway.identity import opening
 from ctxd.history import Words

@@ -1,6 +1,6 @@
 """Headers whose value is JSON. `ctxd wrap` imports this before it starts the agent, so it imports little."""
 
-from ctxd.dialects.fields import Json, mapping
+from ctxd.formats.fields import Json, mapping
 from ctxd.framing import jsontext
 from ctxd.refs import to_bytes
 

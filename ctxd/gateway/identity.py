@@ -6,11 +6,11 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from ctxd.dialects.fields import mapping, name
-from ctxd.dialects.shapes import Request
+from ctxd.apis import Request
+from ctxd.formats.fields import mapping, name
 from ctxd.framing import jsontext
 from ctxd.gateway.headers import json_header
-from ctxd.history import History, Media, Result, Turn, Words
+from ctxd.history import History, Media, ParsedMessage, Result, Words
 from ctxd.refs import to_bytes
 
 _SESSION_HEADERS = ("x-ctxd-session", "session_id", "session-id", "x-session-id")
@@ -72,7 +72,7 @@ def _by_opening(history: History, folder: str | None) -> str:
     return f"gateway-{digest.hexdigest()[:16]}"
 
 
-def opening(history: History) -> Iterator[Turn]:
+def opening(history: History) -> Iterator[ParsedMessage]:
     """All that comes before the model's first answer."""
     is_asked = False
     for message in history.messages[:_MAX_OPENING_TURNS]:
@@ -93,7 +93,7 @@ def unanswered_bytes(history: History) -> int:
     return sum(map(len, takewhile(is_unanswered, reversed(history.messages))))
 
 
-def _turn(history: History, message: bytes) -> Turn | None:
+def _turn(history: History, message: bytes) -> ParsedMessage | None:
     try:
         return history.shape.read(mapping(jsontext.decode(message)))
     except (jsontext.Unreadable, ValueError):

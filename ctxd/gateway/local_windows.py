@@ -10,7 +10,7 @@ from msgspec import Struct
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from ctxd.dialects.fields import Json, mapping, objects, positive, string
+from ctxd.formats.fields import Json, mapping, objects, positive, string
 from ctxd.framing import jsontext
 from ctxd.gateway.upstream import Unreachable, Upstream
 from ctxd.recent import Recent

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from ctxd.dialects import Reader, WrongShape
-from ctxd.dialects.endings import failure
-from ctxd.dialects.fields import mapping, name
 from ctxd.events import Failure, Usage
+from ctxd.formats.endings import failure
+from ctxd.formats.fields import mapping, name
 from ctxd.framing import jsontext
 from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import JSONL, SSE, Grammar
 from ctxd.gateway.codings import Decoder, Undecodable
 from ctxd.logs import fault, log
+from ctxd.streams import Reader, WrongShape
 
 MAX_READ_BYTES = 16 * 2**20  # of one frame, or of a response that is not a stream
 _MAX_ERROR_CHARS = 16384

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
+from ctxd.agents.launching import Launch
 from ctxd.config_sources import Sources
 from ctxd.daemon import last_good
 from ctxd.gateway.addresses import Settings
-from ctxd.gateway.launches.launch import Launch
 from ctxd.logs import fault
 from ctxd.store.files import make_private_folder
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from ctxd.dialects.schemas import NOTHING_FREE
+from ctxd.formats.schemas import NOTHING_FREE
 from ctxd.mcp import protocol
 from ctxd.mcp.link import Link
 from ctxd.mcp.protocol import Json, table

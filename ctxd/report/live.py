@@ -8,15 +8,15 @@ from ctxd.engine.engine import Engine
 from ctxd.engine.snapshot import AgentState
 from ctxd.errors import CtxdError
 from ctxd.refs import to_text
+from ctxd.report.report_builder import ReportBuilder, tell
 from ctxd.report.story import Story, Texts
-from ctxd.report.telling import Teller, tell
 from ctxd.session.ledger import UNNAMED
 from ctxd.store import Store
 
 RECENT_SESSIONS = 50
 
 
-async def stories(config: Config, known: list[AgentState], wanted: str | None) -> AsyncIterator[Teller]:
+async def stories(config: Config, known: list[AgentState], wanted: str | None) -> AsyncIterator[ReportBuilder]:
     """Of the recent sessions, or of the one with this name or start of a name. Raises CtxdError."""
     names = list(dict.fromkeys(state.session for state in known))
     states = {(state.session, state.agent): state for state in known}
@@ -35,11 +35,11 @@ async def stories(config: Config, known: list[AgentState], wanted: str | None) -
                 yield tell(story, entries)
 
 
-def texts_of(teller: Teller, store: Store, place: int) -> Texts:
+def texts_of(builder: ReportBuilder, store: Store, place: int) -> Texts:
     original = None
     with suppress(CtxdError):
-        original = to_text(store.read(teller.story.outputs[place].ref or ""))
-    return Texts(teller.shown[place], original)
+        original = to_text(store.read(builder.story.outputs[place].ref or ""))
+    return Texts(builder.shown[place], original)
 
 
 def _completed(start: str, names: list[str]) -> str:

@@ -9,25 +9,25 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
+from ctxd.agents.recording import RecordedCall, Transcript
+from ctxd.apis import MESSAGES
+from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.gauge import Gauge, window_of
 from ctxd.budget.goal import working_window
-from ctxd.budget.scale import Scale
 from ctxd.config import Config, DelegateSettings, ModelRule, StoreSettings
-from ctxd.dialects.fields import Json
-from ctxd.dialects.shapes import MESSAGES
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacted, Event, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult, Usage
+from ctxd.formats.fields import Json
 from ctxd.framing import jsontext
 from ctxd.history import History
 from ctxd.report import sizes
 from ctxd.report.hindsight import Hindsight, strings_in
+from ctxd.report.report_builder import ReportBuilder
 from ctxd.report.sizes import Size
 from ctxd.report.story import Story, Texts
-from ctxd.report.telling import Teller
 from ctxd.session import ledger
 from ctxd.session.masking import mask_keys
 from ctxd.store.scratch import ScratchStore
-from ctxd.transcripts.transcript import Exchange, Transcript
 
 _SESSION = "replay"
 
@@ -41,7 +41,7 @@ async def replay(
         run = _Run(transcript, config, window or _own_window(transcript, config))
         with closing(run.engine):
             await run.play(progress)
-    return run.teller.finish(), run.texts
+    return run.builder.finish(), run.texts
 
 
 def _own_window(transcript: Transcript, config: Config) -> int | None:
@@ -63,12 +63,12 @@ class _Run:
             model=ledger.label(transcript.model),
             window=window,
         )
-        self.teller = Teller(story)
+        self.builder = ReportBuilder(story)
         self.texts: dict[int, Texts] = {}
         config = replace(config, models={"*": ModelRule(window=window)})
-        self.engine = Engine(config, partial(_enter, self.teller), store=ScratchStore(config.store))
+        self.engine = Engine(config, partial(_enter, self.builder), store=ScratchStore(config.store))
         self._transcript = transcript
-        usable = working_window(window, Scale(), config.history)
+        usable = working_window(window, TokenEstimator(), config.history)
         self._cut_at = config.history.at * usable if usable and config.history.enabled else None
         self._sent: list[bytes] = []
         self._hindsight = Hindsight()
@@ -78,7 +78,7 @@ class _Run:
         stretches = list(_stretches(exchanges))
         recorded = [_recorded(stretch) for stretch in stretches]
         credible = sizes.are_credible([call for calls in recorded for call in calls])
-        self.teller.story.tokens_estimated = not credible
+        self.builder.story.tokens_estimated = not credible
         await self._submit(ModelSeen(model=self._transcript.model))
         for stretch, calls in zip(stretches, recorded, strict=True):
             if stretch[0].after_compaction:
@@ -86,7 +86,7 @@ class _Run:
             self._sent, self._hindsight = [], Hindsight()
             measured = sizes.sizes_of(calls if credible else [(size, 0) for size, _ in calls])
             if self._cut_at and measured[0].fixed_tokens >= self._cut_at:  # no cut could help, or show anything
-                self.teller.story.tokens_left_out = measured[0].fixed_tokens
+                self.builder.story.tokens_left_out = measured[0].fixed_tokens
                 measured = [size.without_fixed() for size in measured]
             for exchange, size in zip(stretch, measured, strict=True):
                 await self._give(exchange)
@@ -96,15 +96,15 @@ class _Run:
                 done += 1
                 progress(done / len(exchanges))
 
-    async def _give(self, exchange: Exchange) -> None:
+    async def _give(self, exchange: RecordedCall) -> None:
         shown: list[Prompt | ToolResult] = []
         for event in exchange.given:
-            place = len(self.teller.story.outputs)
+            place = len(self.builder.story.outputs)
             replacement = (await self._submit(event)).replacement
             shown.append(replace(event, text=replacement) if replacement else event)
             if isinstance(event, Prompt):
                 self._hindsight.see_words(event.text)
-            elif outputs := self.teller.story.outputs[place:]:
+            elif outputs := self.builder.story.outputs[place:]:
                 self._hindsight.see_result(place, event.text, replacement if outputs[0].form == "excerpt" else None)
                 if replacement:
                     self.texts[place] = Texts(replacement, event.text)
@@ -123,9 +123,9 @@ class _Run:
             self._sent = [self._sent[each] if isinstance(each, int) else each for each in fitted]
             self._hindsight.see_cut("\n".join(strings_in(json.loads(message))) for message in self._sent)
 
-    async def _answer(self, exchange: Exchange, size: Size) -> None:
-        self.teller.add_turn(size.tokens, self._tokens(size))
-        self.teller.add_misses(self._hindsight.see_answer(exchange.answer, self.teller.story.turns))
+    async def _answer(self, exchange: RecordedCall, size: Size) -> None:
+        self.builder.add_turn(size.tokens, self._tokens(size))
+        self.builder.add_misses(self._hindsight.see_answer(exchange.answer, self.builder.story.turns))
         for event in exchange.answer:
             await self._submit(event)
         self._sent += _message("assistant", exchange.answer)
@@ -137,19 +137,19 @@ class _Run:
         return await self.engine.submit(replace(event, cwd=self._transcript.cwd), _SESSION)
 
 
-def _enter(teller: Teller, entry: ledger.Entry) -> None:
+def _enter(builder: ReportBuilder, entry: ledger.Entry) -> None:
     if not isinstance(entry, ledger.ModelCall):  # the transcript knows its size without ctxd too
-        teller.add(entry)
+        builder.add(entry)
 
 
-def _stretches(exchanges: list[Exchange]) -> Iterator[list[Exchange]]:
+def _stretches(exchanges: list[RecordedCall]) -> Iterator[list[RecordedCall]]:
     """The runs of exchanges between the agent's own compactions."""
     starts = [at for at, exchange in enumerate(exchanges) if at == 0 or exchange.after_compaction]
     for start, stop in zip(starts, [*starts[1:], len(exchanges)], strict=True):
         yield exchanges[start:stop]
 
 
-def _recorded(stretch: list[Exchange]) -> list[tuple[int, int]]:
+def _recorded(stretch: list[RecordedCall]) -> list[tuple[int, int]]:
     """The bytes and tokens that each model call was sent."""
     given = [sum(map(len, _message("user", exchange.given))) for exchange in stretch]
     answers = [0, *(sum(map(len, _message("assistant", exchange.answer))) for exchange in stretch)]

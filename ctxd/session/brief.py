@@ -10,9 +10,9 @@ from ctxd.session.brief_form import size
 from ctxd.session.brief_reader import read
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.masking import mask_command
-from ctxd.session.requests import Request, by_right_to_room
 from ctxd.session.steps import Step, is_only_a_commit
 from ctxd.session.todos import Todo
+from ctxd.session.user_messages import UserMessage, by_right_to_room
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
 
@@ -172,13 +172,15 @@ class _Messages:
     def _gap(self, count: int) -> str:
         return f"({count} more {self._fate}.)\n" if count else ""
 
-    def _shortest(self, request: Request) -> str:
+    def _shortest(self, request: UserMessage) -> str:
         start = (
-            request if request.size <= VERBATIM_BYTES else Request(clip(request.text, START_BYTES), request.whole_ref)
+            request
+            if request.size <= VERBATIM_BYTES
+            else UserMessage(clip(request.text, START_BYTES), request.whole_ref)
         )
         return form.fenced(start.text) + (f"\n{self._pointer(start)}" if start.ref else "")
 
-    def _entry(self, request: Request, room: int) -> str:
+    def _entry(self, request: UserMessage, room: int) -> str:
         whole = form.fenced(request.text)
         if request.ref is None and size(whole) <= room:
             return whole
@@ -186,7 +188,7 @@ class _Messages:
         start = form.fitted(request.text, room - size(pointer) - 1)
         return f"{start}\n{pointer}" if start else ""
 
-    def _pointer(self, request: Request) -> str:
+    def _pointer(self, request: UserMessage) -> str:
         if link := self._stored.links.get(request.whole_ref):
             return f"Whole message: {link}"
         if self._stored.transcript:

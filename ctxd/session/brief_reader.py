@@ -10,9 +10,9 @@ from msgspec import Struct
 from ctxd.refs import REF_PATTERN
 from ctxd.session import brief_form as form
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
-from ctxd.session.requests import MAX_REQUEST_BYTES, Request
 from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, severity_by_command
 from ctxd.session.todos import MAX_TODOS, Todo
+from ctxd.session.user_messages import MAX_REQUEST_BYTES, UserMessage
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE
 
@@ -100,7 +100,7 @@ def _journal(sections: dict[str, list[_Block]]) -> Journal:
     for block, below in _with_next(said):
         if block.quote:
             whole = _LINKED_REF.search(below.line)
-            requests.append(Request(clip(block.quote, MAX_REQUEST_BYTES), whole[1] if whole else None))
+            requests.append(UserMessage(clip(block.quote, MAX_REQUEST_BYTES), whole[1] if whole else None))
         elif gap := _GAP.match(block.line):
             journal.dropped = int(gap[1])
     journal.note_request(*requests)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ctxd.events import ToolResult
 from ctxd.session import todos as planning
-from ctxd.session.requests import Request, by_right_to_room
 from ctxd.session.steps import (
     MAX_LABEL_BYTES,
     Severity,
@@ -19,6 +18,7 @@ from ctxd.session.steps import (
     severity_of,
 )
 from ctxd.session.todos import Todo
+from ctxd.session.user_messages import UserMessage, by_right_to_room
 from ctxd.text import clip
 from ctxd.tiers import calls
 
@@ -29,9 +29,9 @@ _MAX_FILES, _MAX_DONE, _MAX_FAILURES, _MAX_STEPS, _MAX_OUTPUTS = 40, 20, 3, 8, 1
 
 
 class Journal(Struct, omit_defaults=True):
-    first: Request | None = None
-    between: tuple[Request | str, ...] = ()  # older stores hold plain strings
-    latest: Request | None = None
+    first: UserMessage | None = None
+    between: tuple[UserMessage | str, ...] = ()  # older stores hold plain strings
+    latest: UserMessage | None = None
     dropped: int = 0  # how many more of the user's messages there were
     last_words: str = ""
     files: tuple[str, ...] = ()
@@ -46,18 +46,18 @@ class Journal(Struct, omit_defaults=True):
     keeps_all: bool = False  # no limit on the user's messages: for a journal that lives only while a cut is made
 
     @property
-    def requests(self) -> list[Request]:
-        between = (Request(each) if isinstance(each, str) else each for each in self.between)
+    def requests(self) -> list[UserMessage]:
+        between = (UserMessage(each) if isinstance(each, str) else each for each in self.between)
         return [request for request in (self.first, *between, self.latest) if request]
 
-    def note_request(self, *requests: Request) -> None:
+    def note_request(self, *requests: UserMessage) -> None:
         """Give many at once, since each call weighs all that are kept."""
         if not self.keeps_all and requests[:1] == (self.latest or self.first,):  # an agent may tell of one twice
             requests = requests[1:]
         if requests:
             self._keep([*self.requests, *requests])
 
-    def note_history(self, said: Sequence[Request]) -> None:
+    def note_history(self, said: Sequence[UserMessage]) -> None:
         """All the user's messages of a conversation, which each request to the model repeats."""
         said = [request for request, _ in groupby(said)]
         if self.first in said and not self.dropped:  # told of a later message before it saw any history
@@ -113,7 +113,7 @@ class Journal(Struct, omit_defaults=True):
             if all(step.label != own.label for own in self.failures):
                 self._note_failure(step)
 
-    def _keep(self, requests: list[Request]) -> None:
+    def _keep(self, requests: list[UserMessage]) -> None:
         if not self.keeps_all and (kept := _within_limits(requests)) is not requests:
             self.dropped += len(requests) - len(kept)
             requests = kept
@@ -140,7 +140,7 @@ class Journal(Struct, omit_defaults=True):
         self.done = (*done, step)
 
 
-def _already_noted(said: list[Request], noted: list[Request]) -> int:
+def _already_noted(said: list[UserMessage], noted: list[UserMessage]) -> int:
     """Where the new part of a history begins. Two messages mark the place better than one, which may be any "ok"."""
     for mark in (noted[-2:], noted[-1:]):
         for end in range(len(said), len(mark) - 1, -1):
@@ -150,7 +150,7 @@ def _already_noted(said: list[Request], noted: list[Request]) -> int:
     return max((end for end, request in enumerate(said[:-1], 1) if request in known), default=0)
 
 
-def _within_limits(requests: list[Request]) -> list[Request]:
+def _within_limits(requests: list[UserMessage]) -> list[UserMessage]:
     room = _MAX_ALL_REQUESTS_BYTES
     if len(requests) <= _MAX_REQUESTS and sum(request.size for request in requests) <= room:
         return requests

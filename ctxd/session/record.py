@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
+from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.gauge import Gauge
-from ctxd.budget.scale import Scale
 from ctxd.session.journal import Journal
 from ctxd.session.ledger import Fetched
 
@@ -42,4 +42,4 @@ class Record(Struct):
     cwd: str | None = None  # the folder in which it began
     is_programs: bool = False  # see Event
     fetched: Fetched = field(default_factory=Fetched)
-    scale: Scale | None = None  # where ctxd is given whole histories
+    scale: TokenEstimator | None = None  # where ctxd is given whole histories

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ctxd.budget import gauge as gauges
 from ctxd.budget import limit as limits
 from ctxd.budget import unstated
-from ctxd.budget.goal import Goal, goal_for
+from ctxd.budget.estimator import TokenEstimator
+from ctxd.budget.goal import CutGoal, goal_for
 from ctxd.budget.overflow import Overflow, recognise
-from ctxd.budget.scale import Scale
 from ctxd.events import (
     AgentLimit,
     Compacted,
@@ -29,22 +29,22 @@ from ctxd.history import History
 from ctxd.refs import to_bytes
 from ctxd.session import brief, calls, ledger, signals
 from ctxd.session.answer import Answer
-from ctxd.session.commons import Commons
 from ctxd.session.names import PROBE, bounded_name, is_private
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
-from ctxd.session.requests import Request
+from ctxd.session.shared_state import SharedState
 from ctxd.session.steps import with_stated_ending
+from ctxd.session.user_messages import UserMessage
 from ctxd.tiers.focus import Focus
 
 
 class Session:
     """Others may read `record`, and never write it."""
 
-    def __init__(self, record: Record, commons: Commons) -> None:
+    def __init__(self, record: Record, shared: SharedState) -> None:
         self.record = record
         self.name, self.agent = record.session, record.agent
         self.main: Session | None = None  # of a sub-agent, which may take its model and window from there
-        self._commons = commons
+        self._shared = shared
         self._noted_tokens = 0
         self._sent_chars: int | None = None  # of the request that awaits its usage
 
@@ -54,33 +54,33 @@ class Session:
 
     @property
     def window(self) -> gauges.Window | None:
-        commons = self._commons
+        shared = self._shared
         return gauges.window_of(
-            self.record.gauge, (self.main or self).record.gauge, commons.config, commons.learnt_windows
+            self.record.gauge, (self.main or self).record.gauge, shared.config, shared.learnt_windows
         )
 
     @property
     def limit(self) -> limits.Limit | None:
         """The size to work within."""
-        window, scale = self.window, self.record.scale or Scale()
+        window, scale = self.window, self.record.scale or TokenEstimator()
         return limits.limit_of(
-            window.tokens if window else None, self._agents_limit, scale, self._commons.config.history
+            window.tokens if window else None, self._agents_limit, scale, self._shared.config.history
         )
 
     @property
     def is_stopped(self) -> bool:
         """Whether the latest overflow was one too many to retry."""
-        return self.record.gauge.overflows > self._commons.config.budget.max_retries
+        return self.record.gauge.overflows > self._shared.config.budget.max_retries
 
     @property
     def keeps_history(self) -> bool:
         """Whether ctxd makes room here by itself."""
-        return self._commons.config.history.enabled and self.record.scale is not None
+        return self._shared.config.history.enabled and self.record.scale is not None
 
     @property
     def cut_at(self) -> int | None:
         """The tokens at which a cut is due; None where none will be."""
-        settings, limit = self._commons.config.history, self.limit
+        settings, limit = self._shared.config.history, self.limit
         return int(settings.at * limit.tokens) if settings.enabled and limit else None
 
     @property
@@ -108,7 +108,7 @@ class Session:
 
     def disown(self) -> None:
         """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
-        self._commons = Commons(self._commons.config)
+        self._shared = SharedState(self._shared.config)
 
     def wake(self, event: Event, now: float) -> None:
         """Comes before all else about an event."""
@@ -135,8 +135,8 @@ class Session:
             case Sent():
                 self._sent_chars = event.spoken_chars
             case ToolCall():
-                self._commons.calls.put(hash((self.name, event.id)), calls.bounded(replace(event, id="")))
-                self._commons.argument_bytes.put(hash((self.name, event.id)), calls.argument_bytes(event))
+                self._shared.calls.put(hash((self.name, event.id)), calls.bounded(replace(event, id="")))
+                self._shared.argument_bytes.put(hash((self.name, event.id)), calls.argument_bytes(event))
             case Said():
                 self.record.journal.note_words(event.text)
                 self._note_words(event.text)
@@ -147,9 +147,9 @@ class Session:
             case Compacting() if stated := self._stated_limit:
                 record = self.record
                 if lesson := limits.lesson_from(record.gauge, event.added_bytes, self.limit, record.active_at):
-                    self._commons.learn_limit(limits.lesson_key(stated, self.model), lesson)
+                    self._shared.learn_limit(limits.lesson_key(stated, self.model), lesson)
             case Compacted():
-                if event.id and self._commons.seen_before(self.name, self.agent, event.id):
+                if event.id and self._shared.seen_before(self.name, self.agent, event.id):
                     return Outcome(repeat=True)
                 self.record.gauge.see_compaction()
                 self._note(ledger.Compaction())
@@ -159,13 +159,13 @@ class Session:
         """One message, or all of a history's. Returns the new ones that the journal links to, to be stored."""
         journal = self.record.journal
         known, newest = set(journal.requests), journal.latest or journal.first
-        said: list[tuple[Request, str]] = []
+        said: list[tuple[UserMessage, str]] = []
         for text in texts:
             inherited, asked = brief.read(text)
             if inherited:
                 journal.inherit(inherited)
             if asked:
-                said.append((Request.of(asked), asked))
+                said.append((UserMessage.of(asked), asked))
         if said:
             self._note_words(said[-1][1])
         if len(said) == 1:
@@ -181,7 +181,7 @@ class Session:
         self._sent_chars = None
         self.record.gauge.see_overflow(overflow)
         if self.model and overflow.window:
-            self._commons.learn_window(gauges.learning_key(self.model), overflow.window)
+            self._shared.learn_window(gauges.learning_key(self.model), overflow.window)
         window, retry = self.window, not self.is_stopped
         if self.record.scale:
             self.record.scale.see_overflow(overflow, window.tokens if window else None)
@@ -189,14 +189,14 @@ class Session:
             signals.overflow_signal(self.record, self.model, window, overflow, retry=retry, kept=self.keeps_history)
         )
 
-    def see_history(self, history: History, size: int, *, is_just_cut: bool) -> Goal | None:
+    def see_history(self, history: History, size: int, *, is_just_cut: bool) -> CutGoal | None:
         """A request of this size is about to go. Returns what a cut must achieve first, if one is due."""
-        gauge, settings, window = self.record.gauge, self._commons.config.history, self.window
+        gauge, settings, window = self.record.gauge, self._shared.config.history, self.window
         scale = self.record.scale
         if scale is None:  # the first request that ctxd is given may be the retry of one that overflowed
-            scale = self.record.scale = Scale(refused=gauge.overflows > 0)
+            scale = self.record.scale = TokenEstimator(refused=gauge.overflows > 0)
         elif scale.model not in (None, self.model):  # each model counts in its own way
-            scale = self.record.scale = Scale()
+            scale = self.record.scale = TokenEstimator()
         asked = history.want in ("cut", "cut deep")
         if gauge.reported and (asked or not scale.sent):  # calls were made whose requests ctxd did not see
             scale.assume(size, gauge.used if asked else max(gauge.used, scale.estimate(size)))
@@ -210,7 +210,7 @@ class Session:
         goal = goal_for(size, scale, tokens, self._agents_limit, settings, output_tokens=output, asked=asked, deep=deep)
         return None if goal and goal.reason == "threshold" and is_just_cut and not asked else goal
 
-    def see_cut(self, goal: Goal, size: int, anchor: str) -> Signal:
+    def see_cut(self, goal: CutGoal, size: int, anchor: str) -> Signal:
         """The request goes at this size instead."""
         after = goal.tokens_of(size)
         if scale := self.record.scale:
@@ -231,9 +231,9 @@ class Session:
     def joined(self, result: ToolResult) -> ToolResult:
         """The result, with what it lacks taken from its call."""
         key = hash((self.name, result.id))
-        call = self._commons.calls.get(key) if result.id else None
+        call = self._shared.calls.get(key) if result.id else None
         if result.input and result.id:
-            self._commons.argument_bytes.put(key, calls.argument_bytes(result))
+            self._shared.argument_bytes.put(key, calls.argument_bytes(result))
         return calls.bounded(calls.joined(result, call) if call else result)
 
     def focus(self, result: ToolResult) -> Focus:
@@ -245,7 +245,7 @@ class Session:
         if self._sent_chars is not None and result.keep != "bound for a program":
             self._sent_chars += len(answer.text or result.text)
         sighting = self.name, result.id, result.path, fetched, answer.ref or result.text
-        if (result.id and self._commons.seen_before(*sighting)) or answer.repeat:
+        if (result.id and self._shared.seen_before(*sighting)) or answer.repeat:
             return Outcome(answer.text, repeat=True)
         self._note_in_journal(result, answer)
         if result.keep == "bound for a program":
@@ -253,7 +253,7 @@ class Session:
         shown_bytes = result.shown_bytes or answer.size
         sent_bytes = len(answer.text.encode()) if answer.text else shown_bytes
         if answer.ref or self.is_worth_keeping:
-            known = self._commons.argument_bytes.pop(hash((self.name, result.id)))
+            known = self._shared.argument_bytes.pop(hash((self.name, result.id)))
             self._note(ledger.output(result, answer, known or calls.argument_bytes(result), fetched=fetched))
         if answer.text:
             self._save(outputs=1, original_bytes=shown_bytes, replacement_bytes=sent_bytes)
@@ -296,7 +296,7 @@ class Session:
     def _agents_limit(self) -> limits.Limit | None:
         if not (stated := self._stated_limit):
             return None
-        lesson = self._commons.lessons.get(limits.lesson_key(stated, self.model))
+        lesson = self._shared.lessons.get(limits.lesson_key(stated, self.model))
         return limits.agents_limit(stated, lesson, self.record.active_at)
 
     @property
@@ -322,7 +322,7 @@ class Session:
         self.record.journal.note_result(result, answer.ref if answer.text else None, quote)
 
     def _see_usage(self, usage: Usage) -> Signal | None:
-        gauge, commons = self.record.gauge, self._commons
+        gauge, shared = self.record.gauge, self._shared
         if not (total := usage.input_tokens + usage.output_tokens):
             if usage.ending == "done":
                 gauge.overflows = 0
@@ -338,8 +338,8 @@ class Session:
             self._noted_tokens = usage.input_tokens
             self._note(ledger.ModelCall(tokens=usage.input_tokens))
         model = gauges.learning_key(self.model)
-        if usage.input_tokens > commons.learnt_windows.get(model, usage.input_tokens):
-            commons.learn_window(model, None)
+        if usage.input_tokens > shared.learnt_windows.get(model, usage.input_tokens):
+            shared.learn_window(model, None)
         window = self.window
         if window and gauges.filled_window(usage, window):
             return self.see_overflow(Overflow(used=total))
@@ -356,13 +356,13 @@ class Session:
         return signal
 
     def _note_words(self, text: str) -> None:
-        if self.is_worth_keeping and not self._commons.seen_before(self.name, self.agent, text):
+        if self.is_worth_keeping and not self._shared.seen_before(self.name, self.agent, text):
             self._note(ledger.Words(size=len(to_bytes(text))))
 
     def _note(self, entry: ledger.Entry) -> None:
         if not self.name.startswith(PROBE):
             name = self.name if self.is_worth_keeping else ledger.UNNAMED
-            self._commons.enter(name, replace(entry, agent=self.agent) if self.agent else entry)
+            self._shared.enter(name, replace(entry, agent=self.agent) if self.agent else entry)
 
     def _save(self, **increments: int) -> None:
         savings = self.record.savings
@@ -372,4 +372,4 @@ class Session:
 
     def _count(self, **increments: int) -> None:
         if not self.name.startswith(PROBE):
-            self._commons.counts.update(increments)
+            self._shared.counts.update(increments)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ctxd.budget.gauge import Threshold, Window
-from ctxd.budget.goal import Goal
+from ctxd.budget.goal import CutGoal
 from ctxd.budget.overflow import Overflow
 from ctxd.events import Brief, Signal
 from ctxd.session.record import Record
@@ -64,7 +64,7 @@ def overflow_signal(
     )
 
 
-def cut_signal(record: Record, model: str | None, goal: Goal, after: int, anchor: str) -> Signal:
+def cut_signal(record: Record, model: str | None, goal: CutGoal, after: int, anchor: str) -> Signal:
     return Signal(
         signal="cut",
         reason=goal.reason,

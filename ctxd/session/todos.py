@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ctxd.dialects.fields import mapping, string
 from ctxd.events import ToolResult
+from ctxd.formats.fields import mapping, string
 from ctxd.text import clip
 from ctxd.tiers import calls
 

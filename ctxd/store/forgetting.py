@@ -12,7 +12,7 @@ from msgspec import Struct
 from ctxd.errors import StoreError
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
 from ctxd.session.ledger import UNNAMED
-from ctxd.store import care, index, records, sessions, tombstones
+from ctxd.store import index, maintenance, records, sessions, tombstones
 from ctxd.store.database import Sql
 from ctxd.store.files import explained, paths_in, read_file, remove, sync_folder, write_whole
 from ctxd.store.redaction import Redaction
@@ -71,7 +71,7 @@ def forget_session(store: Store, session: str) -> Removed:
     return removed
 
 
-def forget_text(store: Store, redaction: Redaction, progress: care.Progress) -> Removed:
+def forget_text(store: Store, redaction: Redaction, progress: maintenance.Progress) -> Removed:
     """An original that holds the text gives way to a copy without it. All else is changed in place."""
     removed, examined, rests = Removed(), set[str](), dict[str, str]()
 
@@ -87,7 +87,7 @@ def forget_text(store: Store, redaction: Redaction, progress: care.Progress) -> 
         return len(rests) - before + rows
 
     with explained(f"change {store.files.root}"):
-        care.reconcile(store)
+        maintenance.reconcile(store)
         _until_none_is_left(store, one_pass)
         removed.originals, removed.files = list(rests), _redact_files(store, redaction)
         _erase_traces(store)
@@ -107,7 +107,7 @@ def _until_none_is_left(store: Store, one_pass: Callable[[], int]) -> None:
 
 def _erase_traces(store: Store) -> None:
     """A deleted row lingers in its database and in that one's log. The search index can only be made anew."""
-    care.reconcile(store)
+    maintenance.reconcile(store)
     store.search_index.database.delete()
     store.index.rewrite()
     if os.path.isdir(store.files.originals):

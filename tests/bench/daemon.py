@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
-from tests.dialects import deltas
 from tests.harness import Connection, Daemon, eventually, exchange, jsonl
 from tests.samples import log_of
+from tests.streams import deltas
 
 WORDS = ["The", " cart", " total", " is", " rounded", ",", " 한글", " so", "\n", ' "quoted"', " usage", " error"]
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ctxd.config import StoreSettings
 from ctxd.refs import ref_of
-from ctxd.store import Store, care, index, records
+from ctxd.store import Store, index, maintenance, records
 from tests.harness import Daemon
 
 FEW = 100
@@ -54,7 +54,7 @@ def filled(folder, count):
         for data in (output(number, LINES).encode() for number in range(count))
     )
     store = Store(StoreSettings(dir=str(folder), max_mb=10**6), role="gc")
-    rebuild_s, steps = seconds(care.reconcile, store), until_done(store.maintain)
+    rebuild_s, steps = seconds(maintenance.reconcile, store), until_done(store.maintain)
     for batch in range(0, min(count, records.MAX_SETTLED_ROWS), FEW):
         store.save_records(records.SETTLED, {str(batch + n): b"summary " * 100 for n in range(FEW)})
     store.search_index.database.close()

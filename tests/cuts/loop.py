@@ -10,8 +10,8 @@ import msgspec
 from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
+from ctxd.apis import read_request
 from ctxd.config import Config
-from ctxd.dialects.shapes import read_request
 from ctxd.engine.engine import Engine
 from ctxd.events import Failure, ModelSeen, Usage
 from tests.agents.rules import AnthropicRules as Rules

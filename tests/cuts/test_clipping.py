@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxd.dialects.shapes.clipping import DROPPED_FILE
+from ctxd.agents.gemini.clipping import DROPPED_FILE
 from tests.cuts.loop import source
 from tests.samples import log_of
 

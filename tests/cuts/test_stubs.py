@@ -4,8 +4,8 @@ import pytest
 
 from ctxd.cuts import stubs
 from ctxd.cuts.definitions import definitions
-from ctxd.dialects.calls import tool_call
 from ctxd.events import ToolResult
+from ctxd.formats.calls import tool_call
 from ctxd.history import Called, Result
 from ctxd.refs import ref_of
 from tests.cuts.loop import source

@@ -4,13 +4,13 @@ import contextlib
 import gzip
 import json
 
-from ctxd.dialects import Reader, WrongShape
-from ctxd.dialects.inert import first_of_interest
 from ctxd.events import ToolResult
 from ctxd.framing import jsontext
 from ctxd.framing.framer import Framer, every_frame, frames_in
 from ctxd.framing.grammars import JSONL, SSE
 from ctxd.refs import to_text
+from ctxd.streams import Reader, WrongShape
+from ctxd.streams.inert import first_of_interest
 from ctxd.tiers import calls, summaries
 from ctxd.tiers.focus import Focus
 from tests.harness import FIXTURES

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from ctxd.apis import read_request
 from ctxd.config_sources import Sources
-from ctxd.dialects.shapes import read_request
 from ctxd.engine.engine import Engine
 from ctxd.engine.workers import Lane
 from tests.gateway.talks import Anthropic

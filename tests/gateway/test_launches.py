@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from ctxd.agents.claude import launch as claude
+from ctxd.agents.codex import launch as codex
+from ctxd.agents.launching import WrapOptions
 from ctxd.errors import ConfigError
-from ctxd.gateway import launches
-from ctxd.gateway.launches import claude, codex
-from ctxd.gateway.launches.launch import Wish
+from ctxd.gateway import launch_plan
 from tests.agents.profiles import write
 
 ADDRESS, SECRET = "http://127.0.0.1:1", "0123abcd"
@@ -25,8 +26,8 @@ def plan(home, monkeypatch):
     monkeypatch.setattr(claude, "_MANAGED_FILES", [str(home / "managed.json")])
     (home / "project").mkdir()
     monkeypatch.chdir(home / "project")
-    return lambda program, *arguments, upstream=None: launches.plan(
-        program, Wish(list(arguments), GATEWAY, str(home), upstream)
+    return lambda program, *arguments, upstream=None: launch_plan.plan(
+        program, WrapOptions(list(arguments), GATEWAY, str(home), upstream)
     )
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from ctxd.dialects.shapes import read_request
+from ctxd.apis import read_request
 from ctxd.gateway.folders import stated_folder
 from tests.gateway.talks import Anthropic, Responses, tokens_in
 from tests.harness import ctxd

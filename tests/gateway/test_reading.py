@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from multidict import CIMultiDict
 
-from ctxd.dialects.shapes import read_request
+from ctxd.apis import read_request
 from ctxd.events import Failure, Usage
 from ctxd.gateway.codings import zstd
 from ctxd.gateway.identity import Speaker, speaker_of
 from ctxd.gateway.local_windows import is_local
 from ctxd.gateway.replies import ReplyReader
-from ctxd.gateway.resent import RecentRequests
+from ctxd.gateway.request_cache import RecentRequests
 from tests.gateway.talks import TALKS, Anthropic, Gemini
 from tests.samples import sse
 

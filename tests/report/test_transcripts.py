@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from ctxd.events import ToolResult
-from ctxd.transcripts.files import NotATranscript, TranscriptFile, files_in, places
+from ctxd.report.transcript_files import NotATranscript, TranscriptFile, files_in, places
 from tests.agents.installs import forget_agent_homes
 from tests.agents.profiles import write
 from tests.harness import FIXTURES, jsonl

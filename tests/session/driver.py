@@ -7,9 +7,9 @@ import msgspec
 from ctxd.config import Config
 from ctxd.events import Failure, ModelSeen, Outcome, Prompt, ToolResult, Usage
 from ctxd.session.answer import Answer
-from ctxd.session.commons import Commons
 from ctxd.session.record import Record
 from ctxd.session.session import Session
+from ctxd.session.shared_state import SharedState
 
 TOO_LONG = "prompt is too long: 210345 tokens > 200000 maximum"
 
@@ -18,7 +18,7 @@ class Driver:
     """Each method returns the kind of signal that it caused, or None; `signal` holds the latest one whole."""
 
     def __init__(self, config="", *, beside=None, name="s", agent=None, **seen):
-        self.commons = beside.commons if beside else Commons(msgspec.convert(tomllib.loads(config), Config))
+        self.commons = beside.commons if beside else SharedState(msgspec.convert(tomllib.loads(config), Config))
         self.session = Session(Record(name, agent), self.commons)
         self.session.main = beside.session if agent else None
         self.signal = None

@@ -7,7 +7,7 @@ from ctxd.events import ToolResult
 from ctxd.session import brief
 from ctxd.session.brief_form import END, MORE, PREAMBLE_TITLE, REQUESTS
 from ctxd.session.journal import Journal
-from ctxd.session.requests import Request
+from ctxd.session.user_messages import UserMessage
 from ctxd.tiers.policy import BRIEF_TITLE
 
 TRANSCRIPT = "/store/originals/" + "7" * 20
@@ -28,7 +28,7 @@ class Links(dict):
 def journal_of(*said, **fields):
     journal = Journal(**fields)
     for text in said:
-        journal.note_request(Request.of(text))
+        journal.note_request(UserMessage.of(text))
     return journal
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from ctxd.apis import MESSAGES
 from ctxd.budget.limit import LESSON_LASTS_S, Limit
-from ctxd.dialects.shapes import MESSAGES
 from ctxd.events import AgentLimit, Compacted, Compacting, Event, ModelSeen
 from ctxd.history import History
 from tests.session.driver import Driver

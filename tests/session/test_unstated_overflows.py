@@ -3,8 +3,8 @@
 import pytest
 
 from ctxd.events import Sent
-from tests.dialects.captures import read
 from tests.session.driver import Driver
+from tests.streams.captures import read
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
-from ctxd.store import StoreStats, care, database, formats, upkeep
+from ctxd.store import StoreStats, database, formats, maintenance, upkeep
 from tests.store.samples import BLOCK_MB, contents, finish, kilobyte, on_disk, run_sql
 
 
@@ -76,7 +76,7 @@ def test_flipped_bytes_raise_nothing_else_and_fsck_mends_them(open_store, home, 
         ]:
             with suppress(StoreError):
                 call(*arguments)
-        assert not care.verify(store, unseen).lost
+        assert not maintenance.verify(store, unseen).lost
         assert store.read(store.put(b"newer")) == b"newer"
         assert store.stats().originals == len(on_disk(store))
         store.close()
@@ -120,7 +120,7 @@ def test_a_newer_format_is_refused_and_never_written_to(store, home):
         (store.touch, [ref]),
         (store.settle, "s", "c", ref, None),
         (store.maintain,),
-        *((work, store, unseen) for work in (care.verify, care.trim, care.purge)),
+        *((work, store, unseen) for work in (maintenance.verify, maintenance.trim, maintenance.purge)),
     ]:
         with pytest.raises(StoreError, match="newer format"):
             call(*arguments)
@@ -173,7 +173,7 @@ while True:
             writer.send_signal(signal.SIGKILL)
             promised += writer.stdout.read().split()
     assert all(len(store.read(ref)) == 20_000 for ref in promised)
-    assert not care.verify(store, unseen).lost
+    assert not maintenance.verify(store, unseen).lost
     assert store.stats().originals == len(on_disk(store))
 
 
@@ -185,7 +185,7 @@ def test_purge_leaves_no_trace_though_another_handle_is_open(open_store, home):
     finish(daemon.maintain)
     (home / "store" / "originals" / "mine.txt").write_text("mine")
     generation = daemon.generation()
-    assert care.purge(open_store(), unseen) == 1
+    assert maintenance.purge(open_store(), unseen) == 1
     assert (daemon.settled("s", "c", ref), daemon.counts(), daemon.search("hunter2secret")) == (None, {}, [])
     assert not any(b"hunter2secret" in content for content in contents(home / "store").values())
     assert on_disk(daemon) == {"mine.txt"}

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from ctxd.errors import StoreError
-from ctxd.store import Settled, care, limits, records
+from ctxd.store import Settled, limits, maintenance, records
 from tests.harness import ctxd, eventually
 from tests.store.samples import BLOCK_MB, age, end_sessions, finish, kilobyte, link, log, on_disk, run_sql
 
@@ -44,7 +44,7 @@ def edit(store, **settings):
 
 
 def trim(store):
-    care.trim(store, lambda done, total: None)
+    maintenance.trim(store, lambda done, total: None)
 
 
 @pytest.mark.parametrize("keys", ["", "[store]\nmax_age_days = 1\nmax_mb = 0.001"])

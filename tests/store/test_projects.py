@@ -12,7 +12,7 @@ import pytest
 from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal
 from ctxd.refs import ref_of
-from ctxd.store import Scope, Store, care
+from ctxd.store import Scope, Store, maintenance
 from tests.cuts.loop import Loop, OnSocket
 from tests.harness import ctxd, jsonl
 from tests.store.samples import link, log, run_sql
@@ -178,7 +178,7 @@ def test_the_lists_lose_what_is_no_longer_stored(store, home):
     store.projects.note_folder("s", str(home / "shop"))
     kept, gone = store.put(b"kept", session="s"), store.put(b"gone", session="s")
     os.remove(store.path(gone))
-    care.reconcile(store)
+    maintenance.reconcile(store)
     assert list(store.projects.read().values()) == [{kept}]
 
 

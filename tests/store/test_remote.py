@@ -11,7 +11,7 @@ import pytest
 from ctxd.config import StoreSettings
 from ctxd.errors import ConfigError, MissingOriginal, StoreError
 from ctxd.refs import ref_of
-from ctxd.store import care, copier, remote
+from ctxd.store import copier, maintenance, remote
 from tests.store.samples import BLOCK_MB, age, aim_at_loopback, finish, kilobyte, on_disk
 
 
@@ -112,7 +112,7 @@ def test_damage_never_travels_and_the_remote_mends_it(host, bucket):
     os.unlink(store.path(gone))
     finish(store.copy_to_remote)
     assert (os.listdir(bucket), store.stats().remote_backlog) == ([copied], 0)
-    assert care.verify(store, lambda *_: None).restored == [copied]
+    assert maintenance.verify(store, lambda *_: None).restored == [copied]
     assert Path(store.path(copied)).read_bytes() == b"copied"
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
-from ctxd.agents.conversation import Conversation, reply_of
+from ctxd.agents.claude.stream import usage_of
+from ctxd.agents.hook_call import HookCall, reply_of
 from ctxd.agents.host import Host
-from ctxd.dialects.agents.claude_code import usage_of
-from ctxd.dialects.calls import tool_call
-from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, mapping, objects, positive, string
 from ctxd.events import Event, Failure, Said, Usage
+from ctxd.formats.calls import tool_call
+from ctxd.formats.content import words
+from ctxd.formats.fields import Json, mapping, objects, positive, string
 from ctxd.history import History
 
 _EARLY = 0.8  # of Claude Code's own limit: a compaction below this is one that ctxd brought forward
@@ -22,64 +22,64 @@ _ESTIMATED_BYTES = 4  # to a token, in its estimate of the system prompt and the
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    talk = Conversation.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, payload)
     if event.startswith("session."):
-        return await _answer_module(talk, event, payload)
+        return await _answer_module(hook, event, payload)
     call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
     if event in ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit"):
-        await talk.window(_usable_window(payload))
-        await _catch_up(talk, payload)
+        await hook.window(_usable_window(payload))
+        await _catch_up(hook, payload)
     output = None
     match event:
         case "PostToolUse":
-            output = await results.tier_record(talk, call, payload.get("tool_response"))
+            output = await results.tier_record(hook, call, payload.get("tool_response"))
         case "PostToolUseFailure":
-            await results.note_failure(talk, call, string(payload.get("error")))
+            await results.note_failure(hook, call, string(payload.get("error")))
         case "UserPromptSubmit":
-            await talk.prompt(payload.get("prompt"))
+            await hook.prompt(payload.get("prompt"))
         case "SessionStart" if payload.get("source") == "compact":
-            await talk.compacted()
+            await hook.compacted()
         case "Stop":
-            await talk.said(payload.get("last_assistant_message"))
+            await hook.said(payload.get("last_assistant_message"))
             return None
-        case "StopFailure" if not talk.agent:  # with an agent id it is a summariser's attempt at the same failure
-            await talk.submit(Failure(message=string(payload.get("error_details") or payload.get("error"))))
+        case "StopFailure" if not hook.agent:  # with an agent id it is a summariser's attempt at the same failure
+            await hook.submit(Failure(message=string(payload.get("error_details") or payload.get("error"))))
             return None
-    return talk.hook_reply(event, updatedToolOutput=output, additionalContext=talk.notice)
+    return hook.hook_reply(event, updatedToolOutput=output, additionalContext=hook.notice)
 
 
-async def _answer_module(talk: Conversation, event: str, payload: Json) -> Json | None:
+async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | None:
     facts = mapping(payload.get("limit"))
     limit = limit_of(facts) if facts else None
-    await talk.window(_usable_window(payload), limit)
-    cut_at = await talk.cut_at()
-    talk.is_kept = bool(cut_at and payload.get("can_cut"))
-    talk.must_fit = talk.is_kept and payload.get("must_fit") is True
+    await hook.window(_usable_window(payload), limit)
+    cut_at = await hook.cut_at()
+    hook.is_kept = bool(cut_at and payload.get("can_cut"))
+    hook.must_fit = hook.is_kept and payload.get("must_fit") is True
     reply: Json = {}
     if event != "session.compacted":
-        await _catch_up(talk, payload)
+        await _catch_up(hook, payload)
     match event:
         case "session.append":
             call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
             failed, folder = payload.get("is_error") is True, os.path.join(_session_folder(payload), "tool-results")
             reply["content"] = await results.tier_block(
-                talk, call, payload.get("content"), failed=failed, folder=folder
+                hook, call, payload.get("content"), failed=failed, folder=folder
             )
         case "session.prompt":
             if past := [json.dumps(message).encode() for _, message in objects(payload.get("api"))]:
-                await talk.submit(History(shape=rows.SHAPE, messages=past, want="repeat", results_seen=True))
-            await talk.prompt(payload.get("prompt"))
+                await hook.submit(History(shape=rows.SHAPE, messages=past, want="repeat", results_seen=True))
+            await hook.prompt(payload.get("prompt"))
         case "session.compacted":
-            await talk.compacted()
+            await hook.compacted()
         case "session.compact" if cut_at:
-            reply = await _cut(talk, payload)
+            reply = await _cut(hook, payload)
             reply["early"] = bool(limit and limit.tokens and cut_at < _EARLY * limit.tokens)
-    if talk.is_kept and cut_at and (window := usable_window(facts)):
+    if hook.is_kept and cut_at and (window := usable_window(facts)):
         reply["cut_percent"] = min(100, round(100 * cut_at / window, 2))
-    return reply_of(**reply, notice=talk.notice, systemMessage=talk.line)
+    return reply_of(**reply, notice=hook.notice, systemMessage=hook.line)
 
 
-async def _cut(talk: Conversation, payload: Json) -> Json:
+async def _cut(hook: HookCall, payload: Json) -> Json:
     offered, api = ([each for _, each in objects(payload.get(key))] for key in ("rows", "api"))
     messages = rows.as_messages(offered, api)
     history = History(
@@ -90,7 +90,7 @@ async def _cut(talk: Conversation, payload: Json) -> Json:
         results_seen=True,
         overflowed=payload.get("overflowed") is True,
     )
-    outcome = await talk.submit(history)
+    outcome = await hook.submit(history)
     if outcome.messages is None:
         return {} if outcome.notice else {"fits": True}
     sizes = {"before": outcome.signal.before, "after": outcome.signal.after} if outcome.signal else {}
@@ -106,15 +106,15 @@ def _session_folder(payload: Json) -> str:
     return string(payload.get("transcript_path")).removesuffix(".jsonl")
 
 
-async def _catch_up(talk: Conversation, payload: Json) -> None:
+async def _catch_up(hook: HookCall, payload: Json) -> None:
     transcript = payload.get("transcript_path")
-    if talk.agent:
-        transcript = os.path.join(_session_folder(payload), "subagents", f"agent-{talk.agent}.jsonl")
+    if hook.agent:
+        transcript = os.path.join(_session_folder(payload), "subagents", f"agent-{hook.agent}.jsonl")
     events = await search_transcript(transcript, _latest_call)
     if usage := _reported(payload):  # the module's count does not wait for the transcript
         events = [event for event in events if not isinstance(event, Usage)] + [usage]
     for event in events:
-        await talk.submit(event)
+        await hook.submit(event)
 
 
 def _reported(payload: Json) -> Usage | None:

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ctxd.dialects.fields import Json, positive, string
 from ctxd.events import AgentLimit
+from ctxd.formats.fields import Json, positive, string
 
 ANSWER_TOKENS = 20_000  # Claude Code keeps this much of the window for the answer, and its own meter leaves it out
 

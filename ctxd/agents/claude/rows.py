@@ -11,10 +11,10 @@ from itertools import groupby
 import msgspec
 from msgspec.structs import replace
 
-from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, objects, string
-from ctxd.dialects.shapes.messages import Messages
-from ctxd.dialects.shapes.slots import Slot
+from ctxd.apis.messages.shape import Messages
+from ctxd.formats.content import words
+from ctxd.formats.fields import Json, objects, string
+from ctxd.formats.slots import Slot
 from ctxd.history import Called, Media, Message, Result, Words
 
 _REMINDER = "<system-reminder>"

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from ctxd.agents.agent_files import history_in, search_transcript
 from ctxd.agents.codex import transcript
-from ctxd.agents.conversation import Conversation, result_of
+from ctxd.agents.codex.stream import usage_of
+from ctxd.agents.hook_call import HookCall, result_of
 from ctxd.agents.host import Host
-from ctxd.dialects.agents.codex import usage_of
-from ctxd.dialects.calls import changed_files, patched_paths, tool_call
-from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, integer, mapping, objects, positive, string
-from ctxd.dialects.shapes import RESPONSES
+from ctxd.apis import RESPONSES
 from ctxd.events import Failure, Keep, ToolCall, Usage
+from ctxd.formats.calls import changed_files, patched_paths, tool_call
+from ctxd.formats.content import words
+from ctxd.formats.fields import Json, integer, mapping, objects, positive, string
 
 _MCP_CUT_BYTES = 40_000
 _SHORTENED = "ctxd shortened this output for the model, with a link to all of it. The turn goes on."
@@ -32,48 +32,48 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    talk = Conversation.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, payload)
     call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
     replacement = None
     match event:
         case "PostToolUse":
-            tail = await _catch_up(talk, payload, call)
-            replacement = await _tier(talk, call, payload.get("tool_response"), tail.item or {})
+            tail = await _catch_up(hook, payload, call)
+            replacement = await _tier(hook, call, payload.get("tool_response"), tail.item or {})
         case "UserPromptSubmit":
-            await _catch_up(talk, payload, call)
-            await talk.prompt(payload.get("prompt"))
+            await _catch_up(hook, payload, call)
+            await hook.prompt(payload.get("prompt"))
         case "SessionStart" if payload.get("source") == "compact":
-            await talk.compacted(
+            await hook.compacted(
                 history=lambda: history_in(payload.get("transcript_path"), RESPONSES, transcript.messages)
             )
         case "PostModelRequest" if payload.get("kind") == "sampling":
-            await _report_call(talk, payload)
-            return talk.hook_reply(event)
+            await _report_call(hook, payload)
+            return hook.hook_reply(event)
         case "Stop":
-            await talk.said(payload.get("last_assistant_message"))
-    reply = talk.hook_reply(event, additionalContext=talk.notice)
+            await hook.said(payload.get("last_assistant_message"))
+    reply = hook.hook_reply(event, additionalContext=hook.notice)
     # After a tool, `continue: false` stops nothing: the model gets `reason` as the result, and the user `stopReason`.
     return (
         (reply or {}) | {"continue": False, "reason": replacement, "stopReason": _SHORTENED} if replacement else reply
     )
 
 
-async def _report_call(talk: Conversation, payload: Json) -> None:
+async def _report_call(hook: HookCall, payload: Json) -> None:
     """No reply to this hook reaches the model, so a threshold waits for the next that does."""
-    if not talk.agent and payload.get("thread_id") != talk.session:  # a side thread, as for a title
+    if not hook.agent and payload.get("thread_id") != hook.session:  # a side thread, as for a title
         return
     if payload.get("status") == "failed":
-        await talk.submit(Failure(message=string(payload.get("error"))))
+        await hook.submit(Failure(message=string(payload.get("error"))))
     elif usage := mapping(payload.get("token_usage")):
-        await talk.submit(replace(usage_of(usage), may_warn=False))
+        await hook.submit(replace(usage_of(usage), may_warn=False))
 
 
-async def _catch_up(talk: Conversation, payload: Json, call: ToolCall) -> _Tail:
+async def _catch_up(hook: HookCall, payload: Json, call: ToolCall) -> _Tail:
     tail = await search_transcript(payload.get("transcript_path"), lambda rows: _read_tail(rows, call.id))
-    await talk.window(tail.window)
-    await talk.said(tail.said)
+    await hook.window(tail.window)
+    await hook.said(tail.said)
     if tail.usage:
-        await talk.submit(tail.usage)
+        await hook.submit(tail.usage)
     return tail
 
 
@@ -95,27 +95,27 @@ def _read_tail(rows: Iterator[Json], call_id: str) -> _Tail:
     return tail
 
 
-async def _tier(talk: Conversation, call: ToolCall, response: object, item: Json) -> str | None:
+async def _tier(hook: HookCall, call: ToolCall, response: object, item: Json) -> str | None:
     if call.tool == "apply_patch":
         for change in changed_files(call.id, patched_paths(call.command)):
-            await talk.submit(change)
+            await hook.submit(change)
         return None
     scripted = call.id.startswith(_SCRIPTED)
     keep: Keep = "bound for a program" if scripted else "not replaceable"
     if isinstance(response, dict):
-        text, talk.cut_bytes = _mcp_text(response), _MCP_CUT_BYTES
+        text, hook.cut_bytes = _mcp_text(response), _MCP_CUT_BYTES
         result = result_of(call, failed=response.get("isError") is True)
         if text and not result.failed and not scripted:
-            return await talk.tier(result, text)
-        await talk.note(result, text or "", keep)
+            return await hook.tier(result, text)
+        await hook.note(result, text or "", keep)
         return None
     text, exit_code = string(response), integer(item.get("exit_code"))
     result = result_of(call, exit_code=exit_code)
     if exit_code is None or scripted:  # a replacement also removes the line with the exit code
-        await talk.note(result, text, keep)
+        await hook.note(result, text, keep)
         return None
     recorded = string(item.get("aggregated_output"))
-    summary = await talk.tier(result, text, recorded if len(recorded) > len(text) else None)
+    summary = await hook.tier(result, text, recorded if len(recorded) > len(text) else None)
     return summary and f"Process exited with code {exit_code}\nOutput:\n{summary}"
 
 

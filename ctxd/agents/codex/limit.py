@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ctxd.dialects.fields import Json, positive, string
 from ctxd.events import AgentLimit
+from ctxd.formats.fields import Json, positive, string
 
 SETTINGS = ("model_context_window", "model_auto_compact_token_limit")
 _UNLISTED_WINDOW = 272_000

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ctxd.dialects.agents.codex import is_the_users
-from ctxd.dialects.fields import Json, mapping
+from ctxd.agents.codex.stream import is_the_users
+from ctxd.formats.fields import Json, mapping
 
 
 def messages(rows: Iterator[Json]) -> Iterator[Json]:

@@ -17,15 +17,15 @@ from pathlib import Path
 from anyio import to_thread
 
 from ctxd.agents.agent_files import history_in, search_transcript
-from ctxd.agents.conversation import Conversation, result_of
-from ctxd.agents.gemini import tail_calls, transcript
+from ctxd.agents.gemini import clipping, tail_calls, transcript
+from ctxd.agents.gemini.stream import marks_compression, usage_of
+from ctxd.agents.hook_call import HookCall, result_of
 from ctxd.agents.host import Host
-from ctxd.dialects.agents.gemini_cli import marks_compression, usage_of
-from ctxd.dialects.calls import tool_call
-from ctxd.dialects.content import texts, words
-from ctxd.dialects.fields import Json, mapping, objects, positive, string
-from ctxd.dialects.shapes import GEMINI, clipping
+from ctxd.apis import GEMINI
 from ctxd.events import ToolCall, Usage
+from ctxd.formats.calls import tool_call
+from ctxd.formats.content import texts, words
+from ctxd.formats.fields import Json, mapping, objects, positive, string
 from ctxd.tiers.policy import is_fetched, is_too_small
 
 _CUT_BYTES = 40_000
@@ -44,35 +44,35 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    talk = Conversation.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, payload)
     call = tool_call(None, payload.get("tool_name"), payload.get("tool_input"))
     folder = _temporary_folder(string(payload.get("transcript_path")))
     match event:
         case "AfterTool" if payload.get("original_request_name") and _is_summary(call.path, folder):
             await to_thread.run_sync(_remove, string(call.path))
         case "AfterTool":
-            tail, brief = await _catch_up(talk, payload)
-            return await _tier(talk, call, payload, tail, brief, is_fetch=is_fetched(result_of(call), host.config))
+            tail, brief = await _catch_up(hook, payload)
+            return await _tier(hook, call, payload, tail, brief, is_fetch=is_fetched(result_of(call), host.config))
         case "BeforeAgent":
-            _, brief = await _catch_up(talk, payload)
-            await talk.prompt(payload.get("prompt"))
-            return talk.hook_reply(event, additionalContext=brief or talk.notice)
+            _, brief = await _catch_up(hook, payload)
+            await hook.prompt(payload.get("prompt"))
+            return hook.hook_reply(event, additionalContext=brief or hook.notice)
         case "AfterAgent":
-            await talk.said(payload.get("prompt_response"))
+            await hook.said(payload.get("prompt_response"))
     return None
 
 
-async def _catch_up(talk: Conversation, payload: Json) -> tuple[_Tail, str | None]:
+async def _catch_up(hook: HookCall, payload: Json) -> tuple[_Tail, str | None]:
     """Reports the latest model call. It comes with the brief if a compression came just before it."""
     path = payload.get("transcript_path")
     tail = await search_transcript(path, _read_tail)
     brief = None
     if tail.compression:  # no hook marks one, so several may find the same in the transcript
-        await talk.compacted(tail.compression, lambda: history_in(path, GEMINI, transcript.messages))
-        brief, talk.notice = talk.notice, None
-    await talk.said(tail.said)
+        await hook.compacted(tail.compression, lambda: history_in(path, GEMINI, transcript.messages))
+        brief, hook.notice = hook.notice, None
+    await hook.said(tail.said)
     if tail.usage:
-        await talk.submit(tail.usage)
+        await hook.submit(tail.usage)
     return tail, brief
 
 
@@ -95,9 +95,9 @@ def _read_tail(rows: Iterator[Json]) -> _Tail:
 
 
 async def _tier(
-    talk: Conversation, call: ToolCall, payload: Json, tail: _Tail, brief: str | None, *, is_fetch: bool
+    hook: HookCall, call: ToolCall, payload: Json, tail: _Tail, brief: str | None, *, is_fetch: bool
 ) -> Json | None:
-    talk.cut_bytes = _CUT_BYTES
+    hook.cut_bytes = _CUT_BYTES
     response, folder = mapping(payload.get("tool_response")), _temporary_folder(string(payload.get("transcript_path")))
     error = string(mapping(response.get("error")).get("message"))
     content = error or response.get("llmContent")  # of a failed call the model gets only the error
@@ -105,20 +105,20 @@ async def _tier(
     replacement = None
     needs_read = not (error or is_too_small(words(content)))
     if all_text and (not needs_read or await to_thread.run_sync(_may_read, folder, payload, tail.called_at)):
-        replacement = await _tier_text(talk, call, words(content), failed=bool(error))
+        replacement = await _tier_text(hook, call, words(content), failed=bool(error))
     else:
-        await talk.note(result_of(call), words(content))
+        await hook.note(result_of(call), words(content))
     if not (replacement or is_fetch):
-        await _store(talk, call, content)
-    notice = "\n\n".join(filter(None, (brief, talk.notice))) or None
+        await _store(hook, call, content)
+    notice = "\n\n".join(filter(None, (brief, hook.notice))) or None
     if error and (replacement or notice):  # it is an error already, and stays one
         return {"decision": "block", "reason": "\n\n".join(filter(None, (replacement or error, notice)))}
     if replacement and (path := await to_thread.run_sync(_write_summary, folder, replacement, notice)):
-        return talk.hook_reply("AfterTool", tailToolCallRequest={"name": tail_calls.TOOL, "args": {"file_path": path}})
-    return talk.hook_reply("AfterTool", additionalContext=notice)
+        return hook.hook_reply("AfterTool", tailToolCallRequest={"name": tail_calls.TOOL, "args": {"file_path": path}})
+    return hook.hook_reply("AfterTool", additionalContext=notice)
 
 
-async def _tier_text(talk: Conversation, call: ToolCall, text: str, *, failed: bool) -> str | None:
+async def _tier_text(hook: HookCall, call: ToolCall, text: str, *, failed: bool) -> str | None:
     """Gemini's marks around the output stay: that it is untrusted, and how the command ended."""
     wrapped = _UNTRUSTED.fullmatch(text)
     before, output, after = wrapped.groups() if wrapped else ("", text, "")
@@ -132,16 +132,16 @@ async def _tier_text(talk: Conversation, call: ToolCall, text: str, *, failed: b
             output.removeprefix("Output: ").removesuffix(status),
             status + after,
         )
-    summary = await talk.tier(result_of(call, exit_code=exit_code, failed=failed), output)
+    summary = await hook.tier(result_of(call, exit_code=exit_code, failed=failed), output)
     return summary and before + summary.replace("</untrusted_context>", "&lt;/untrusted_context&gt;") + after
 
 
-async def _store(talk: Conversation, call: ToolCall, content: object) -> None:
+async def _store(hook: HookCall, call: ToolCall, content: object) -> None:
     given = [part for _, part in objects(content if isinstance(content, list) else [content])]
     files = [part for part in given if "inlineData" in part]
     if files or len(words(content)) >= clipping.MIN_CLIPPED_CHARS:
         result = {"functionResponse": {"name": call.tool, "response": {"output": words(content)}}}
-        await talk.submit(clipping.end_of_history([result, *files]))
+        await hook.submit(clipping.end_of_history([result, *files]))
 
 
 def _may_read(folder: str, payload: Json, called_at: float) -> bool:

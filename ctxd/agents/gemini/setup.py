@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from ctxd.dialects.fields import mapping
+from ctxd.formats.fields import mapping
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read

@@ -13,7 +13,7 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
-from ctxd.dialects.fields import Json, mapping, objects, string
+from ctxd.formats.fields import Json, mapping, objects, string
 from ctxd.install import json_lists
 
 TOOL = "read_file"

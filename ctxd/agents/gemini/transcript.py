@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ctxd.dialects.agents.gemini_cli import marks_compression
-from ctxd.dialects.content import texts
-from ctxd.dialects.fields import Json, name, objects
+from ctxd.agents.gemini.stream import marks_compression
+from ctxd.formats.content import texts
+from ctxd.formats.fields import Json, name, objects
 
 _NOT_THE_USERS = ("<session_context>", "<hook_context>")
 

@@ -3,15 +3,15 @@
 import re
 
 from ctxd.agents.agent_files import saved_output
-from ctxd.agents.conversation import Conversation, reply_of, result_of
 from ctxd.agents.fitting import answer_call
+from ctxd.agents.hook_call import HookCall, reply_of, result_of
 from ctxd.agents.host import Host
 from ctxd.agents.opencode.limit import limit_of, window_of
-from ctxd.dialects.agents.opencode import call_size, failure_in, is_from_script
-from ctxd.dialects.calls import changed_files, patched_paths, tool_call
-from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, integer, mapping, objects, string
+from ctxd.agents.opencode.stream import call_size, failure_in, is_from_script
 from ctxd.events import Usage
+from ctxd.formats.calls import changed_files, patched_paths, tool_call
+from ctxd.formats.content import words
+from ctxd.formats.fields import Json, integer, mapping, objects, string
 
 _MCP_CUT_BYTES = 51_200
 _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\s*\Z", re.DOTALL)  # as after a timeout
@@ -20,49 +20,49 @@ _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\
 async def answer(payload: Json, host: Host) -> Json | None:
     given, output = mapping(payload.get("input")), mapping(payload.get("output"))
     info = mapping(given.get("info"))
-    talk = Conversation(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
-    talk.is_kept = payload.get("fitted") is True and talk.may_cut
-    match hook := payload.get("hook", "tool.execute.after"):
+    hook = HookCall(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
+    hook.is_kept = payload.get("fitted") is True and hook.may_cut
+    match event := payload.get("hook", "tool.execute.after"):
         case "tool.execute.after" | "tool.error":
-            return await _tier(talk, given, output, failed=hook == "tool.error")
+            return await _tier(hook, given, output, failed=event == "tool.error")
         case "chat.message":
             typed = (part for _, part in objects(output.get("parts")) if not part.get("synthetic"))
-            await talk.prompt("\n".join(string(part.get("text")) for part in typed))
+            await hook.prompt("\n".join(string(part.get("text")) for part in typed))
         case "usage" if not info.get("summary"):  # a summary's call measures the history that it replaced
-            await _report_usage(talk, mapping(info.get("tokens")), mapping(given.get("limit")))
+            await _report_usage(hook, mapping(info.get("tokens")), mapping(given.get("limit")))
         case "text.complete" if given.get("summary"):
-            await talk.compacted()
+            await hook.compacted()
         case "text.complete":
-            await talk.said(output.get("text"))
+            await hook.said(output.get("text"))
         case "model.call":
-            return await answer_call(talk, output, window_of(mapping(given.get("limit"))), limit_of(given))
+            return await answer_call(hook, output, window_of(mapping(given.get("limit"))), limit_of(given))
         case "session.error":
-            await talk.submit(failure_in(given))
+            await hook.submit(failure_in(given))
             return None  # opencode answers an overflow by compacting, and the brief follows that
-    return reply_of(notice=talk.notice, line=talk.line)
+    return reply_of(notice=hook.notice, line=hook.line)
 
 
-async def _report_usage(talk: Conversation, tokens: Json, limit: Json) -> None:
-    await talk.window(window_of(limit))
+async def _report_usage(hook: HookCall, tokens: Json, limit: Json) -> None:
+    await hook.window(window_of(limit))
     prompt, output = call_size(tokens)
-    await talk.submit(Usage(input_tokens=prompt, output_tokens=output))
+    await hook.submit(Usage(input_tokens=prompt, output_tokens=output))
 
 
-async def _tier(talk: Conversation, given: Json, output: Json, *, failed: bool) -> Json | None:
+async def _tier(hook: HookCall, given: Json, output: Json, *, failed: bool) -> Json | None:
     call = tool_call(given.get("callID"), given.get("tool"), given.get("args"))
     metadata = mapping(output.get("metadata"))
     result = result_of(call, exit_code=integer(metadata.get("exit")), failed=failed)
     if is_from_script(call.id):
-        await talk.note(result, words(output.get("content") or output.get("output")), "bound for a program")
+        await hook.note(result, words(output.get("content") or output.get("output")), "bound for a program")
         return None
     if output.get("content"):
-        talk.cut_bytes = _MCP_CUT_BYTES
-        return reply_of(content=await talk.tier_content(result, output["content"]), notice=talk.notice, line=talk.line)
+        hook.cut_bytes = _MCP_CUT_BYTES
+        return reply_of(content=await hook.tier_content(result, output["content"]), notice=hook.notice, line=hook.line)
     if not failed:
         for change in changed_files(call.id, patched_paths(mapping(given.get("args")).get("patchText"))):
-            await talk.submit(change)
+            await hook.submit(change)
     text = string(output.get("output"))
     note = found[0] if (found := _SHELL_NOTE.search(text[-2100:])) else ""
     whole = await saved_output(string(metadata.get("outputPath")))
-    summary = await talk.tier(result, text.removesuffix(note), whole)
-    return reply_of(output=summary and summary + note, notice=talk.notice, line=talk.line)
+    summary = await hook.tier(result, text.removesuffix(note), whole)
+    return reply_of(output=summary and summary + note, notice=hook.notice, line=hook.line)

@@ -1,8 +1,8 @@
 """Where opencode compacts by itself."""
 
 from ctxd.budget.limit import short_of
-from ctxd.dialects.fields import Json, integer, mapping, positive
 from ctxd.events import AgentLimit
+from ctxd.formats.fields import Json, integer, mapping, positive
 
 _MAX_OUTPUT_TOKENS, _MAX_RESERVE_TOKENS = 32_000, 20_000
 

@@ -3,63 +3,63 @@
 import re
 
 from ctxd.agents.agent_files import saved_output
-from ctxd.agents.conversation import Conversation, reply_of, result_of
 from ctxd.agents.fitting import answer_call
+from ctxd.agents.hook_call import HookCall, reply_of, result_of
 from ctxd.agents.host import Host
 from ctxd.agents.pi.limit import limit_of
-from ctxd.dialects.agents.pi import call_size, stated_status
-from ctxd.dialects.calls import tool_call
-from ctxd.dialects.content import words
-from ctxd.dialects.fields import Json, mapping, positive, string
+from ctxd.agents.pi.stream import call_size, stated_status
 from ctxd.events import Failure, Usage
+from ctxd.formats.calls import tool_call
+from ctxd.formats.content import words
+from ctxd.formats.fields import Json, mapping, positive, string
 
 _CUT = re.compile(r"\[Showing .{1,200}\. Full output: (/.*pi-bash-\w+\.log)\]")
 
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event, context = mapping(payload.get("event")), mapping(payload.get("ctx"))
-    talk = Conversation(host, context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
-    talk.is_kept = context.get("fitted") is True and talk.may_cut
+    hook = HookCall(host, context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
+    hook.is_kept = context.get("fitted") is True and hook.may_cut
     content = None
     match event.get("type"):
         case "before_agent_start":
-            await talk.prompt(event.get("prompt"))
-            await _catch_up(talk, context)
+            await hook.prompt(event.get("prompt"))
+            await _catch_up(hook, context)
         case "tool_result":
-            await _catch_up(talk, context)
-            content = await _tier(talk, event)
+            await _catch_up(hook, context)
+            content = await _tier(hook, event)
         case "message_end":
             message = mapping(event.get("message"))
-            await talk.said(words(message.get("content")))
+            await hook.said(words(message.get("content")))
             if message.get("stopReason") == "error":
-                await talk.submit(Failure(message=string(message.get("errorMessage"))))
+                await hook.submit(Failure(message=string(message.get("errorMessage"))))
             return None  # pi answers an overflow by compacting, and the brief follows that
         case "model_call":
             window = positive(mapping(context.get("contextUsage")).get("contextWindow"))
-            return await answer_call(talk, event, window, limit_of({"window": window} | mapping(event.get("limit"))))
+            return await answer_call(hook, event, window, limit_of({"window": window} | mapping(event.get("limit"))))
         case "session_compact":
-            await talk.compacted()
-    return reply_of(content=content, notice=talk.notice)
+            await hook.compacted()
+    return reply_of(content=content, notice=hook.notice)
 
 
-async def _catch_up(talk: Conversation, context: Json) -> None:
+async def _catch_up(hook: HookCall, context: Json) -> None:
     estimate = mapping(context.get("contextUsage"))
-    await talk.window(estimate.get("contextWindow"))
+    await hook.window(estimate.get("contextWindow"))
     prompt, output = call_size(mapping(context.get("usage")))
     if "usage" not in context:  # an older extension sends only pi's estimate, which is null after a compaction
         prompt = positive(estimate.get("tokens")) or 0
     if prompt:
-        await talk.submit(Usage(input_tokens=prompt, output_tokens=output))
+        await hook.submit(Usage(input_tokens=prompt, output_tokens=output))
 
 
-async def _tier(talk: Conversation, event: Json) -> object:
+async def _tier(hook: HookCall, event: Json) -> object:
     call = tool_call(event.get("toolCallId"), event.get("toolName"), event.get("input"))
     content, failed = event.get("content"), event.get("isError") is True
     if event.get("parentToolCallId"):  # a script made the call, and reads the result
-        await talk.note(result_of(call, failed=failed), words(content), "bound for a program")
+        await hook.note(result_of(call, failed=failed), words(content), "bound for a program")
         return None
     if call.tool != "bash" or not isinstance(content, list) or len(content) != 1:
-        return await talk.tier_content(result_of(call, failed=failed), content)
+        return await hook.tier_content(result_of(call, failed=failed), content)
     exit_code, status = stated_status(words(content)) if failed else (0, "")
     ending = status and f"\n\n{status}"
     text = words(content).removesuffix(ending)
@@ -68,5 +68,5 @@ async def _tier(talk: Conversation, event: Json) -> object:
     whole = await saved_output(cut[1]) if cut else None
     if whole and not whole.rstrip().endswith(tail.rstrip()[-1000:] or "\0"):  # an output can forge the notice
         whole = None
-    summary = await talk.tier(result_of(call, exit_code=exit_code, failed=failed), text, whole)
+    summary = await hook.tier(result_of(call, exit_code=exit_code, failed=failed), text, whole)
     return summary and [{"type": "text", "text": summary + ending}]

@@ -1,8 +1,8 @@
 """Where pi compacts by itself."""
 
 from ctxd.budget.limit import short_of
-from ctxd.dialects.fields import Json, integer, mapping, positive
 from ctxd.events import AgentLimit
+from ctxd.formats.fields import Json, integer, mapping, positive
 
 _RESERVE_TOKENS = 16_384  # unless its settings say otherwise
 

@@ -10,8 +10,8 @@ import jinja2
 from ctxd import __version__
 from ctxd.cli.stories import chart, comparison, wording
 from ctxd.cli.terminal import counted, size
+from ctxd.report.report_builder import largest
 from ctxd.report.story import Story, Texts, Total
-from ctxd.report.telling import largest
 from ctxd.text import plain
 
 MAX_DETAILED_CHARS = 24 * 2**20  # later sessions get only their line

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ctxd.cli.stories import wording
 from ctxd.cli.terminal import counted, printable, size
+from ctxd.report.report_builder import largest
 from ctxd.report.story import Counts, Output, Story, Total
-from ctxd.report.telling import largest
 
 WIDTH = 100
 _BAR_CELLS, _CHART_CELLS = 30, 72

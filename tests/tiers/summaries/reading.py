@@ -4,8 +4,8 @@ import re
 from itertools import product
 
 from ctxd.config_sources import Sources
-from ctxd.dialects.calls import tool_call
 from ctxd.events import ToolResult
+from ctxd.formats.calls import tool_call
 from ctxd.refs import to_bytes
 from ctxd.tiers import arrival, policy
 from ctxd.tiers.focus import Focus

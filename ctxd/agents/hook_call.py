@@ -1,0 +1,119 @@
+"""One hook call's dealings with the daemon, for one agent of one session."""
+
+from collections.abc import Callable
+from typing import Any
+
+from anyio import to_thread
+from msgspec.structs import replace
+
+from ctxd.agents.host import Host
+from ctxd.errors import CtxdError
+from ctxd.events import AgentLimit, Compacted, Event, Keep, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult
+from ctxd.formats.content import with_outputs_replaced
+from ctxd.formats.fields import Json, name, positive, string
+from ctxd.history import History
+from ctxd.refs import to_bytes
+from ctxd.session import handoff
+
+
+class HookCall:
+    """Submits events under one session, and keeps what the model and the user should be told."""
+
+    def __init__(
+        self, host: Host, session: object, *, agent: object = None, model: object = None, cwd: object = None
+    ) -> None:
+        if not (session_id := name(session)):
+            raise CtxdError("the hook's payload names no session")
+        self._host, self.session = host, session_id
+        self.agent, self.model, self.cwd = name(agent), name(model), name(cwd)
+        self.cut_bytes: int | None = None  # where the agent cuts a result after its hook has run
+        self.notice: str | None = None  # for the model: the brief, or the latest signal's message
+        self.line: str | None = None  # for the user
+        self.is_kept = False  # cuts will make room, so nobody is told to hurry or to hand off
+        self.must_fit = False  # no cut can be made just now
+
+    @classmethod
+    def of_command_hook(cls, host: Host, payload: Json) -> "HookCall":
+        """From the fields that the hooks of Claude Code, Codex and Gemini CLI share."""
+        agent, model, cwd = payload.get("agent_id"), payload.get("model"), payload.get("cwd")
+        return cls(host, payload.get("session_id"), agent=agent, model=model, cwd=cwd)
+
+    @property
+    def may_cut(self) -> bool:
+        return self._host.config.history.enabled
+
+    async def submit(self, event: Event) -> Outcome:
+        outcome = await self._host.submit(
+            replace(event, session=self.session, agent=self.agent, model=self.model or event.model, cwd=self.cwd)
+        )
+        if (signal := outcome.signal) and signal.signal == "cut":
+            self.line = signal.message
+        elif signal and not self.is_kept:
+            self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
+        if outcome.advice:
+            self.notice = "\n\n".join(filter(None, (self.notice, outcome.advice)))
+        return outcome
+
+    async def window(self, tokens: object, limit: AgentLimit | None = None) -> None:
+        if (window := positive(tokens)) or limit:
+            await self.submit(ModelSeen(window=window, limit=limit))
+
+    async def cut_at(self) -> int | None:
+        return await self._host.cut_at(self.session, self.agent)
+
+    async def prompt(self, text: object) -> None:
+        """A new session that opens with "continue" gets the brief of its folder's latest one as the notice."""
+        if not (asked := string(text)).strip():
+            return
+        wants_brief = self.cwd and not self.agent and handoff.asks_to_carry_on(asked)
+        if wants_brief and (brief := await self._host.carry_on(self.session, string(self.cwd))):
+            self.notice, self.line = brief.text, handoff.CARRIED_ON
+        await self.submit(Prompt(text=asked))
+
+    async def said(self, text: object) -> None:
+        if string(text).strip():
+            await self.submit(Said(text=string(text)))
+
+    async def compacted(self, id: str | None = None, history: Callable[[], History] | None = None) -> None:
+        """The brief becomes the notice, once for each `id`. It links to the `history`, which is read in a thread."""
+        if (await self.submit(Compacted(id=id))).repeat:
+            return
+        removed = await to_thread.run_sync(history) if history else None
+        brief = await self._host.brief(self.session, self.agent, removed)
+        self.notice = brief.text if brief else None
+
+    async def tier(self, result: ToolResult, text: str, whole: str | None = None) -> str | None:
+        """The replacement for `text`. `whole` is the full output, where the agent has cut it to `text`."""
+        shown_bytes = None if whole is None else len(to_bytes(text))
+        if self.cut_bytes and len(text) > self.cut_bytes:
+            shown_bytes = self.cut_bytes
+        outcome = await self.submit(
+            replace(result, text=whole or text, shown_bytes=shown_bytes, must_fit=self.must_fit)
+        )
+        return outcome.replacement
+
+    async def tier_content(self, result: ToolResult, content: object) -> Any:
+        """A string or a list of blocks with its texts replaced; None when none is."""
+        return await with_outputs_replaced(content, lambda text: self.tier(result, text))
+
+    async def note(self, result: ToolResult, text: str, keep: Keep = "not replaceable") -> None:
+        """Tell of a result that stays as it is."""
+        await self.submit(replace(result, text=text, keep=keep))
+
+    def hook_reply(self, event: str, **fields: object) -> Json | None:
+        """A reply in the command-hook format that Claude Code, Codex and Gemini CLI share."""
+        output = reply_of(**fields)
+        return reply_of(hookSpecificOutput=output and {"hookEventName": event, **output}, systemMessage=self.line)
+
+
+def result_of(call: ToolCall, *, exit_code: int | None = None, failed: bool = False) -> ToolResult:
+    """A result that lacks only its text."""
+    return ToolResult(
+        text="", id=call.id or None, tool=call.tool, command=call.command, path=call.path,
+        input=call.input, exit_code=exit_code, failed=failed,
+    )  # fmt: skip
+
+
+def reply_of(**fields: object) -> Json | None:
+    """The fields that are set; None, which asks nothing of the agent, when none is."""
+    return {key: value for key, value in fields.items() if value is not None} or None

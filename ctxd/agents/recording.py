@@ -1,0 +1,118 @@
+"""One saved conversation as a list of model calls, whichever agent wrote it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.events import Compacted, Event, ModelSeen, Prompt, Said, ToolCall, ToolResult, Usage
+
+
+class RecordedCall(Struct):
+    """What was new to the model in one call, and what it answered. The last of a transcript may have no answer."""
+
+    given: list[Prompt | ToolResult] = []
+    answer: list[Said | ToolCall] = []
+    tokens: int = 0  # of the whole prompt, if the agent recorded it
+    after_compaction: bool = False  # the agent dropped all that came before
+
+
+class Transcript(Struct):
+    """The main conversation of a session, or one sub-agent's."""
+
+    source: str  # the agent that saved it
+    session: str
+    agent: str | None = None
+    cwd: str | None = None
+    model: str | None = None
+    window: int | None = None
+    exchanges: list[RecordedCall] = []
+
+    @property
+    def request(self) -> str | None:
+        """The user's first message that is neither a slash command nor the agent's note of one."""
+        prompts = (
+            each.text.strip() for exchange in self.exchanges for each in exchange.given if isinstance(each, Prompt)
+        )
+        return next((text for text in prompts if not text.startswith(("/", "<"))), None)
+
+
+class Builder:
+    """Sorts events into exchanges. Agents write a call or a result more than once, and the first one counts."""
+
+    def __init__(self, source: str, session: str, agent: str | None = None, cwd: str | None = None) -> None:
+        self.transcript = Transcript(source, session, agent, cwd, exchanges=[RecordedCall()])
+        self._calls: dict[str, ToolCall] = {}
+        self._answered: set[str] = set()
+        self._latest_answered: RecordedCall | None = None
+
+    def add(self, events: Iterable[Event]) -> None:
+        """The events of one record, in which the texts of one result follow each other."""
+        for event in _with_results_joined(events):
+            self.transcript.model = event.model or self.transcript.model
+            if isinstance(event, ToolCall | Said):
+                self._add_answer(event)
+            elif isinstance(event, ToolResult):
+                self._add_result(event)
+            elif isinstance(event, Prompt):
+                self._unanswered().given.append(Prompt(text=event.text))
+            elif isinstance(event, Usage) and event.input_tokens:
+                self._add_usage(event.input_tokens)
+            elif isinstance(event, ModelSeen):
+                self.transcript.window = event.window or self.transcript.window
+            elif isinstance(event, Compacted):
+                self.transcript.exchanges.append(RecordedCall(after_compaction=True))
+                self._latest_answered = None
+
+    def finish(self) -> list[Transcript]:
+        """Nothing, if the model never answered."""
+        return [self.transcript] if any(exchange.answer for exchange in self.transcript.exchanges) else []
+
+    def _add_answer(self, event: ToolCall | Said) -> None:
+        if isinstance(event, ToolCall):
+            if event.id in self._calls and (event.id not in self._answered or self._calls[event.id] == event):
+                return
+            self._calls[event.id] = event
+            self._answered.discard(event.id)  # some servers number each answer's calls from zero
+        self._latest_answered = self.transcript.exchanges[-1]
+        self._latest_answered.answer.append(replace(event, session=None, agent=None, model=None))
+
+    def _add_usage(self, tokens: int) -> None:
+        """Agents write a call's usage before its answer, with it, or after its results."""
+        if self._latest_answered and self._latest_answered.tokens in (0, tokens):
+            self._latest_answered.tokens = tokens
+        else:
+            self.transcript.exchanges[-1].tokens = tokens
+
+    def _add_result(self, result: ToolResult) -> None:
+        call = self._calls.get(result.id or "")
+        if call is None or call.id in self._answered:
+            return
+        self._answered.add(call.id)
+        whole = ToolResult(
+            text=result.text,
+            id=call.id,
+            tool=call.tool,
+            command=call.command,
+            path=call.path,
+            input=call.input,
+            exit_code=result.exit_code,
+            failed=result.failed,
+        )
+        self._unanswered().given.append(whole)
+
+    def _unanswered(self) -> RecordedCall:
+        if self.transcript.exchanges[-1].answer:
+            self.transcript.exchanges.append(RecordedCall())
+        return self.transcript.exchanges[-1]
+
+
+def _with_results_joined(events: Iterable[Event]) -> list[Event]:
+    joined: list[Event] = []
+    for event in events:
+        last = joined[-1] if joined else None
+        if isinstance(event, ToolResult) and isinstance(last, ToolResult) and last.id == event.id:
+            joined[-1] = replace(last, text=f"{last.text}\n{event.text}")
+        else:
+            joined.append(event)
+    return joined

@@ -1,0 +1,90 @@
+"""The `messages` of Amazon Bedrock's Converse API, where a block's one key says what it is."""
+
+from ctxd.formats.fields import Json, mapping, name, objects, string
+from ctxd.formats.slots import Slot, SlotShape, as_json, become, blocks, called, opaque, remove, thought, words
+from ctxd.history import Media, Message, Result, Thought, Words
+
+_MEDIA = {"image": "image", "video": "video", "audio": "audio", "document": "application"}
+
+
+class Bedrock(SlotShape):
+    name = "bedrock"
+
+    def slots(self, message: Message) -> list[Slot]:
+        siblings = blocks(message.get("content"))
+        return [slot for block in siblings for slot in _block(block, siblings)]
+
+    def say(self, text: str, after: Message | None) -> Message:
+        after = after or {"role": "user"}
+        return {**after, "content": [*blocks(after.get("content")), {"text": text}]}
+
+
+def _block(block: Json, siblings: list[Json]) -> list[Slot]:
+    if "cachePoint" in block:
+        return []
+    if "text" in block:
+        return words(block, "text")
+    if call := mapping(block.get("toolUse")):
+        by_server = call.get("type") == "server_tool_use"
+        return called(call.get("toolUseId"), call.get("name"), call, "input", fixed=by_server)
+    if result := mapping(block.get("toolResult")):
+        return _result(result)
+    if reasoning := mapping(block.get("reasoningContent")):
+        shown = mapping(reasoning.get("reasoningText"))
+        sealed = shown.get("signature") or reasoning.get("redactedContent")
+        return [Slot(thought(shown.get("text"), sealed, bound=bool(sealed)), lambda _: remove(siblings, block))]
+    if cited := _joined_texts(mapping(block.get("citationsContent"))):
+        return _cited(block, cited)
+    if media := _media(block):
+        return [Slot(media, lambda text: become(block, {"text": text}))]
+    return [opaque(block)]
+
+
+def _cited(block: Json, text: str) -> list[Slot]:
+    """Words that cite documents by their numbers in the request. Without the citations they are a plain text."""
+
+    def change(new: str | None) -> None:
+        become(block, {"text": new or block.get("text", text)})
+
+    return [Slot(Words(text), change), Slot(Thought(0, bound=True), change)]
+
+
+def _result(result: Json) -> list[Slot]:
+    siblings = blocks(result.get("content"))
+    texts = [block for block in siblings if _is_text(block)]
+
+    def change(text: str) -> None:
+        if not texts:
+            result["content"] = [{"text": text}, *siblings]
+            return
+        become(texts[0], {"text": text})
+        for block in texts[1:]:
+            remove(siblings, block)
+
+    whole = "\n".join(as_json(block["json"]) if "json" in block else string(block["text"]) for block in texts)
+    part = Result(whole, name(result.get("toolUseId")), failed=result.get("status") == "error")
+    return [
+        Slot(part, change),
+        *(slot for block in siblings if not _is_text(block) for slot in _block(block, siblings)),
+    ]
+
+
+def _is_text(block: Json) -> bool:
+    return "text" in block or "json" in block
+
+
+def _media(block: Json) -> Media | None:
+    kind = next((kind for kind in _MEDIA if kind in block), None)
+    if kind is None:
+        return None
+    source, extension = mapping(mapping(block[kind]).get("source")), string(mapping(block[kind]).get("format"))
+    media_type = f"{_MEDIA[kind]}/{extension}" if extension and (kind != "document" or extension == "pdf") else kind
+    title = string(mapping(block[kind]).get("name"))
+    if data := string(source.get("bytes")):
+        return Media(media_type, data, name=title)
+    text = string(source.get("text")) or _joined_texts(source) or string(mapping(source.get("s3Location")).get("uri"))
+    return Media(media_type, text, encoded=False, name=title) if text else None
+
+
+def _joined_texts(holder: Json) -> str:
+    return "\n".join(string(piece.get("text")) for _, piece in objects(holder.get("content")))

@@ -1,0 +1,1 @@
+"""Gemini's generateContent and Interactions APIs."""

@@ -1,0 +1,133 @@
+"""The `contents` of the Gemini API, whose fields may be in camel case or in snake case."""
+
+import re
+from functools import cache
+
+from msgspec.structs import replace
+
+from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, string
+from ctxd.formats.slots import (
+    Role,
+    Slot,
+    SlotShape,
+    as_json,
+    become,
+    blocks,
+    called,
+    opaque,
+    remove,
+    role_named,
+    setter,
+    thought,
+)
+from ctxd.history import Media, Message, Result, Words
+
+_USUAL_KEYS = ("output", "error", "result", "content")
+_SMALL_CHARS = 1024
+
+
+class Gemini(SlotShape):
+    name = "gemini"
+
+    def role(self, message: Message) -> Role:
+        if "parts" not in message:
+            raise WrongShape("a content has no parts")
+        return role_named(message.get("role") or "user")
+
+    def slots(self, message: Message) -> list[Slot]:
+        return [slot for part in _parts(message) for slot in _part(part)]
+
+    def say(self, text: str, after: Message | None) -> Message:
+        after = after or {"role": "user"}
+        return {**after, "parts": [*_parts(after), {"text": text}]}
+
+
+def _field(holder: Json, camel: str) -> object:
+    return holder.get(camel) or holder.get(_snake_case(camel))
+
+
+@cache
+def _snake_case(camel: str) -> str:
+    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", camel)
+
+
+def _parts(holder: Json) -> list[Json]:
+    parts = holder.get("parts")
+    return [parts] if isinstance(parts, dict) else blocks(parts)  # the API takes one part for a list of one
+
+
+def _part(part: Json) -> list[Slot]:
+    """A part with a signature must come back as it was. The signature says nothing of the turns before it."""
+    signature = _field(part, "thoughtSignature")
+    signed = bool(signature)
+    if part.get("thought"):
+        return [Slot(thought(part.get("text"), signature, bound=False))]
+    hidden = [Slot(thought("", signature, bound=False))] if signed else []
+    if call := mapping(_field(part, "functionCall")):
+        return [*hidden, *called(call.get("id"), call.get("name"), call, "args", fixed=signed)]
+    if reply := mapping(_field(part, "functionResponse")):
+        return _reply(reply, signed)
+    if media := _media(part):
+        slot = Slot(replace(media, fixed=True)) if signed else Slot(media, lambda text: become(part, {"text": text}))
+        return [*hidden, slot]
+    if text := string(part.get("text")):
+        return [*hidden, Slot(Words(text, signed), None if signed else setter(part, "text"))]
+    return hidden if isinstance(part.get("text"), str) else [opaque(part)]
+
+
+def _reply(reply: Json, signed: bool) -> list[Slot]:
+    """A response is any object. Where one string is nearly all of it, that is the text, and its other fields stay."""
+    response = mapping(reply.get("response"))
+    failed, exit_code = bool(response.get("error")), integer(_field(response, "exitCode"))
+    key = _main_key(response)
+    text = response[key] if key else as_json(response)
+    result = Result(text, name(reply.get("id")), name(reply.get("name")), exit_code, failed, signed)
+
+    def change(new: str) -> None:
+        if key:
+            response[key] = new
+        else:
+            codes = {code: response[code] for code in ("exitCode", "exit_code") if code in response}
+            reply["response"] = {"error" if failed else "output": new, **codes}
+
+    slots = [Slot(result, None if signed else change), *(_attached(part, reply, signed) for part in _parts(reply))]
+    if key and (len(response) > 1 or key not in _USUAL_KEYS):
+        slots.append(opaque({**response, key: "…"}))
+    return slots
+
+
+def _main_key(response: Json) -> str | None:
+    strings = [key for key, value in response.items() if isinstance(value, str)]
+    key = max(strings, key=lambda key: len(response[key]), default=None)
+    if key is None or len(as_json({**response, key: ""})) > _SMALL_CHARS:
+        return None
+    return key if key in _USUAL_KEYS or len(response[key]) > _SMALL_CHARS else None
+
+
+def _attached(part: Json, reply: Json, signed: bool) -> Slot:
+    """A response's own parts hold media alone, so the text that stands for one goes into the response."""
+    media = _media(part)
+    if media is None:
+        return opaque(part)
+    if signed or '"$ref"' in as_json(reply.get("response")):  # the response points at the part by name
+        return Slot(replace(media, fixed=True))
+
+    def change(text: str) -> None:
+        reply["parts"] = _parts(reply)
+        remove(reply["parts"], part)
+        if not reply["parts"]:
+            del reply["parts"]
+        response = reply["response"] = mapping(reply.get("response"))
+        key = _main_key(response) or "attachments"
+        earlier = response.get(key)
+        response[key] = f"{string(earlier) or as_json(earlier)}\n{text}" if earlier else text
+
+    return Slot(media, change)
+
+
+def _media(part: Json) -> Media | None:
+    inline, file = mapping(_field(part, "inlineData")), mapping(_field(part, "fileData"))
+    # Google's Python SDK writes the URL-safe kind of base64.
+    data = string(inline.get("data")).replace("-", "+").replace("_", "/") or string(_field(file, "fileUri"))
+    media_type = string(_field(inline or file, "mimeType")) or "document"
+    return Media(media_type, data, encoded=bool(inline)) if data else None

@@ -1,0 +1,1 @@
+"""Anthropic Messages, OpenAI Chat Completions and Ollama, whose histories are one shape."""

@@ -1,0 +1,104 @@
+"""The OpenAI Chat Completions API, and the many servers that speak it."""
+
+from collections.abc import Sequence
+
+from ctxd.events import Event, Failure, JsonPath, ModelSeen, Usage
+from ctxd.formats.calls import PartialCall, tool_call
+from ctxd.formats.content import results, spoken
+from ctxd.formats.dialect import Dialect, LastFailure, attributed
+from ctxd.formats.endings import failure, stopped
+from ctxd.formats.fields import Json, mapping, name, objects, positive, tokens
+
+MAX_OPEN_CALLS = 32
+
+
+class Chat(Dialect):
+    kinds = ("chat.completion", "chat.completion.chunk", "list")
+    keys = ("choices",)
+
+    def __init__(self, last_failure: LastFailure) -> None:
+        super().__init__(last_failure)
+        self._finished: tuple[str | None, str] | None = None  # id and reason: usage comes in a later chunk
+        self._calls: dict[str | None, PartialCall] = {}
+
+    @staticmethod
+    def ignores(kind: str, frame: Json) -> bool:
+        choice = _first_choice(frame)
+        telling = (
+            *(frame.get(key) for key in ("usage", "x_groq", "error", "data")),
+            *(choice.get(key) for key in ("finish_reason", "message", "error")),
+            mapping(choice.get("delta")).get("tool_calls"),
+        )
+        return all(value is None or value == [] for value in telling)
+
+    def read(self, kind: str, frame: Json) -> Sequence[Event] | None:
+        if kind == "list":
+            return _served_window(frame)
+        choice = _first_choice(frame)
+        failed = next((part for part in (frame, choice) if part.get("error")), None)
+        if failed:
+            self._finished = (name(frame.get("id")), "error")
+            return attributed([failure(failed)], model=name(frame.get("model")))
+        events = reply_events(mapping(choice.get("message")))
+        self._collect_calls(mapping(choice.get("delta")))
+        if choice.get("finish_reason"):
+            events += [event for call in self._calls.values() for event in call.finish()]
+            self._calls.clear()
+        return attributed([*events, *self._ending(frame, choice)], model=name(frame.get("model")))
+
+    def _collect_calls(self, delta: Json) -> None:
+        for _, piece in objects(delta.get("tool_calls")):
+            index, function = name(piece.get("index")), mapping(piece.get("function"))
+            if piece.get("id") and function.get("name") and len(self._calls) < MAX_OPEN_CALLS:
+                self._calls[index] = PartialCall(piece["id"], function["name"])
+            if index in self._calls:
+                self._calls[index].add(function.get("arguments"))
+
+    def _ending(self, frame: Json, choice: Json) -> list[Event]:
+        id, reason = name(frame.get("id")), name(choice.get("finish_reason"))
+        usage = mapping(frame.get("usage")) or mapping(mapping(frame.get("x_groq")).get("usage"))
+        if not (usage or reason):
+            return []
+        prompt = tokens(usage, "prompt_tokens")
+        # xAI counts reasoning in the total alone.
+        output = max(tokens(usage, "completion_tokens"), tokens(usage, "total_tokens") - prompt if prompt else 0)
+        earlier, self._finished = self._finished, (id, reason) if reason and (id or not usage) else None
+        if reason:
+            return stopped(prompt, output, reason)
+        if earlier and earlier[0] == id:
+            return [event for event in stopped(prompt, output, earlier[1]) if not isinstance(event, Failure)]
+        if not prompt:
+            return []
+        running = any(mapping(choice.get("delta")).values())
+        return [Usage(input_tokens=prompt, output_tokens=output, ending="running" if running else "done")]
+
+
+def message_events(message: Json, at: JsonPath) -> list[Event]:
+    """The words, calls or result in one message. Ollama's messages are the same, without ids."""
+    role = message.get("role")
+    if role in ("tool", "function"):
+        id, tool = name(message.get("tool_call_id")), name(message.get("name") or message.get("tool_name"))
+        return [*results(message.get("content"), (*at, "content"), id=id, tool=tool)]
+    return reply_events(message) if role == "assistant" else spoken(role, message.get("content"))
+
+
+def reply_events(message: Json) -> list[Event]:
+    calls = [(call.get("id"), mapping(call.get("function"))) for _, call in objects(message.get("tool_calls"))]
+    return [
+        *spoken("assistant", message.get("content")),
+        *(tool_call(id, function.get("name"), function.get("arguments")) for id, function in calls),
+    ]
+
+
+def _first_choice(frame: Json) -> Json:
+    return next((choice for _, choice in objects(frame.get("choices"))), {})
+
+
+def _served_window(frame: Json) -> list[Event]:
+    """`/v1/models` of llama.cpp or vLLM. With several models, it does not say which is the agent's."""
+    served = objects(frame.get("data"))
+    if len(served) != 1:
+        return []
+    model = served[0][1]
+    window = positive(mapping(model.get("meta")).get("n_ctx")) or positive(model.get("max_model_len"))
+    return [ModelSeen(model=name(model.get("id")), window=window)] if window else []

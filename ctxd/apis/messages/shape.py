@@ -1,0 +1,126 @@
+"""The `messages` of Anthropic, OpenAI Chat and Ollama.
+
+They are one shape because a history of plain text is valid in all three, and must not read differently once its first
+tool call shows which it is.
+"""
+
+from ctxd.formats.calls import keep_for
+from ctxd.formats.fields import Json, mapping, name, objects, string
+from ctxd.formats.slots import (
+    Role,
+    Slot,
+    SlotShape,
+    as_json,
+    blocks,
+    called,
+    free_form_call,
+    remove,
+    thought,
+    words,
+)
+from ctxd.formats.typed_blocks import block_slots, result_slots, said
+from ctxd.history import Media, Message, Result, Thought
+
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+_PLAIN_REASONING = ("reasoning_content", "reasoning", "thinking")
+
+
+class Messages(SlotShape):
+    name = "messages"
+
+    def role(self, message: Message) -> Role:
+        kinds = [block.get("type") for _, block in objects(message.get("content"))]
+        # The server's own summary stands for all before it. Beside a call it must be free to leave with the result.
+        if "compaction" in kinds and "tool_use" not in kinds:
+            return "system"
+        return super().role(message)
+
+    def slots(self, message: Message) -> list[Slot]:
+        return [*_reasoning(message), *_content(message), *_ollama_images(message), *_chat_calls(message)]
+
+    def say(self, text: str, after: Message | None) -> Message:
+        return said(text, after, "text")
+
+
+def _content(message: Message) -> list[Slot]:
+    if message.get("role") in ("tool", "function"):
+        tool = name(message.get("name") or message.get("tool_name"))
+        return result_slots(Result("", name(message.get("tool_call_id")), tool), message, "content", "text")
+    if isinstance(message.get("content"), str):
+        return words(message, "content")
+    siblings = blocks(message.get("content"))
+    return [slot for block in siblings for slot in _block(block, siblings)]
+
+
+def _block(block: Json, siblings: list[Json]) -> list[Slot]:
+    kind = string(block.get("type"))
+    if kind in ("thinking", "redacted_thinking"):
+        sealed = block.get("signature") or block.get("data")
+        return [Slot(thought(block.get("thinking"), sealed, bound=bool(sealed)), lambda _: remove(siblings, block))]
+    if kind == "tool_use" or kind in _SERVER_CALLS:
+        by_program = bool(keep_for(block))
+        fixed = kind in _SERVER_CALLS or _is_signed(block)
+        return called(block.get("id"), block.get("name"), block, "input", fixed=fixed, by_program=by_program)
+    if kind == "tool_result":
+        loads_tools = any(inner.get("type") == "tool_reference" for _, inner in objects(block.get("content")))
+        blank = Result("", name(block.get("tool_use_id")), failed=block.get("is_error") is True, fixed=loads_tools)
+        return result_slots(blank, block, "content", "text")
+    if kind.endswith("_tool_result"):  # a server's own, which may come some messages after its call
+        return [Slot(Result(as_json(block.get("content")), name(block.get("tool_use_id")), fixed=True))]
+    return block_slots(block, "text")
+
+
+def _reasoning(message: Message) -> list[Slot]:
+    """Reasoning beside the content. LiteLLM and OpenRouter carry Claude's signed blocks there."""
+    slots = [*_listed_thoughts(message, "thinking_blocks"), *_listed_thoughts(message, "reasoning_details")]
+    size = max(len(string(message.get(key))) for key in _PLAIN_REASONING)
+    if size and not slots:  # beside a list, the plain text only repeats it
+        return [Slot(Thought(size, bound=False))]
+    return slots
+
+
+def _listed_thoughts(message: Message, key: str) -> list[Slot]:
+    def drop(block: Json) -> None:
+        remove(message[key], block)
+        if not message[key]:
+            for emptied in (key, *_PLAIN_REASONING):
+                message.pop(emptied, None)
+
+    def slot(block: Json) -> Slot:
+        sealed, maker = block.get("signature") or block.get("data"), string(block.get("format"))
+        claudes = maker.startswith("anthropic") or key == "thinking_blocks" or (not maker and "signature" in block)
+        text = block.get("thinking") or block.get("text") or block.get("summary")
+        return Slot(thought(text, sealed, bound=bool(sealed) and claudes), lambda _: drop(block))
+
+    return [slot(block) for _, block in objects(message.get(key))]
+
+
+def _ollama_images(message: Message) -> list[Slot]:
+    def slot(image: str) -> Slot:
+        def change(text: str) -> None:
+            message["images"].remove(image)
+            message["content"] = said(text, message, "text")["content"]
+
+        return Slot(Media("image", image), change)
+
+    images = message.get("images")
+    return [slot(image) for image in images if isinstance(image, str)] if isinstance(images, list) else []
+
+
+def _chat_calls(message: Message) -> list[Slot]:
+    slots: list[Slot] = []
+    if function := mapping(message.get("function_call")):
+        slots += called(None, function.get("name"), function, "arguments")
+    for call in blocks(message.get("tool_calls")):
+        if custom := mapping(call.get("custom")):
+            slots.append(free_form_call(call.get("id"), custom.get("name"), custom))
+        else:
+            function = mapping(call.get("function"))
+            slots += called(call.get("id"), function.get("name"), function, "arguments", fixed=_is_signed(call))
+    return slots
+
+
+def _is_signed(call: Json) -> bool:
+    """Gemini's signature, as its own Chat endpoint and as LiteLLM pass it."""
+    holders = (mapping(call.get("extra_content")).get("google"), call.get("provider_specific_fields"))
+    return any(mapping(holder).get("thought_signature") for holder in holders)

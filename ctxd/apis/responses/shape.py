@@ -1,0 +1,127 @@
+"""The `input` items of OpenAI's Responses API."""
+
+from msgspec.structs import replace
+
+from ctxd.formats.calls import keep_for, tool_call
+from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, objects, string
+from ctxd.formats.slots import (
+    Role,
+    Slot,
+    SlotShape,
+    as_json,
+    blocks,
+    called,
+    free_form_call,
+    opaque,
+    thought,
+    words,
+)
+from ctxd.formats.typed_blocks import block_slots, result_slots, said
+from ctxd.history import Called, Media, Message, Result
+
+_TEXT = "input_text"
+_STANDING = ("additional_tools", "mcp_list_tools", "compaction", "compaction_summary", "compaction_trigger")
+_TEXT_OUTPUTS = (
+    "function_call_output",
+    "custom_tool_call_output",
+    "local_shell_call_output",
+    "apply_patch_call_output",
+)
+_NOT_CONTENT = ("type", "id", "call_id", "status")
+
+
+class Responses(SlotShape):
+    name = "responses"
+
+    def role(self, message: Message) -> Role:
+        kind = string(message.get("type"))
+        if kind in _STANDING:
+            return "system"
+        if "role" in message:
+            return super().role(message)
+        if not (kind or message.get("id")):  # a reference to a stored item need not give its type
+            raise WrongShape("an item has neither a type nor a role")
+        return "tool" if _answered(message) else "assistant"
+
+    def slots(self, message: Message) -> list[Slot]:
+        kind = string(message.get("type"))
+        if kind in ("message", "") and "role" in message:
+            if isinstance(message.get("content"), str):
+                return words(message, "content")
+            return [slot for block in blocks(message.get("content")) for slot in block_slots(block, _TEXT)]
+        if kind == "reasoning":
+            texts = [*objects(message.get("summary")), *objects(message.get("content"))]
+            text = "".join(string(block.get("text")) for _, block in texts)
+            # The Agents SDK keeps Claude's signed thinking in such items too, and notes the model.
+            bound = "claude" in string(mapping(message.get("provider_data")).get("model"))
+            return [Slot(thought(text, message.get("encrypted_content"), bound=bound))]
+        if id := _answered(message):
+            return _output(message, kind, id)
+        if message.get("call_id") or kind == "mcp_approval_request":
+            return _call(message, kind, name(message.get("call_id") or message.get("id")))
+        if kind == "image_generation_call" and (image := string(message.get("result"))):
+            return [Slot(Media("image", image, fixed=True)), opaque({**message, "result": None})]
+        return [opaque(message)]
+
+    def say(self, text: str, after: Message | None) -> Message:
+        return said(text, after, _TEXT)
+
+
+def _answered(item: Json) -> str | None:
+    """The id of the call that this item answers."""
+    kind = string(item.get("type"))
+    if kind == "local_shell_call_output":
+        return name(item.get("call_id") or item.get("id"))
+    if kind == "mcp_approval_response":
+        return name(item.get("approval_request_id"))
+    return name(item.get("call_id")) if kind.endswith("_output") else None
+
+
+def _call(item: Json, kind: str, id: str | None) -> list[Slot]:
+    tool, namespace = name(item.get("name")), name(item.get("namespace"))
+    if tool and namespace:
+        tool = f"{namespace}__{tool}"
+    by_program = bool(keep_for(item))
+    if kind == "function_call":
+        return called(id, tool, item, "arguments", by_program=by_program)
+    if kind == "custom_tool_call" and not by_program:
+        return [free_form_call(id, tool, item)]
+    if kind == "apply_patch_call":
+        return called(id, "apply_patch", item, "operation", by_program=by_program)
+    if kind in ("shell_call", "local_shell_call"):
+        action = mapping(item.get("action"))
+        commands = action.get("commands")
+        command = "\n".join(map(string, commands)) if isinstance(commands, list) else action.get("command")
+        return [Slot(Called(tool_call(id, "shell", {"command": command}), True, by_program))]
+    return [Slot(Called(tool_call(id, tool or kind.removesuffix("_call"), _content(item)), True, by_program))]
+
+
+def _output(item: Json, kind: str, id: str) -> list[Slot]:
+    blank = Result("", id, failed=item.get("status") == "failed", fixed=bool(keep_for(item)))
+    if kind in _TEXT_OUTPUTS:
+        return result_slots(blank, item, "output", _TEXT)
+    if kind == "shell_call_output":
+        return [_shell_output(blank, blocks(item.get("output")))]
+    if kind == "computer_call_output":  # it must hold a screenshot, so no text can stand in
+        parts = [slot.part for slot in block_slots(mapping(item.get("output")), _TEXT)]
+        shown = [replace(part, fixed=True) if isinstance(part, Media) else part for part in parts]
+        return [Slot(replace(blank, fixed=True)), *map(Slot, shown)]
+    return [Slot(replace(blank, text=as_json(_content(item)), fixed=True))]
+
+
+def _shell_output(blank: Result, runs: list[Json]) -> Slot:
+    streams = [(run, key) for run in runs for key in ("stdout", "stderr") if string(run.get(key))]
+    codes = [integer(mapping(run.get("outcome")).get("exit_code")) for run in runs]
+    exit_code = next((code for code in codes if code), codes[-1] if codes else None)
+    text = "\n".join(run[key] for run, key in streams)
+    result = replace(blank, text=text, exit_code=exit_code, fixed=blank.fixed or not streams)
+
+    def change(new: str) -> None:
+        for index, (run, key) in enumerate(streams):
+            run[key] = "" if index else new
+
+    return Slot(result, None if result.fixed else change)
+
+
+def _content(item: Json) -> Json:
+    return {key: value for key, value in item.items() if key not in _NOT_CONTENT}

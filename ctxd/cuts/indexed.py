@@ -1,0 +1,195 @@
+"""A history, read only as far as it must be, with the numbering that cuts refer to.
+
+A turn's *place* counts the turns before it that identify the history. System messages and bare thoughts do not, since
+loops change the first and drop the second; they share the place of the turn that follows. A part's *slot* likewise
+counts no thoughts. A *step* is what the model wrote in one call, with the results and messages that follow.
+"""
+
+import hashlib
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from ctxd.cuts import marks
+from ctxd.cuts.weights import weight_of
+from ctxd.errors import CtxdError
+from ctxd.events import ToolCall, ToolResult
+from ctxd.framing import jsontext
+from ctxd.history import Called, History, Media, Message, ParsedMessage, Part, Result, Thought, Words
+from ctxd.refs import to_bytes
+
+Spot = tuple[int, int]  # place and slot
+
+MADE_UP_ID = "turn."  # begins the id of a call that has none of its own
+
+
+class Malformed(CtxdError):
+    """No provider would take this history. The message quotes nothing of it."""
+
+
+class Outline(Struct, frozen=True):
+    """All that is remembered of a message that has been read."""
+
+    identity: bytes  # empty where it does not identify the history
+    role: str
+    has_results: bool
+    size: int  # as `weights.py` counts
+    links: tuple[marks.Link, ...]  # whose originals the session needs
+    is_clipped: bool = False  # by the agent, and given links: the identity is the one that it had whole
+    is_reshaped: bool = False  # it lost a part in that, so a cut's slots no longer name its parts
+
+
+class PairedResult(Struct, frozen=True):
+    """A result, joined to its call."""
+
+    result: ToolResult
+    asked_at: int  # the index of the message that holds the call
+
+
+class IndexedHistory:
+    def __init__(self, history: History, known: Mapping[int, Outline]) -> None:
+        """`known` holds outlines by the hash of their JSON. Raises Malformed."""
+        self.history = history
+        self._read: dict[int, tuple[Message, ParsedMessage]] = {}
+        self._parts: dict[int, list[tuple[Spot, Part]]] = {}
+        self.hashes = list(map(hash, history.messages))
+        self.outlines = [known.get(key) or outline_of(self.parsed(at)) for at, key in enumerate(self.hashes)]
+        self.places: list[int] = []  # of each message
+        self.steps: list[int] = []  # the index at which each begins
+        self._identities: list[bytes] = []
+        is_speaking = False  # the model's answer may take several messages
+        for index, outline in enumerate(self.outlines):
+            self.places.append(len(self._identities))
+            if outline.identity:
+                self._identities.append(outline.identity)
+            if outline.role == "assistant" and not is_speaking:
+                self.steps.append(index)
+            if outline.role != "system":
+                is_speaking = outline.role == "assistant" and not outline.has_results
+
+    @property
+    def length(self) -> int:
+        """In places."""
+        return len(self._identities)
+
+    @property
+    def firm_length(self) -> int:
+        """The length that later requests will repeat.
+
+        Some loops end each request with a reminder, and drop it from the next. So a user's message that comes last,
+        straight after another or after a result, does not count.
+        """
+        roles = [outline.role for outline in self.outlines[-3:] if outline.identity]
+        if roles[-2:] not in (["user", "user"], ["tool", "user"]):
+            return self.length
+        last = self.index_of(self.length) - 1
+        return self.length - all(isinstance(part, Words) for _, part in self.parts(last))
+
+    def digest(self, length: int) -> str:
+        """Tells the first `length` places from those of any other history."""
+        return hashlib.blake2b(b"".join(self._identities[:length]), digest_size=16).hexdigest()
+
+    def index_of(self, place: int) -> int:
+        """Of the first message at or after a place."""
+        return bisect_left(self.places, place)
+
+    def step_start(self, index: int) -> int:
+        """Where the step that holds a message begins; 0 for the opening."""
+        step = bisect_right(self.steps, index)
+        return self.steps[step - 1] if step else 0
+
+    def age(self, index: int) -> int:
+        """How many steps have begun since a message."""
+        return len(self.steps) - bisect_right(self.steps, index)
+
+    def message(self, index: int) -> Message:
+        self.parsed(index)
+        return self._read[index][0]
+
+    def parsed(self, index: int) -> ParsedMessage:
+        if index not in self._read:
+            try:
+                message = jsontext.decode(self.history.messages[index])
+                self._read[index] = message, self.history.shape.read(message)
+            except (ValueError, RecursionError, jsontext.Unreadable) as error:
+                raise Malformed(f"message {index} cannot be read: {error}") from None
+        return self._read[index][1]
+
+    def parts(self, index: int) -> list[tuple[Spot, Part]]:
+        """Those that a cut can name: no thought, and nothing of a system message."""
+        if index not in self._parts:
+            parts = self.parsed(index).parts if self.outlines[index].identity else ()
+            solid = [part for part in parts if not isinstance(part, Thought)]
+            self._parts[index] = [((self.places[index], slot), part) for slot, part in enumerate(solid)]
+        return self._parts[index]
+
+    def exchanges(self, indexes: Iterable[int]) -> tuple[dict[Spot, PairedResult], str | None]:
+        """The results in these messages, and what is wrong with how they pair with calls, if anything."""
+        found: dict[Spot, PairedResult] = {}
+        waiting: dict[str, tuple[int, Called]] = {}
+        problem = None
+        for index in indexes:
+            for spot, part in self.parts(index):
+                if isinstance(part, Called):
+                    waiting[part.call.id or _id_at(spot)] = index, part
+                elif isinstance(part, Result):
+                    id = part.id if part.id in waiting else self._paired_by_order(part, waiting, index)
+                    if id is None and part.id and not part.fixed:
+                        problem = f"message {index} holds a result that answers no call"
+                    asked_at, called = waiting.pop(id) if id else (index, Called(ToolCall(id="")))
+                    found[spot] = PairedResult(_result(part, called, part.id or id or _id_at(spot)), asked_at)
+        for index, called in waiting.values():
+            is_overdue = self.age(index) or self.outlines[-1].role != "assistant"
+            if called.call.id and not called.fixed and is_overdue:
+                problem = f"message {index} holds a call that has no result"
+        return found, problem
+
+    def _paired_by_order(self, result: Result, waiting: Mapping[str, tuple[int, Called]], index: int) -> str | None:
+        step = self.step_start(index)
+        for id, (asked_at, called) in waiting.items():
+            if asked_at >= step and not (result.id and called.call.id) and result.tool in (None, called.call.tool):
+                return id
+        return None
+
+
+def _id_at(spot: Spot) -> str:
+    """For APIs that give calls no id. A spot is an id that every later request repeats."""
+    return f"{MADE_UP_ID}{spot[0]}.{spot[1]}"
+
+
+def _result(part: Result, called: Called, id: str) -> ToolResult:
+    call = called.call
+    return ToolResult(
+        text=part.text,
+        id=id,
+        tool=call.tool or part.tool,
+        command=call.command,
+        path=call.path,
+        input=call.input,
+        exit_code=part.exit_code,
+        failed=part.failed,
+        keep="bound for a program" if called.by_program else "not replaceable" if part.fixed else None,
+    )
+
+
+def outline_of(parsed: ParsedMessage) -> Outline:
+    solid = [part for part in parsed.parts if not isinstance(part, Thought)]
+    identity = b""
+    if parsed.role != "system" and (solid or not parsed.parts):
+        hashed = hashlib.sha256(parsed.role.encode())
+        for data in map(_content, solid):
+            hashed.update(b"%d:%b" % (len(data), data))
+        identity = hashed.digest()[:12]
+    has_results = any(isinstance(part, Result) and not part.fixed for part in solid)
+    links = tuple(link for part in solid for link in marks.in_part(part, parsed.role))
+    return Outline(identity, parsed.role, has_results, sum(map(weight_of, parsed.parts)), links)
+
+
+def _content(part: Part) -> bytes:
+    if isinstance(part, Called):
+        return json.dumps([part.call.id, part.call.tool, part.call.input], sort_keys=True).encode()
+    if isinstance(part, Result):
+        return to_bytes(f"{part.id}\0{part.text}")
+    return b"" if isinstance(part, Thought) else to_bytes(part.data if isinstance(part, Media) else part.text)

@@ -1,1 +1,0 @@
-"""The streams and transcripts of coding agents."""

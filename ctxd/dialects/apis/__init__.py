@@ -1,1 +1,0 @@
-"""The model APIs: their requests and their responses."""

@@ -1,0 +1,78 @@
+"""What a tool call's arguments say of the command it runs and the file it touches."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable
+from itertools import islice
+
+from ctxd.events import Event, Keep, ToolCall, ToolResult
+from ctxd.formats.fields import Json, mapping, name, string
+
+MAX_ARGUMENT_CHARS = 64 * 1024
+MAX_CHANGED_FILES = 200
+
+_COMMAND_KEYS = ("command", "cmd")
+_PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path", "filename", "file")
+_SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh -l?c ")
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", re.MULTILINE)
+
+
+def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = None) -> ToolCall:
+    """`arguments` is an object or its JSON text. A call with no id gets an empty one."""
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments)
+        except (ValueError, RecursionError):
+            arguments = None
+    given = mapping(arguments)
+    command = next(filter(None, map(command_line, map(given.get, _COMMAND_KEYS))), None)
+    path = next(filter(None, map(string, map(given.get, _PATH_KEYS))), None)
+    return ToolCall(id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, keep=keep)
+
+
+def keep_for(item: Json) -> Keep | None:
+    """In the Anthropic and Responses APIs, code that the model wrote may call a tool, and it gets the result."""
+    return None if mapping(item.get("caller")).get("type") in (None, "direct") else "bound for a program"
+
+
+def command_line(command: object) -> str | None:
+    """A command as the model wrote it: a list of words joined, and without a `bash -lc` around it."""
+    if not command:
+        return None
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        command = shlex.join(command)
+    line = string(command)
+    if len(line) <= MAX_ARGUMENT_CHARS and (shell := _SHELL.match(line)):
+        try:
+            (line,) = shlex.split(line[shell.end() :])
+        except ValueError:
+            return line
+    return line or None
+
+
+def changed_files(id: str | None, paths: Iterable[object]) -> list[Event]:
+    """A patch has no one path, so each file that it changed is told as an edit with no output."""
+    named = islice(filter(None, map(string, paths)), MAX_CHANGED_FILES)
+    return [ToolResult(text="", id=id and f"{id}:{path}", tool="edit", path=path) for path in named]
+
+
+def patched_paths(patch: object) -> list[str]:
+    """The files in a patch of the `*** Begin Patch` kind."""
+    return _PATCHED_FILE.findall(string(patch))
+
+
+class PartialCall:
+    """A call whose arguments arrive in pieces. Past the limit it keeps only its name."""
+
+    def __init__(self, id: object, tool: object, whole_arguments: object = None, keep: Keep | None = None) -> None:
+        self._id, self._tool, self._arguments = name(id), name(tool), ""
+        self._whole_arguments, self._keep = whole_arguments, keep
+
+    def add(self, piece: object) -> None:
+        self._arguments += string(piece)[: MAX_ARGUMENT_CHARS - len(self._arguments)]
+
+    def finish(self) -> list[Event]:
+        return (
+            [tool_call(self._id, self._tool, self._arguments or self._whole_arguments, self._keep)] if self._id else []
+        )

@@ -1,0 +1,32 @@
+"""What a script of Codex's code mode does, as far as its text shows: a file that it reads is still a read."""
+
+import re
+
+from msgspec.structs import replace
+
+from ctxd.events import ToolCall
+from ctxd.formats.calls import MAX_ARGUMENT_CHARS, patched_paths
+
+_SHELL_TOOL = "exec_command"
+_TOOL_CALL = re.compile(r"\btools\.(\w+)\s*\(")
+_LITERAL = re.compile(r"""(?P<key>(?:\bcmd|"cmd"|'cmd')\s*:\s*)?(["'`])(?P<text>(?:\\.|(?!\2)[^\\])*+)\2""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+def scripted(call: ToolCall, script: str) -> ToolCall:
+    """The call with the script's commands, or else under the name of the one tool that the script uses."""
+    script = script[:MAX_ARGUMENT_CHARS]
+    if not (tools := set(_TOOL_CALL.findall(script))):
+        return call
+    literals = [(bool(found["key"]), _unescaped(found["text"])) for found in _LITERAL.finditer(script)]
+    path = next((path for _, text in literals for path in patched_paths(text)), None)
+    if _SHELL_TOOL not in tools:
+        return replace(call, tool=tools.pop() if len(tools) == 1 else call.tool, path=path)
+    # Commands that are not written in place are mostly a list that the script loops over.
+    commands = [text for is_command, text in literals if is_command] or [text for _, text in literals if " " in text]
+    return replace(call, command="\n".join(commands) or None, path=path)
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: _CONTROLS.get(found[1], found[1]), text)

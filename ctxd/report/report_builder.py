@@ -1,0 +1,174 @@
+"""Turns a ledger into a story, and adds stories up."""
+
+import glob
+import json
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ctxd.budget.gauge import BYTES_PER_TOKEN
+from ctxd.report.kinds import kind_of
+from ctxd.report.story import Cost, Counts, Cut, Fetch, Miss, Output, Story, Total
+from ctxd.session import ledger
+from ctxd.tiers import naming
+
+LARGEST = 5
+MAX_COSTS = 200
+_RERUN_WITHIN_CALLS = 3
+_SUMMED = [name for name in Counts.__struct_fields__ if name not in ("fills", "costs")]
+
+
+class ReportBuilder:
+    """Takes one agent's entries in order."""
+
+    def __init__(self, story: Story) -> None:
+        self.story = story
+        self.shown: dict[int, str] = {}  # what the model saw of each changed output, by its place
+        self._costs: dict[str, Cost] = {}
+        self._latest_with_ref: dict[str | None, Output] = {}
+        self._tokens_removed = 0.0  # that the window would also hold without ctxd
+        self._sizes: list[tuple[int, int]] = []  # the bytes so far at each output, before and after
+
+    def add(self, entry: ledger.Entry) -> None:
+        story, next_turn = self.story, self.story.turns + 1
+        match entry:
+            case ledger.Output():
+                self._add_output(entry)
+            case ledger.Words():
+                story.fills["words"] += entry.size
+            case ledger.ModelCall():
+                self.add_turn(max(0, entry.tokens + round(self._tokens_removed)), entry.tokens)
+            case ledger.Fetch():
+                self._add_fetch(entry)
+            case ledger.Cut():
+                sizes = {"before": entry.before, "after": entry.after}
+                story.cut_list.append(Cut(turn=next_turn, reason=entry.reason, anchor=entry.anchor, **sizes))
+                self._tokens_removed += entry.before - entry.after
+            # An agent may carry out ctxd's cut as a compaction of its own.
+            case ledger.Compaction() if not (story.cut_list and story.cut_list[-1].turn == next_turn):
+                story.compactions.append(next_turn)
+                self._tokens_removed = 0
+
+    def add_turn(self, tokens_before: int, tokens_after: int) -> None:
+        self.story.turns += 1
+        self.story.tokens_before.append(tokens_before)
+        self.story.tokens_after.append(tokens_after)
+
+    def add_misses(self, misses: list[Miss]) -> None:
+        self.story.missed_turns_at_least += bool(misses)
+        counted = {miss.output for miss in self.story.misses if miss.hidden_by == "excerpt"}
+        for place in {miss.output for miss in misses if miss.hidden_by == "excerpt"} - counted:
+            self._cost_of(self.story.outputs[place]).misses += 1
+        self.story.misses += misses
+
+    def finish(self) -> Story:
+        story = self.story
+        story.calls, story.changed = len(story.outputs), len(self.shown)
+        story.fetches, story.cuts = len(story.fetch_list), len(story.cut_list)
+        story.net_bytes = story.bytes_before - story.bytes_after - story.fetched_bytes
+        story.costs = _ranked(cost for cost in self._costs.values() if cost.turns)
+        if not story.turns:  # nothing reported the model's calls, so each output stands for one
+            story.tokens_estimated = True
+            for output, (before, after) in zip(story.outputs, self._sizes, strict=True):
+                self.add_turn(int(before / BYTES_PER_TOKEN), int(after / BYTES_PER_TOKEN))
+                output.turn = story.turns
+        story.peak_before, story.peak_after = max(story.tokens_before, default=0), max(story.tokens_after, default=0)
+        return story
+
+    def _add_output(self, entry: ledger.Output) -> None:
+        story = self.story
+        output = Output(
+            turn=story.turns,
+            tool=entry.tool,
+            command=entry.command,
+            path=entry.path,
+            kind=kind_of(entry),
+            failed=entry.failed,
+            bytes_before=entry.size,
+            bytes_after=entry.sent,
+            tier=entry.tier,
+            form="excerpt" if entry.is_excerpt else "folded" if entry.shown else "whole",
+            reason=entry.reason,
+            ref=entry.ref,
+        )
+        if entry.shown:
+            self.shown[len(story.outputs)] = entry.shown
+            self._latest_with_ref[entry.ref] = output
+        if entry.is_excerpt:
+            self._cost_of(output).excerpts += 1
+        if story.source is None and (earlier := self._rerun_of(output)):  # a recorded agent saw no excerpt
+            earlier.rerun = True
+            self._cost_of(earlier).reruns += 1
+        story.outputs.append(output)
+        story.bytes_before += entry.size
+        story.bytes_after += entry.sent
+        story.fills[output.kind] += entry.size + entry.argument_bytes
+        self._tokens_removed += (entry.size - entry.sent) / BYTES_PER_TOKEN
+        filled = sum(story.fills.values())
+        self._sizes.append((filled, filled - story.bytes_before + story.bytes_after))
+
+    def _rerun_of(self, output: Output) -> Output | None:
+        """The excerpt whose command this call runs again, perhaps through another filter, with no write between."""
+        for earlier in reversed(self.story.outputs[-_RERUN_WITHIN_CALLS:]):
+            if earlier.kind == "writes":
+                break
+            if earlier.form == "excerpt" and not earlier.rerun and _is_same_call(earlier, output):
+                return earlier
+        return None
+
+    def _add_fetch(self, entry: ledger.Fetch) -> None:
+        fetch = Fetch(turn=self.story.turns, route=entry.route, ref=entry.ref, part=entry.part, bytes=entry.size)
+        self.story.fetch_list.append(fetch)
+        self.story.fetched_bytes += entry.size
+        self._tokens_removed -= entry.size / BYTES_PER_TOKEN
+        if entry.route != "ctxd search" and (output := self._latest_with_ref.get(entry.ref)):
+            output.fetches += 1
+            if output.form == "excerpt":
+                self._cost_of(output).fetches += 1
+
+    def _cost_of(self, output: Output) -> Cost:
+        name = naming.name_of(output.tool, output.command)
+        is_command = bool(naming.main_command(output.command or ""))
+        table, pattern = ("commands", f"{glob.escape(name)}*") if is_command else ("tools", glob.escape(name) or "*")
+        rule = f"[{table}.{json.dumps(pattern, ensure_ascii=False)}]\nlossless = true"
+        return self._costs.setdefault(rule, Cost(name=name, rule=rule))
+
+
+def tell(story: Story, entries: list[ledger.Entry]) -> ReportBuilder:
+    """The story of one agent, from its whole session's ledger."""
+    recounted = {entry.id for entry in entries if isinstance(entry, ledger.Recounted)}
+    builder = ReportBuilder(story)
+    for entry in entries:
+        if entry.agent == story.agent and not (isinstance(entry, ledger.Fetch) and entry.id in recounted):
+            builder.add(entry)
+    builder.finish()
+    return builder
+
+
+def add_up(total: Total, story: Story) -> None:
+    total.sessions += 1
+    for name in _SUMMED:
+        setattr(total, name, getattr(total, name) + getattr(story, name))
+    for kind, size in story.fills.items():
+        total.fills[kind] += size
+    total.largest = largest([*total.largest, *story.outputs])
+    costs = {cost.rule: cost for cost in total.costs}
+    for cost in story.costs:
+        known = costs.get(cost.rule) or Cost(name=cost.name, rule=cost.rule)
+        counts = ("excerpts", "fetches", "reruns", "misses")
+        costs[cost.rule] = replace(known, **{name: getattr(known, name) + getattr(cost, name) for name in counts})
+    total.costs = _ranked(costs.values())
+
+
+def largest(outputs: list[Output]) -> list[Output]:
+    return sorted(outputs, key=lambda output: output.bytes_before, reverse=True)[:LARGEST]
+
+
+def _ranked(costs: Iterable[Cost]) -> list[Cost]:
+    return sorted(costs, key=lambda cost: cost.turns, reverse=True)[:MAX_COSTS]
+
+
+def _is_same_call(earlier: Output, later: Output) -> bool:
+    if earlier.command and later.command:
+        return naming.main_command(earlier.command) == naming.main_command(later.command)
+    return earlier.ref == later.ref

@@ -1,0 +1,65 @@
+"""What sessions share: the settings, learnt windows and limits, and tables bounded over all of them."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+
+from ctxd.budget.limit import Lesson
+from ctxd.config import Config
+from ctxd.events import ToolCall
+from ctxd.recent import Recent
+from ctxd.session.ledger import Entry
+
+MAX_LEARNT_WINDOWS = 500
+MAX_LESSONS = 500
+MAX_REMEMBERED_CALLS = 4096
+MAX_UNSAVED_ENTRIES = 10_000
+
+
+class SharedState:
+    def __init__(self, config: Config, on_entry: Callable[[Entry], None] | None = None) -> None:
+        self._on_entry = on_entry
+        self.config = config
+        self.reset()
+
+    def reset(self) -> None:
+        """Drops all but the settings."""
+        self.calls = Recent[ToolCall](MAX_REMEMBERED_CALLS)  # for their results to take from
+        self.argument_bytes = Recent[int](MAX_REMEMBERED_CALLS)  # of those calls, before they were trimmed
+        self.learnt_windows: dict[str, int] = {}
+        self.windows_changed = False
+        self.lessons = Recent[Lesson](MAX_LESSONS)
+        self.unsaved_lessons: dict[str, Lesson] = {}
+        self.counts: Counter[str] = Counter()  # to add to the store's totals
+        self.entries: deque[tuple[str, Entry]] = deque(maxlen=MAX_UNSAVED_ENTRIES)  # to add to each session's ledger
+        self._sightings = Recent[bool](MAX_REMEMBERED_CALLS)
+
+    def learn_window(self, model: str, tokens: int | None) -> None:
+        """Notes the limit that an error stated for a model, or with None forgets it."""
+        self.learnt_windows.pop(model, None)
+        if tokens:
+            self.learnt_windows[model] = tokens
+        if len(self.learnt_windows) > MAX_LEARNT_WINDOWS:
+            del self.learnt_windows[next(iter(self.learnt_windows))]
+        self.windows_changed = True
+
+    def learn_limit(self, key: str, lesson: Lesson) -> None:
+        self.lessons.put(key, lesson)
+        self.unsaved_lessons[key] = lesson
+        if len(self.unsaved_lessons) > MAX_LESSONS:
+            del self.unsaved_lessons[next(iter(self.unsaved_lessons))]
+
+    def enter(self, session: str, entry: Entry) -> None:
+        self.entries.append((session, entry))
+        if self._on_entry:
+            self._on_entry(entry)
+
+    def take_entries(self) -> list[tuple[str, Entry]]:
+        taken = list(self.entries)
+        self.entries.clear()
+        return taken
+
+    def seen_before(self, *sighting: Hashable) -> bool:
+        """Streams, hooks and replayed histories may each tell of one thing many times."""
+        seen = bool(self._sightings.get(hash(sighting)))
+        self._sightings.put(hash(sighting), True)
+        return seen

@@ -1,1 +1,0 @@
-"""Reads the sessions that coding agents save, into the events that ctxd would have seen live."""
