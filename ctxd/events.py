@@ -7,6 +7,8 @@ from msgspec import Struct
 JsonPath = tuple[str | int, ...]
 # Why an edge cannot use a replacement. Such a result still reaches the brief, and is never counted as a saving.
 Keep = Literal["bound for a program", "not replaceable", "disabled"]
+# Who wrote a text. "agent" is the program around the model.
+Author = Literal["person", "model", "agent", "tool", "ctxd"]
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -34,10 +36,11 @@ class ModelSeen(Event, frozen=True, kw_only=True):
 
 
 class Prompt(Event, frozen=True, kw_only=True):
-    """The user's request, or a sub-agent's task."""
+    """One text in the user's role: a request, a sub-agent's task, or something that the agent put there."""
 
     text: str
-    earlier: tuple[str, ...] = ()  # the user's messages before it, where a whole history is seen
+    author: Author | None = None  # where the agent says so; else the text is judged
+    earlier: tuple[str, ...] = ()  # the texts in that role before it, where a whole history is seen
 
 
 class Sent(Event, frozen=True, kw_only=True):

@@ -1,13 +1,20 @@
 """A conversation as it is about to be sent to a model, in terms that hold for every API and agent."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from ctxd.events import Event, ToolCall
+from ctxd.events import Author, Event, ToolCall
 
 Message = dict[str, Any]
+
+
+class Passage(NamedTuple):
+    """A stretch of text with one author."""
+
+    author: Author
+    text: str
 
 
 class Words(Struct, frozen=True):

@@ -9,11 +9,17 @@ import importlib
 from collections.abc import Callable
 from types import ModuleType
 
+from ctxd.agents import claude, cline, codex, gemini, opencode, pi
 from ctxd.agents.host import Disabled, Host
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
+from ctxd.session.judge import Judge
 
 AGENTS = ("claude", "opencode", "pi", "codex", "gemini")
+_KNOWN = (claude.AGENT, opencode.AGENT, pi.AGENT, codex.AGENT, gemini.AGENT, cline.AGENT)
+JUDGE = Judge(
+    (each for agent in _KNOWN for each in agent.inserts), (agent.replies_in for agent in _KNOWN if agent.replies_in)
+)
 
 
 async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:

@@ -49,6 +49,11 @@ def read(text: str) -> tuple[Journal | None, str]:
     return journal, "\n".join(filter(None, [*around, text[at:].strip()]))
 
 
+def spans(text: str) -> list[tuple[int, int]]:
+    """Where each brief in a text starts and ends."""
+    return [(start, end) for _, start, end in _briefs(text)]
+
+
 def linked_refs(text: str) -> tuple[list[str], list[str]]:
     """What the briefs in a message link to: their transcripts, and all else. A link that they quote is not theirs."""
 

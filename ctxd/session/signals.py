@@ -8,7 +8,11 @@ from ctxd.budget.gauge import Threshold, Window
 from ctxd.budget.goal import CutGoal
 from ctxd.budget.overflow import Overflow
 from ctxd.events import Brief, Signal
+from ctxd.formats.inserts import insert
 from ctxd.session.record import Record
+
+# A loop may show the model a signal's message, alone or before a request.
+INSERTS = (insert("ctxd", r"ctxd: (?:the context window is|the prompt does not fit|made room,) [^\n]*"),)
 
 _CARRY_ON = "ctxd will make room when it is needed, so carry on as usual."
 _ADVICE = {

@@ -3,7 +3,7 @@
 import copy
 import functools
 
-from tests.streams import test_apis
+from tests.apis import test_replies
 from tests.streams.captures import NAMES, frames
 from tests.streams.deltas import SOURCES
 
@@ -11,10 +11,10 @@ from tests.streams.deltas import SOURCES
 @functools.cache
 def streams():
     """Lists of frames."""
-    requests = [[{key: [call, result]}, call, result] for key, call, result in test_apis.HISTORIES.values()]
-    calls = [stream for _, stream in test_apis.CALLS.values()]
+    requests = [[{key: [call, result]}, call, result] for key, call, result in test_replies.HISTORIES.values()]
+    calls = [stream for _, stream in test_replies.CALLS.values()]
     deltas = [[source("a", 1)] for source in SOURCES]
-    found = [*map(frames, NAMES), *requests, *calls, *deltas, *test_apis.FAILURES.values(), *test_apis.STREAMED_CALLS]
+    found = [*map(frames, NAMES), *requests, *calls, *deltas, *test_replies.FAILURES.values(), *test_replies.STREAMED_CALLS]
     return [stream[:60] for stream in found]
 
 

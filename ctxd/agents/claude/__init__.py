@@ -1,1 +1,6 @@
 """Claude Code: command hooks, and a plugin module for the results that they cannot replace."""
+
+from ctxd.agents.agent import Agent
+from ctxd.agents.claude import authorship
+
+AGENT = Agent(name="claude", title="Claude Code", inserts=authorship.INSERTS, replies_in=authorship.replies_in)

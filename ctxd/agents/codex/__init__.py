@@ -1,1 +1,6 @@
 """Codex CLI: command hooks."""
+
+from ctxd.agents.agent import Agent
+from ctxd.agents.codex import authorship
+
+AGENT = Agent(name="codex", title="Codex", inserts=authorship.INSERTS, replies_in=authorship.replies_in)

@@ -1,1 +1,6 @@
 """Gemini CLI: command hooks."""
+
+from ctxd.agents.agent import Agent
+from ctxd.agents.gemini import authorship
+
+AGENT = Agent(name="gemini", title="Gemini CLI", inserts=authorship.INSERTS, replies_in=authorship.replies_in)

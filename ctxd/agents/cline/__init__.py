@@ -1,0 +1,6 @@
+"""Cline, and forks such as Roo Code. They come through the gateway, and there is nothing to install."""
+
+from ctxd.agents.agent import Agent
+from ctxd.agents.cline import authorship
+
+AGENT = Agent(name="cline", title="Cline", inserts=authorship.INSERTS, replies_in=authorship.replies_in)

@@ -1,0 +1,12 @@
+"""What Cline sends in the user's role, and which of its tools ask the user."""
+
+from collections.abc import Iterator
+
+from ctxd.events import ToolResult
+from ctxd.formats.inserts import Insert, Reply, element
+
+INSERTS: tuple[Insert, ...] = (element("agent", "environment_details", may_end=True),)
+
+
+def replies_in(result: ToolResult) -> Iterator[Reply]:
+    yield from ()

@@ -1,0 +1,15 @@
+"""What Gemini CLI sends in the user's role, and which of its tools ask the user."""
+
+from collections.abc import Iterator
+
+from ctxd.events import ToolResult
+from ctxd.formats.inserts import Insert, Reply, element
+
+INSERTS: tuple[Insert, ...] = (
+    element("agent", "session_context"),
+    element("agent", "hook_context", may_end=True),
+)
+
+
+def replies_in(result: ToolResult) -> Iterator[Reply]:
+    yield from ()
