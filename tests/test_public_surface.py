@@ -10,7 +10,7 @@ import msgspec
 
 import ctxd
 from ctxd.adapters.tools import ctxd_get, ctxd_search
-from ctxd.agents import AGENTS
+from ctxd.agents import INSTALLABLE
 from ctxd.cli.dispatch import COMMANDS, parser_for
 from ctxd.config import Config, ModelRule, TierRule
 from ctxd.config_sources import flatten
@@ -77,7 +77,7 @@ def commands():
         yield f"command {name}"
         usage = parser_for(name).format_usage()
         yield from (f"command {name} {flag}" for flag in re.findall(r"--[a-z-]+", usage))
-    yield from (f"agent {name}" for name in AGENTS)
+    yield from (f"agent {name}" for name in INSTALLABLE)
     yield from (f"mcp {name}({key})" for name, tool in TOOLS.items() for key in tool["inputSchema"]["properties"])
 
 

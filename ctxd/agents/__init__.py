@@ -15,10 +15,11 @@ from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
 from ctxd.session.judge import Judge
 
-AGENTS = ("claude", "opencode", "pi", "codex", "gemini")
-_KNOWN = (claude.AGENT, opencode.AGENT, pi.AGENT, codex.AGENT, gemini.AGENT, cline.AGENT)
+# Where two agents' streams have a frame of the same type, the earlier one is asked first.
+AGENTS = (claude.AGENT, opencode.AGENT, gemini.AGENT, codex.AGENT, pi.AGENT, cline.AGENT)
+INSTALLABLE = {agent.name: agent for agent in AGENTS if agent.stream}
 JUDGE = Judge(
-    (each for agent in _KNOWN for each in agent.inserts), (agent.replies_in for agent in _KNOWN if agent.replies_in)
+    (each for agent in AGENTS for each in agent.inserts), (agent.replies_in for agent in AGENTS if agent.replies_in)
 )
 
 
@@ -38,6 +39,6 @@ def switched_off(agent: str, read: Callable[[str], str]) -> str | None:
 
 
 def part_of(agent: str, module: str) -> ModuleType:
-    if agent not in AGENTS:
-        raise CtxdError(f"no agent {agent[:40]!r}; ctxd knows {', '.join(AGENTS)}")
+    if agent not in INSTALLABLE:
+        raise CtxdError(f"no agent {agent[:40]!r}; ctxd knows {', '.join(INSTALLABLE)}")
     return importlib.import_module(f"ctxd.agents.{agent}.{module}")

@@ -19,7 +19,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from ctxd import __version__, paths
-from ctxd.agents import AGENTS, part_of, switched_off
+from ctxd.agents import INSTALLABLE, part_of, switched_off
 from ctxd.cli import installs, options
 from ctxd.client import wire
 from ctxd.config import Config
@@ -132,7 +132,7 @@ def _check_leftovers(name: str, args: argparse.Namespace) -> None:
 
 def _leak(name: str, target: Target) -> str | None:
     """`setup.too_broad`, where an agent has it, names a rule that opens every original."""
-    too_broad = name in AGENTS and getattr(part_of(name, "setup"), "too_broad", None)
+    too_broad = name in INSTALLABLE and getattr(part_of(name, "setup"), "too_broad", None)
     trial = Installation(name)
     if not too_broad or not (rule := too_broad(target, trial.read)):
         return None

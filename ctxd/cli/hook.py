@@ -25,10 +25,10 @@ MAX_PAYLOAD_BYTES = 2**28
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    from ctxd.agents import AGENTS
+    from ctxd.agents import INSTALLABLE
     from ctxd.cli import options
 
-    parser.add_argument("agent", metavar="AGENT", help=", ".join(AGENTS))
+    parser.add_argument("agent", metavar="AGENT", help=", ".join(INSTALLABLE))
     options.add_locations(parser)
 
 

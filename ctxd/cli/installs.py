@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Iterator
 
 from ctxd import paths
-from ctxd.agents import AGENTS, part_of
+from ctxd.agents import INSTALLABLE, part_of
 from ctxd.cli import options
 from ctxd.cli.terminal import printable
 from ctxd.config_sources import Sources
@@ -19,7 +19,7 @@ from ctxd.install.edits import Edit, WholeFile
 from ctxd.install.installation import BACKUP, Installation, Plan, Read
 from ctxd.install.target import Target
 
-NAMES = ("systemd", *AGENTS)
+NAMES = ("systemd", *INSTALLABLE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

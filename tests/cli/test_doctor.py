@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ctxd.agents import AGENTS
+from ctxd.agents import INSTALLABLE
 from tests.agents.installs import forget_agent_homes, succeed
 from tests.harness import ctxd
 
@@ -21,10 +21,10 @@ def failures(*flags):
 
 
 def test_every_installed_agent_makes_a_round_trip_that_leaves_no_session(daemon):
-    for name in AGENTS:
+    for name in INSTALLABLE:
         succeed("install", name)
     report = succeed("doctor")
-    assert re.findall(r"(?m)^ok +(\w+) +its hook turns a sample into a summary", report) == list(AGENTS)
+    assert re.findall(r"(?m)^ok +(\w+) +its hook turns a sample into a summary", report) == list(INSTALLABLE)
     assert "not installed: systemd" in report
     assert "ctxd-doctor" not in succeed("status", "--json")
 

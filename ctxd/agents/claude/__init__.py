@@ -2,5 +2,8 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.claude import authorship
+from ctxd.agents.claude.stream import ClaudeCode
 
-AGENT = Agent(name="claude", title="Claude Code", inserts=authorship.INSERTS, replies_in=authorship.replies_in)
+AGENT = Agent(
+    name="claude", title="Claude Code", inserts=authorship.INSERTS, replies_in=authorship.replies_in, stream=ClaudeCode
+)

@@ -2,5 +2,8 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.opencode import authorship
+from ctxd.agents.opencode.stream import Opencode
 
-AGENT = Agent(name="opencode", title="opencode", inserts=authorship.INSERTS, replies_in=authorship.replies_in)
+AGENT = Agent(
+    name="opencode", title="opencode", inserts=authorship.INSERTS, replies_in=authorship.replies_in, stream=Opencode
+)
