@@ -7,14 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ctxd.apis.bedrock.shape import Bedrock
-from ctxd.apis.gemini.shape import Gemini
-from ctxd.apis.messages.shape import Messages
-from ctxd.apis.responses.shape import Responses
+from ctxd.apis.bedrock.shape import BEDROCK
+from ctxd.apis.gemini.shape import GEMINI
+from ctxd.apis.messages.shape import MESSAGES
+from ctxd.apis.responses.shape import RESPONSES
 from ctxd.formats.fields import mapping, name, positive
 from ctxd.history import History, Shape
-
-MESSAGES, RESPONSES, GEMINI, BEDROCK = Messages(), Responses(), Gemini(), Bedrock()
 
 _SHAPES: dict[str, Shape] = {"messages": MESSAGES, "input": RESPONSES, "contents": GEMINI}
 _ENVELOPES = ("request", "generateContentRequest")  # Gemini with a Google login, and its count of tokens

@@ -51,7 +51,7 @@ def command_line(command: object) -> str | None:
     return line or None
 
 
-def changed_files(id: str | None, paths: Iterable[object]) -> list[Event]:
+def changed_files(id: str | None, paths: Iterable[object]) -> list[ToolResult]:
     """A patch has no one path, so each file that it changed is told as an edit with no output."""
     named = islice(filter(None, map(string, paths)), MAX_CHANGED_FILES)
     return [ToolResult(text="", id=id and f"{id}:{path}", tool="edit", path=path) for path in named]

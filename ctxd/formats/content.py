@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ctxd.events import Copy, Event, JsonPath, Prompt, Said, ToolResult
+from ctxd.events import Copy, Event, JsonPath, Keep, Prompt, Said, ToolResult
 from ctxd.formats.fields import WrongShape, mapping, string
 
 SLOT = "\0ctxd\0"  # stands where a replacement is to go
@@ -77,11 +77,11 @@ def words(content: object) -> str:
 
 
 def spoken(role: object, content: object) -> list[Event]:
-    """A message's text as the user's request or the model's words."""
-    text = words(content)
-    if not text or text.isspace():
-        return []
-    return [Prompt(text=text)] if role == "user" else [Said(text=text)] if role in ("assistant", "model") else []
+    """The model's words as one text. In the user's role each block stays apart, since each may have its own author."""
+    if role == "user":
+        return [Prompt(text=text) for _, text in texts(content, ()) if text and not text.isspace()]
+    text = words(content) if role in ("assistant", "model") else ""
+    return [Said(text=text)] if text and not text.isspace() else []
 
 
 def results(
@@ -94,6 +94,7 @@ def results(
     path: str | None = None,
     exit_code: int | None = None,
     failed: bool = False,
+    keep: Keep | None = None,
 ) -> list[ToolResult]:
     """One result for each output in a tool's content, or an empty one: a silent edit still changed its file."""
     if not isinstance(content, str | list | None):
@@ -108,6 +109,7 @@ def results(
             path=path,
             exit_code=exit_code,
             failed=failed,
+            keep=keep,
         )
         for place, text in outputs(content, at) or [(Copy(()), "")]
     ]

@@ -1,15 +1,19 @@
-"""What the shapes share: a message is a list of slots, each a part and the way to change it where it lies."""
+"""The one walk of a message: a list of slots, each a part and the ways to change it where it lies.
+
+A history takes its parts and its edits from the slots, and a stream its events.
+"""
 
 import copy
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ctxd.formats.calls import patched_paths, tool_call
+from ctxd.events import Event, JsonPath, Keep, Prompt, Said, ToolResult
+from ctxd.formats.calls import tool_call
+from ctxd.formats.content import results
 from ctxd.formats.fields import Json, WrongShape, string
-from ctxd.formats.scripts import scripted
 from ctxd.history import Called, Change, Media, Message, Opaque, ParsedMessage, Part, Result, Thought, Words
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -28,27 +32,40 @@ _ROLES: dict[str, Role] = {
 class Slot(NamedTuple):
     part: Part
     change: Callable[[Any], None] | None = None  # edits the message in place; None where the API allows no edit
+    # What a stream tells of a result, given the message's place in the frame: each text, with its own places.
+    outputs: Callable[[JsonPath], Sequence[ToolResult]] | None = None
+    is_streamed: bool = True  # not so a call whose result no stream tells of, such as one that the provider runs
+    is_malformed: bool = False  # a history with it is refused, while a stream reads on
+
+
+_MALFORMED = Slot(Opaque(""), is_malformed=True)
 
 
 class SlotShape:
     """A Shape whose reading and writing come from one walk of the message, so that they cannot disagree."""
 
     name: str
+    unstated_role: str | None = None
+    between_words = "\n"  # of one answer
 
     def slots(self, message: Message) -> list[Slot]:
         raise NotImplementedError
 
     def role(self, message: Message) -> Role:
-        return role_named(message.get("role"))
+        return role_named(message.get("role") or self.unstated_role)
 
     def read(self, message: Message) -> ParsedMessage:
         if not isinstance(message, dict):
             raise WrongShape("a message is not an object")
-        role, parts = self.role(message), tuple(slot.part for slot in self.slots(message))
+        role, parts = self.role(message), []
+        for slot in self.slots(message):
+            if slot.is_malformed:
+                raise WrongShape("a message's content is not a list of objects")
+            parts.append(slot.part)
         kinds = {type(part) for part in parts}
         if role == "user" and Result in kinds and Words not in kinds:
             role = "tool"
-        return ParsedMessage(role, parts)
+        return ParsedMessage(role, tuple(parts))
 
     def write(self, message: Message, changes: Mapping[int, Change]) -> Message | None:
         written = copy.deepcopy(message)
@@ -60,6 +77,31 @@ class SlotShape:
         if None in changes.values() and all(isinstance(slot.part, Thought) for slot in self.slots(written)):
             return None
         return written
+
+
+def events_of(shape: SlotShape, message: Message, at: JsonPath) -> list[Event]:
+    """A whole message as a stream's events, with the model's words first. `at` is its place in the frame.
+
+    Each text in the user's role is a Prompt, whoever wrote it. The words of any third role are not told.
+    """
+    role = _ROLES.get(string(message.get("role") or shape.unstated_role))
+    events: list[Event] = []
+    said: list[str] = []
+    for part, _, outputs, is_streamed, _ in shape.slots(message):
+        if not is_streamed:
+            continue
+        if isinstance(part, Words):
+            if role == "assistant":
+                said.append(part.text)
+            elif role == "user" and not part.text.isspace():
+                events.append(Prompt(text=part.text))
+        elif isinstance(part, Called):
+            events.append(replace(part.call, keep="bound for a program") if part.by_program else part.call)
+        if outputs:
+            events += outputs(at)
+    if said and not (text := shape.between_words.join(said)).isspace():
+        events.insert(0, Said(text=text))
+    return events
 
 
 def role_named(role: object) -> Role:
@@ -75,6 +117,31 @@ def blocks(content: object) -> list[Json]:
     if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
         raise WrongShape("a message's content is not a list of objects")
     return content
+
+
+def each_block(content: object, at: JsonPath, read: Callable[[Json, JsonPath], list[Slot]]) -> list[Slot]:
+    """The slots of a list of blocks, which lies at `at` in its message."""
+    if not isinstance(content, list):
+        return [] if content is None else [_MALFORMED]
+    slots: list[Slot] = []
+    for index, block in enumerate(content):
+        if isinstance(block, dict):
+            slots += read(block, (*at, index))
+        else:
+            slots.append(Slot(Words(block), is_malformed=True) if string(block) else _MALFORMED)
+    return slots
+
+
+def unstreamed(slots: list[Slot]) -> list[Slot]:
+    return [slot._replace(is_streamed=False) for slot in slots]
+
+
+def outputs_in(content: object, at: JsonPath, result: Result, keep: Keep | None = None) -> list[ToolResult]:
+    """The result as a stream tells of it, where its text is a string or a list of blocks at `at` in the frame."""
+    keep = keep or ("not replaceable" if result.fixed else None)
+    return results(
+        content, at, id=result.id, tool=result.tool, exit_code=result.exit_code, failed=result.failed, keep=keep
+    )
 
 
 def as_json(value: object) -> str:
@@ -132,17 +199,6 @@ def called(
         holder[key] = as_json(new) if isinstance(arguments, str) else new
 
     return [Slot(Called(call), change)]
-
-
-def free_form_call(id: object, tool: object, holder: Json) -> Slot:
-    """A call that takes one text, such as a patch. It reads as the argument `input`."""
-    call = tool_call(id, tool, {"input": string(holder.get("input"))})
-    call = replace(call, path=next(iter(patched_paths(holder.get("input"))), None))
-
-    def change(new: Json) -> None:
-        holder["input"] = string(new.get("input")) or as_json(new)
-
-    return Slot(Called(scripted(call, string(holder.get("input"))) if call.tool == "exec" else call), change)
 
 
 def media_at(address: str, kind: str) -> Media:

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from ctxd.events import JsonPath, Keep, ToolResult
 from ctxd.formats.fields import Json, mapping, objects, string
-from ctxd.formats.slots import Slot, become, blocks, cache_marks, media_at, opaque, remove, setter, words
+from ctxd.formats.slots import Slot, become, cache_marks, media_at, opaque, outputs_in, remove, setter, words
 from ctxd.history import Media, Message, Result, Thought
 
 _TEXTS = ("text", "input_text", "output_text")
@@ -19,12 +20,20 @@ def block_slots(block: Json, text_type: str) -> list[Slot]:
     return [opaque(block)]
 
 
-def result_slots(blank: Result, holder: Json, key: str, text_type: str) -> list[Slot]:
-    """The result whose content is at `holder[key]`, then whatever else that content holds."""
+def result_slots(
+    blank: Result, holder: Json, key: str, text_type: str, at: JsonPath = (), keep: Keep | None = None
+) -> list[Slot]:
+    """The result whose content is at `holder[key]`, then whatever else that content holds. `holder` lies at `at`."""
     content = holder.get(key)
+
+    def outputs(message_at: JsonPath) -> list[ToolResult]:
+        return outputs_in(content, (*message_at, *at, key), blank, keep)
+
     if content is None or isinstance(content, str):
-        return [Slot(replace(blank, text=content or ""), None if blank.fixed else setter(holder, key))]
-    siblings = blocks(content)
+        return [Slot(replace(blank, text=content or ""), None if blank.fixed else setter(holder, key), outputs)]
+    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+        return [Slot(blank, None, outputs, is_malformed=True)]
+    siblings: list[Json] = content
     texts = [block for block in siblings if _is_text(block)]
 
     def change(text: str) -> None:
@@ -38,7 +47,7 @@ def result_slots(blank: Result, holder: Json, key: str, text_type: str) -> list[
 
     result = replace(blank, text="\n".join(block["text"] for block in texts))
     others = [slot for block in siblings if not _is_text(block) for slot in block_slots(block, text_type)]
-    return [Slot(result, None if blank.fixed else change), *others]
+    return [Slot(result, None if blank.fixed else change, outputs), *others]
 
 
 def said(text: str, after: Message | None, text_type: str) -> Message:

@@ -23,7 +23,7 @@ from ctxd.streams.requests import Requests
 # The first to know a frame has it. Agents come before the native events and APIs whose `type` they reuse.
 _DIALECTS: tuple[type[Dialect], ...] = (
     *(Mcp, ClaudeCode, Opencode, GeminiCli, Codex, Pi, Native),
-    *(Anthropic, Chat, Responses, Gemini, Interactions, Ollama, Bedrock, Requests, ErrorBody),
+    *(Anthropic, Chat, Gemini, Interactions, Responses, Ollama, Bedrock, Requests, ErrorBody),
 )
 _BY_KIND = {kind: [d for d in _DIALECTS if kind in d.kinds] for dialect in _DIALECTS for kind in dialect.kinds}
 _BY_KEY = {key: dialect for dialect in _DIALECTS for key in dialect.keys}

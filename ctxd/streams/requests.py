@@ -8,14 +8,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxd.apis.bedrock import replies as bedrock
+from ctxd.apis import BEDROCK, GEMINI, MESSAGES, RESPONSES
 from ctxd.apis.gemini import interactions
-from ctxd.apis.gemini import replies as gemini
-from ctxd.apis.messages import anthropic, chat
-from ctxd.apis.responses import replies as responses
 from ctxd.events import Event, JsonPath, ModelSeen, Prompt, Said, Sent, ToolCall, ToolResult
 from ctxd.formats.dialect import Dialect, attributed
 from ctxd.formats.fields import Json, mapping, name, objects, positive
+from ctxd.formats.slots import events_of
 
 MAX_UNANSWERED_CALLS = 128
 
@@ -50,15 +48,11 @@ def _may_overflow_unseen(request: Json, told: list[Event]) -> bool:
 
 
 def _message_events(message: Json, at: JsonPath) -> list[Event]:
-    if "parts" in message:
-        return gemini.content_events(message, at)
-    if message.get("type") in interactions.STEPS:
+    if interactions.is_step(message):
         return interactions.step_events(message, at)
-    if "role" not in message:
-        return responses.item_events(message, at)
-    if message["role"] in ("tool", "function") or message.get("tool_calls"):
-        return chat.message_events(message, at)
-    return [*anthropic.message_events(message, at), *bedrock.block_events(message, at)]
+    untyped = any("type" not in block for _, block in objects(message.get("content")))
+    shape = GEMINI if "parts" in message else RESPONSES if "role" not in message else BEDROCK if untyped else MESSAGES
+    return events_of(shape, message, at)
 
 
 def _history_events(messages: list[tuple[int, Json]], key: str) -> list[Event]:
@@ -66,12 +60,14 @@ def _history_events(messages: list[tuple[int, Json]], key: str) -> list[Event]:
     unanswered: list[ToolCall] = []
     for index, message in messages:
         found = _message_events(message, (key, index))
-        if any(isinstance(event, ToolResult) for event in found):
-            # Text beside a result is the loop's own reminder, not a request.
-            found = [event for event in found if not isinstance(event, Prompt)]
-        else:
+        if unanswered and not any(isinstance(event, ToolResult) for event in found):
             unanswered.clear()
-        events += [_with_id(event, f"{key}.{index}.{number}", unanswered) for number, event in enumerate(found)]
+        number = 0  # stored answers are known by these ids, in which prompts are not counted
+        for event in found:
+            if isinstance(event, ToolCall | ToolResult) and not event.id:
+                event = _with_id(event, f"{key}.{index}.{number}", unanswered)
+            events.append(event)
+            number += not isinstance(event, Prompt)
     return events
 
 

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxd.apis.messages.anthropic import Anthropic, call_events, message_events
+from ctxd.apis import MESSAGES
+from ctxd.apis.messages.anthropic import Anthropic, call_events
 from ctxd.events import Compacted, Event, Failure, ModelSeen, Prompt, ToolResult, Usage
 from ctxd.formats.content import texts, words
 from ctxd.formats.copies import field, with_copies, with_structured
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
 from ctxd.formats.fields import Json, integer, mapping, name, positive
+from ctxd.formats.slots import events_of
 from ctxd.recent import Recent
 
 _NOT_THE_USERS = ("isSynthetic", "isMeta", "isCompactSummary")
@@ -92,7 +94,7 @@ class ClaudeCode(Dialect):
         if message.get("model") == "<synthetic>":
             return []
         agent.model = name(message.get("model")) or agent.model
-        events = message_events({"role": "assistant", "content": message.get("content")}, ("message",))
+        events = events_of(MESSAGES, {"role": "assistant", "content": message.get("content")}, ("message",))
         # Each content block comes in a frame of its own, with the call's usage again.
         counted = (name(message.get("id")), call_events(message))
         if counted != agent.counted or not counted[0]:
@@ -123,7 +125,8 @@ def _failure(frame: Json, message: str) -> Failure:
 
 
 def _user(frame: Json) -> Sequence[Event]:
-    events = message_events({"role": "user", "content": mapping(frame.get("message")).get("content")}, ("message",))
+    content = mapping(frame.get("message")).get("content")
+    events = events_of(MESSAGES, {"role": "user", "content": content}, ("message",))
     found = [_with_exit_code(event) for event in events if isinstance(event, ToolResult)]
     if not found:
         own = any(frame.get(flag) for flag in _NOT_THE_USERS)

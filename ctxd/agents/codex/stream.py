@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ctxd.apis.responses.replies import item_events
+from ctxd.apis import RESPONSES
 from ctxd.events import Compacted, Event, ModelSeen, Prompt, ToolResult, Usage
 from ctxd.formats.calls import changed_files, command_line, tool_call
 from ctxd.formats.content import results, spoken, words
@@ -11,6 +11,7 @@ from ctxd.formats.copies import with_structured
 from ctxd.formats.dialect import SUCCEEDED, Dialect, LastFailure, attributed
 from ctxd.formats.endings import failure
 from ctxd.formats.fields import Json, integer, mapping, name, objects, positive, string, tokens
+from ctxd.formats.slots import events_of
 
 _OWN_INSTRUCTIONS = re.compile(r"\s*(?:<[a-z_]+>|# AGENTS\.md instructions)")
 _ROWS = ("session_meta", "turn_context", "response_item", "event_msg", "token_usage_record", "compacted")
@@ -56,7 +57,7 @@ class Codex(Dialect):
             return [Compacted()]
         elif kind == "response_item":
             # Codex sends its own instructions in the user's role.
-            return [event for event in item_events(row, ("payload",)) if not isinstance(event, Prompt)]
+            return [event for event in events_of(RESPONSES, row, ("payload",)) if not isinstance(event, Prompt)]
         elif kind == "token_usage_record":
             self._thread, self._has_records = name(row.get("thread_id")) or self._thread, True
             return attributed([usage_of(mapping(row.get("usage")))], model=name(row.get("model")))

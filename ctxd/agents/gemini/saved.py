@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ctxd.agents.gemini.home import home
 from ctxd.agents.gemini.stream import GeminiCli, marks_compression
 from ctxd.agents.recording import Builder, Transcript
-from ctxd.apis.gemini.replies import function_results
+from ctxd.apis.gemini.shape import function_results
 from ctxd.events import Compacted, Event, ToolResult
 from ctxd.formats.content import spoken, words
 from ctxd.formats.dialect import LastFailure
@@ -17,6 +18,10 @@ from ctxd.formats.fields import Json, WrongShape, mapping, name, objects
 
 _EXIT_CODE = re.compile(r"^Exit Code: (\d{1,5})$", re.MULTILINE)
 _FOOTER_CHARS = 200
+
+
+def places() -> tuple[str, tuple[str, ...]]:
+    return home(), ("tmp/*/chats",)
 
 
 def recognises(row: Json) -> bool:

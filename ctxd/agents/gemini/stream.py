@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctxd.apis.gemini.replies import function_results
+from ctxd.apis.gemini.shape import function_results
 from ctxd.events import Event, ModelSeen, ToolResult, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import results, spoken, words

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ctxd.events import Event, Failure, JsonPath, ToolResult
-from ctxd.formats.calls import PartialCall, tool_call
-from ctxd.formats.content import SLOT, around_slot, results, spoken
+from ctxd.apis.bedrock.shape import BEDROCK
+from ctxd.events import Event, Failure
+from ctxd.formats.calls import PartialCall
 from ctxd.formats.dialect import Dialect, LastFailure
 from ctxd.formats.endings import stopped
-from ctxd.formats.fields import Json, mapping, name, objects, string, tokens
-from ctxd.formats.structured import structured_results
+from ctxd.formats.fields import Json, mapping, name, string, tokens
+from ctxd.formats.slots import events_of
 
 _EXCEPTIONS = ("validationException", "modelStreamErrorException")  # the two that may tell of an overflow
 
@@ -46,33 +46,11 @@ class Bedrock(Dialect):
             reason, self._reason = self._reason, None
             return [event for event in _ending(usage, reason) if not isinstance(event, Failure)]
         if "inputTokens" in (usage := mapping(frame.get("usage"))) and "stopReason" in frame:
-            message = mapping(mapping(frame.get("output")).get("message"))
-            said = spoken("assistant", message.get("content"))
-            return [*said, *block_events(message, ("output", "message")), *_ending(usage, frame["stopReason"])]
+            message = {**mapping(mapping(frame.get("output")).get("message")), "role": "assistant"}
+            return [*events_of(BEDROCK, message, ("output", "message")), *_ending(usage, frame["stopReason"])]
         if key := next((key for key in _EXCEPTIONS if key in frame), None):
             return [Failure(message=string(mapping(frame[key]).get("message")), code=key)]
         return None
-
-
-def block_events(message: Json, at: JsonPath) -> list[Event]:
-    """The calls and results in one message."""
-    events: list[Event] = []
-    for index, block in objects(message.get("content")):
-        if call := mapping(block.get("toolUse")):
-            events.append(tool_call(call.get("toolUseId"), call.get("name"), call.get("input")))
-        elif result := mapping(block.get("toolResult")):
-            events += _results(result, (*at, "content", index, "toolResult", "content"))
-    return events
-
-
-def _results(result: Json, at: JsonPath) -> list[ToolResult]:
-    texts = results(result.get("content"), at, id=name(result.get("toolUseId")), failed=result.get("status") == "error")
-    values: list[ToolResult] = []
-    for index, block in objects(result.get("content")):
-        if "json" in block:
-            as_text = around_slot((*at, index), {"text": SLOT})
-            values += structured_results(texts[0], block["json"], (*at, index, "json"), as_text)
-    return [text for text in texts if text.text] + values if values else texts
 
 
 def _tool_use(event: object, key: str) -> Json:

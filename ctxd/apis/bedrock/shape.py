@@ -1,7 +1,24 @@
 """The `messages` of Amazon Bedrock's Converse API, where a block's one key says what it is."""
 
+from ctxd.events import JsonPath, ToolResult
+from ctxd.formats.content import SLOT, around_slot
 from ctxd.formats.fields import Json, mapping, name, objects, string
-from ctxd.formats.slots import Slot, SlotShape, as_json, become, blocks, called, opaque, remove, thought, words
+from ctxd.formats.slots import (
+    Slot,
+    SlotShape,
+    as_json,
+    become,
+    blocks,
+    called,
+    each_block,
+    opaque,
+    outputs_in,
+    remove,
+    thought,
+    unstreamed,
+    words,
+)
+from ctxd.formats.structured import structured_results
 from ctxd.history import Media, Message, Result, Thought, Words
 
 _MEDIA = {"image": "image", "video": "video", "audio": "audio", "document": "application"}
@@ -11,15 +28,17 @@ class Bedrock(SlotShape):
     name = "bedrock"
 
     def slots(self, message: Message) -> list[Slot]:
-        siblings = blocks(message.get("content"))
-        return [slot for block in siblings for slot in _block(block, siblings)]
+        return each_block(message.get("content"), ("content",), lambda block, at: _block(block, at, message["content"]))
 
     def say(self, text: str, after: Message | None) -> Message:
         after = after or {"role": "user"}
         return {**after, "content": [*blocks(after.get("content")), {"text": text}]}
 
 
-def _block(block: Json, siblings: list[Json]) -> list[Slot]:
+BEDROCK = Bedrock()
+
+
+def _block(block: Json, at: JsonPath, siblings: list[Json]) -> list[Slot]:
     if "cachePoint" in block:
         return []
     if "text" in block:
@@ -28,7 +47,7 @@ def _block(block: Json, siblings: list[Json]) -> list[Slot]:
         by_server = call.get("type") == "server_tool_use"
         return called(call.get("toolUseId"), call.get("name"), call, "input", fixed=by_server)
     if result := mapping(block.get("toolResult")):
-        return _result(result)
+        return _result(result, (*at, "toolResult", "content"))
     if reasoning := mapping(block.get("reasoningContent")):
         shown = mapping(reasoning.get("reasoningText"))
         sealed = shown.get("signature") or reasoning.get("redactedContent")
@@ -49,9 +68,10 @@ def _cited(block: Json, text: str) -> list[Slot]:
     return [Slot(Words(text), change), Slot(Thought(0, bound=True), change)]
 
 
-def _result(result: Json) -> list[Slot]:
-    siblings = blocks(result.get("content"))
-    texts = [block for block in siblings if _is_text(block)]
+def _result(result: Json, at: JsonPath) -> list[Slot]:
+    content = result.get("content")
+    siblings = content if isinstance(content, list) else []
+    texts = [block for _, block in objects(siblings) if _is_text(block)]
 
     def change(text: str) -> None:
         if not texts:
@@ -63,10 +83,18 @@ def _result(result: Json) -> list[Slot]:
 
     whole = "\n".join(as_json(block["json"]) if "json" in block else string(block["text"]) for block in texts)
     part = Result(whole, name(result.get("toolUseId")), failed=result.get("status") == "error")
-    return [
-        Slot(part, change),
-        *(slot for block in siblings if not _is_text(block) for slot in _block(block, siblings)),
-    ]
+    others = each_block(content, at, lambda block, place: [] if _is_text(block) else _block(block, place, siblings))
+    return [Slot(part, change, lambda message_at: _outputs(content, (*message_at, *at), part)), *unstreamed(others)]
+
+
+def _outputs(content: object, at: JsonPath, result: Result) -> list[ToolResult]:
+    texts = outputs_in(content, at, result)
+    values: list[ToolResult] = []
+    for index, block in objects(content):
+        if "json" in block:
+            as_text = around_slot((*at, index), {"text": SLOT})
+            values += structured_results(texts[0], block["json"], (*at, index, "json"), as_text)
+    return [text for text in texts if text.text] + values if values else texts
 
 
 def _is_text(block: Json) -> bool:

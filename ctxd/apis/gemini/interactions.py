@@ -10,13 +10,12 @@ from ctxd.formats.endings import failure, stopped
 from ctxd.formats.fields import Json, mapping, name, objects, tokens
 from ctxd.formats.structured import structured_results
 
-STEPS = ("user_input", "model_output", "function_result")  # a call has the same type as in the Responses API
-
+_STEPS = ("user_input", "model_output", "function_call", "function_result")
 _ENDINGS = {"completed": "stop", "requires_action": "stop", "incomplete": "length"}
 
 
 class Interactions(Dialect):
-    kinds = ("interaction", *STEPS)
+    kinds = ("interaction", *_STEPS)
     keys = ("event_type", "steps")
 
     def __init__(self, last_failure: LastFailure) -> None:
@@ -29,8 +28,8 @@ class Interactions(Dialect):
         return not kind and "delta" in frame and "arguments" not in mapping(frame["delta"])
 
     def read(self, kind: str, frame: Json) -> Sequence[Event] | None:
-        if kind in STEPS:
-            return step_events(frame, ())
+        if kind in _STEPS:
+            return step_events(frame, ()) if is_step(frame) else None
         if "event_type" not in frame:
             return self._ended(frame, ()) if "status" in frame else None
         match frame["event_type"]:
@@ -64,6 +63,12 @@ class Interactions(Dialect):
         prompt = tokens(usage, "initial_input_tokens") or tokens(usage, "total_input_tokens", "total_tool_use_tokens")
         events += stopped(prompt, tokens(usage, "total_output_tokens", "total_thought_tokens"), _ENDINGS[status])
         return attributed(events, model=model)
+
+
+def is_step(message: Json) -> bool:
+    """The Responses API has a call of the same type, which has a `call_id`."""
+    kind = message.get("type")
+    return kind in _STEPS and not (kind == "function_call" and message.get("call_id"))
 
 
 def step_events(step: Json, at: JsonPath) -> list[Event]:

@@ -1,10 +1,13 @@
 """The `contents` of the Gemini API, whose fields may be in camel case or in snake case."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 from msgspec.structs import replace
 
+from ctxd.events import JsonPath, ToolResult
+from ctxd.formats.copies import with_structured
 from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, string
 from ctxd.formats.slots import (
     Role,
@@ -14,11 +17,13 @@ from ctxd.formats.slots import (
     become,
     blocks,
     called,
+    each_block,
     opaque,
+    outputs_in,
     remove,
-    role_named,
     setter,
     thought,
+    unstreamed,
 )
 from ctxd.history import Media, Message, Result, Words
 
@@ -28,18 +33,32 @@ _SMALL_CHARS = 1024
 
 class Gemini(SlotShape):
     name = "gemini"
+    unstated_role = "user"
+    between_words = ""  # a streamed answer is kept as its pieces
 
     def role(self, message: Message) -> Role:
         if "parts" not in message:
             raise WrongShape("a content has no parts")
-        return role_named(message.get("role") or "user")
+        return super().role(message)
 
     def slots(self, message: Message) -> list[Slot]:
-        return [slot for part in _parts(message) for slot in _part(part)]
+        return _each_part(message.get("parts"), ("parts",), _part)
 
     def say(self, text: str, after: Message | None) -> Message:
         after = after or {"role": "user"}
         return {**after, "parts": [*_parts(after), {"text": text}]}
+
+
+GEMINI = Gemini()
+
+
+def function_results(parts: object, at: JsonPath) -> list[ToolResult]:
+    """The results in parts that an agent keeps outside any message."""
+    return [result for slot in _each_part(parts, (), _part) if slot.outputs for result in slot.outputs(at)]
+
+
+def _each_part(parts: object, at: JsonPath, read: Callable[[Json, JsonPath], list[Slot]]) -> list[Slot]:
+    return read(parts, at) if isinstance(parts, dict) else each_block(parts, at, read)
 
 
 def _field(holder: Json, camel: str) -> object:
@@ -56,7 +75,7 @@ def _parts(holder: Json) -> list[Json]:
     return [parts] if isinstance(parts, dict) else blocks(parts)  # the API takes one part for a list of one
 
 
-def _part(part: Json) -> list[Slot]:
+def _part(part: Json, at: JsonPath) -> list[Slot]:
     """A part with a signature must come back as it was. The signature says nothing of the turns before it."""
     signature = _field(part, "thoughtSignature")
     signed = bool(signature)
@@ -66,7 +85,7 @@ def _part(part: Json) -> list[Slot]:
     if call := mapping(_field(part, "functionCall")):
         return [*hidden, *called(call.get("id"), call.get("name"), call, "args", fixed=signed)]
     if reply := mapping(_field(part, "functionResponse")):
-        return _reply(reply, signed)
+        return _reply(reply, (*at, "functionResponse" if part.get("functionResponse") else "function_response"), signed)
     if media := _media(part):
         slot = Slot(replace(media, fixed=True)) if signed else Slot(media, lambda text: become(part, {"text": text}))
         return [*hidden, slot]
@@ -75,7 +94,7 @@ def _part(part: Json) -> list[Slot]:
     return hidden if isinstance(part.get("text"), str) else [opaque(part)]
 
 
-def _reply(reply: Json, signed: bool) -> list[Slot]:
+def _reply(reply: Json, at: JsonPath, signed: bool) -> list[Slot]:
     """A response is any object. Where one string is nearly all of it, that is the text, and its other fields stay."""
     response = mapping(reply.get("response"))
     failed, exit_code = bool(response.get("error")), integer(_field(response, "exitCode"))
@@ -90,7 +109,17 @@ def _reply(reply: Json, signed: bool) -> list[Slot]:
             codes = {code: response[code] for code in ("exitCode", "exit_code") if code in response}
             reply["response"] = {"error" if failed else "output": new, **codes}
 
-    slots = [Slot(result, None if signed else change), *(_attached(part, reply, signed) for part in _parts(reply))]
+    def outputs(message_at: JsonPath) -> list[ToolResult]:
+        """A stream's frame keeps its form, so each large string is an output of its own."""
+        place = (*message_at, *at, "response")
+        only = next(iter(response)) if len(response) == 1 else None
+        if only in _USUAL_KEYS and isinstance(response[only], str):
+            return outputs_in(response[only], (*place, only), result)
+        blank = outputs_in(None, (), result)
+        return with_structured([], blank[0], reply.get("response"), place) or blank
+
+    attached = _each_part(reply.get("parts"), (), lambda part, _: [_attached(part, reply, signed)])
+    slots = [Slot(result, None if signed else change, outputs), *unstreamed(attached)]
     if key and (len(response) > 1 or key not in _USUAL_KEYS):
         slots.append(opaque({**response, key: "…"}))
     return slots

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ctxd.events import Compacted, Event, JsonPath, Usage
-from ctxd.formats.calls import PartialCall, keep_for, tool_call
-from ctxd.formats.content import results, spoken
+from ctxd.apis.messages.shape import MESSAGES
+from ctxd.events import Compacted, Event, Usage
+from ctxd.formats.calls import PartialCall, keep_for
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
 from ctxd.formats.endings import stopped
 from ctxd.formats.fields import Json, mapping, name, objects, positive, string, tokens
+from ctxd.formats.slots import events_of
 
 _PROMPT_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
@@ -49,25 +50,13 @@ class Anthropic(Dialect):
             self._model, self._prompt, self._summed = name(message.get("model")), {}, False
             prompt, output = _counts(mapping(message.get("usage")), self._prompt, summed=False)
             usage = Usage(input_tokens=prompt, output_tokens=output, ending="running", model=self._model)
-            return [*message_events(message, ("message",)), usage]  # a program's next calls come in the opening
+            return [*events_of(MESSAGES, message, ("message",)), usage]  # a program's next calls come in the opening
         if kind == "message_delta":
             counts = _counts(mapping(frame.get("usage")), self._prompt, self._summed)
             return attributed(stopped(*counts, mapping(frame.get("delta")).get("stop_reason")), model=self._model)
         if kind == "message" and "usage" in frame:
-            return attributed([*message_events(frame, ()), *call_events(frame)], model=name(frame.get("model")))
+            return attributed([*events_of(MESSAGES, frame, ()), *call_events(frame)], model=name(frame.get("model")))
         return None
-
-
-def message_events(message: Json, at: JsonPath) -> list[Event]:
-    """The words, calls and results in one message."""
-    events: list[Event] = []
-    for index, block in objects(message.get("content")):
-        if block.get("type") == "tool_use":
-            events.append(tool_call(block.get("id"), block.get("name"), block.get("input"), keep_for(block)))
-        elif block.get("type") == "tool_result":
-            place, failed = (*at, "content", index, "content"), block.get("is_error") is True
-            events += results(block.get("content"), place, id=name(block.get("tool_use_id")), failed=failed)
-    return [*spoken(message.get("role"), message.get("content")), *events]
 
 
 def call_events(message: Json) -> list[Event]:

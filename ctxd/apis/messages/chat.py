@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ctxd.events import Event, Failure, JsonPath, ModelSeen, Usage
-from ctxd.formats.calls import PartialCall, tool_call
-from ctxd.formats.content import results, spoken
+from ctxd.apis.messages.shape import MESSAGES
+from ctxd.events import Event, Failure, ModelSeen, Usage
+from ctxd.formats.calls import PartialCall
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
 from ctxd.formats.endings import failure, stopped
 from ctxd.formats.fields import Json, mapping, name, objects, positive, tokens
+from ctxd.formats.slots import events_of
 
 MAX_OPEN_CALLS = 32
 
@@ -73,21 +74,9 @@ class Chat(Dialect):
         return [Usage(input_tokens=prompt, output_tokens=output, ending="running" if running else "done")]
 
 
-def message_events(message: Json, at: JsonPath) -> list[Event]:
-    """The words, calls or result in one message. Ollama's messages are the same, without ids."""
-    role = message.get("role")
-    if role in ("tool", "function"):
-        id, tool = name(message.get("tool_call_id")), name(message.get("name") or message.get("tool_name"))
-        return [*results(message.get("content"), (*at, "content"), id=id, tool=tool)]
-    return reply_events(message) if role == "assistant" else spoken(role, message.get("content"))
-
-
 def reply_events(message: Json) -> list[Event]:
-    calls = [(call.get("id"), mapping(call.get("function"))) for _, call in objects(message.get("tool_calls"))]
-    return [
-        *spoken("assistant", message.get("content")),
-        *(tool_call(id, function.get("name"), function.get("arguments")) for id, function in calls),
-    ]
+    """A reply need not state its role, and holds no result whose place would matter."""
+    return events_of(MESSAGES, {**message, "role": "assistant"}, ()) if message else []
 
 
 def _first_choice(frame: Json) -> Json:

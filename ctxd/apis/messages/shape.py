@@ -4,6 +4,8 @@ They are one shape because a history of plain text is valid in all three, and mu
 tool call shows which it is.
 """
 
+from ctxd.apis.responses.scripts import free_form_call
+from ctxd.events import JsonPath
 from ctxd.formats.calls import keep_for
 from ctxd.formats.fields import Json, mapping, name, objects, string
 from ctxd.formats.slots import (
@@ -11,11 +13,11 @@ from ctxd.formats.slots import (
     Slot,
     SlotShape,
     as_json,
-    blocks,
     called,
-    free_form_call,
+    each_block,
     remove,
     thought,
+    unstreamed,
     words,
 )
 from ctxd.formats.typed_blocks import block_slots, result_slots, said
@@ -36,10 +38,15 @@ class Messages(SlotShape):
         return super().role(message)
 
     def slots(self, message: Message) -> list[Slot]:
+        if len(message) == 2 and "role" in message and "content" in message:  # most are, and speed counts here
+            return _content(message)
         return [*_reasoning(message), *_content(message), *_ollama_images(message), *_chat_calls(message)]
 
     def say(self, text: str, after: Message | None) -> Message:
         return said(text, after, "text")
+
+
+MESSAGES = Messages()
 
 
 def _content(message: Message) -> list[Slot]:
@@ -48,11 +55,10 @@ def _content(message: Message) -> list[Slot]:
         return result_slots(Result("", name(message.get("tool_call_id")), tool), message, "content", "text")
     if isinstance(message.get("content"), str):
         return words(message, "content")
-    siblings = blocks(message.get("content"))
-    return [slot for block in siblings for slot in _block(block, siblings)]
+    return each_block(message.get("content"), ("content",), lambda block, at: _block(block, at, message["content"]))
 
 
-def _block(block: Json, siblings: list[Json]) -> list[Slot]:
+def _block(block: Json, at: JsonPath, siblings: list[Json]) -> list[Slot]:
     kind = string(block.get("type"))
     if kind in ("thinking", "redacted_thinking"):
         sealed = block.get("signature") or block.get("data")
@@ -60,11 +66,12 @@ def _block(block: Json, siblings: list[Json]) -> list[Slot]:
     if kind == "tool_use" or kind in _SERVER_CALLS:
         by_program = bool(keep_for(block))
         fixed = kind in _SERVER_CALLS or _is_signed(block)
-        return called(block.get("id"), block.get("name"), block, "input", fixed=fixed, by_program=by_program)
+        slots = called(block.get("id"), block.get("name"), block, "input", fixed=fixed, by_program=by_program)
+        return unstreamed(slots) if kind in _SERVER_CALLS else slots
     if kind == "tool_result":
         loads_tools = any(inner.get("type") == "tool_reference" for _, inner in objects(block.get("content")))
         blank = Result("", name(block.get("tool_use_id")), failed=block.get("is_error") is True, fixed=loads_tools)
-        return result_slots(blank, block, "content", "text")
+        return result_slots(blank, block, "content", "text", at)
     if kind.endswith("_tool_result"):  # a server's own, which may come some messages after its call
         return [Slot(Result(as_json(block.get("content")), name(block.get("tool_use_id")), fixed=True))]
     return block_slots(block, "text")
@@ -111,13 +118,14 @@ def _chat_calls(message: Message) -> list[Slot]:
     slots: list[Slot] = []
     if function := mapping(message.get("function_call")):
         slots += called(None, function.get("name"), function, "arguments")
-    for call in blocks(message.get("tool_calls")):
-        if custom := mapping(call.get("custom")):
-            slots.append(free_form_call(call.get("id"), custom.get("name"), custom))
-        else:
-            function = mapping(call.get("function"))
-            slots += called(call.get("id"), function.get("name"), function, "arguments", fixed=_is_signed(call))
-    return slots
+    return slots + each_block(message.get("tool_calls"), ("tool_calls",), _chat_call)
+
+
+def _chat_call(call: Json, _: JsonPath) -> list[Slot]:
+    if custom := mapping(call.get("custom")):
+        return [free_form_call(call.get("id"), custom.get("name"), custom)]
+    function = mapping(call.get("function"))
+    return called(call.get("id"), function.get("name"), function, "arguments", fixed=_is_signed(call))
 
 
 def _is_signed(call: Json) -> bool:

@@ -2,6 +2,8 @@
 
 from msgspec.structs import replace
 
+from ctxd.apis.responses.scripts import free_form_call
+from ctxd.events import JsonPath, Keep, ToolResult
 from ctxd.formats.calls import keep_for, tool_call
 from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, objects, string
 from ctxd.formats.slots import (
@@ -9,10 +11,10 @@ from ctxd.formats.slots import (
     Slot,
     SlotShape,
     as_json,
-    blocks,
     called,
-    free_form_call,
+    each_block,
     opaque,
+    outputs_in,
     thought,
     words,
 )
@@ -48,7 +50,7 @@ class Responses(SlotShape):
         if kind in ("message", "") and "role" in message:
             if isinstance(message.get("content"), str):
                 return words(message, "content")
-            return [slot for block in blocks(message.get("content")) for slot in block_slots(block, _TEXT)]
+            return each_block(message.get("content"), ("content",), lambda block, _: block_slots(block, _TEXT))
         if kind == "reasoning":
             texts = [*objects(message.get("summary")), *objects(message.get("content"))]
             text = "".join(string(block.get("text")) for _, block in texts)
@@ -65,6 +67,9 @@ class Responses(SlotShape):
 
     def say(self, text: str, after: Message | None) -> Message:
         return said(text, after, _TEXT)
+
+
+RESPONSES = Responses()
 
 
 def _answered(item: Json) -> str | None:
@@ -93,15 +98,17 @@ def _call(item: Json, kind: str, id: str | None) -> list[Slot]:
         commands = action.get("commands")
         command = "\n".join(map(string, commands)) if isinstance(commands, list) else action.get("command")
         return [Slot(Called(tool_call(id, "shell", {"command": command}), True, by_program))]
-    return [Slot(Called(tool_call(id, tool or kind.removesuffix("_call"), _content(item)), True, by_program))]
+    call = tool_call(id, tool or kind.removesuffix("_call"), _content(item))
+    return [Slot(Called(call, True, by_program), is_streamed=kind == "custom_tool_call")]
 
 
 def _output(item: Json, kind: str, id: str) -> list[Slot]:
-    blank = Result("", id, failed=item.get("status") == "failed", fixed=bool(keep_for(item)))
+    keep = keep_for(item)
+    blank = Result("", id, failed=item.get("status") == "failed", fixed=bool(keep))
     if kind in _TEXT_OUTPUTS:
-        return result_slots(blank, item, "output", _TEXT)
+        return result_slots(blank, item, "output", _TEXT, keep=keep)
     if kind == "shell_call_output":
-        return [_shell_output(blank, blocks(item.get("output")))]
+        return [_shell_output(blank, item.get("output"), keep)]
     if kind == "computer_call_output":  # it must hold a screenshot, so no text can stand in
         parts = [slot.part for slot in block_slots(mapping(item.get("output")), _TEXT)]
         shown = [replace(part, fixed=True) if isinstance(part, Media) else part for part in parts]
@@ -109,7 +116,9 @@ def _output(item: Json, kind: str, id: str) -> list[Slot]:
     return [Slot(replace(blank, text=as_json(_content(item)), fixed=True))]
 
 
-def _shell_output(blank: Result, runs: list[Json]) -> Slot:
+def _shell_output(blank: Result, output: object, keep: Keep | None) -> Slot:
+    numbered = objects(output)
+    runs = [run for _, run in numbered]
     streams = [(run, key) for run in runs for key in ("stdout", "stderr") if string(run.get(key))]
     codes = [integer(mapping(run.get("outcome")).get("exit_code")) for run in runs]
     exit_code = next((code for code in codes if code), codes[-1] if codes else None)
@@ -120,7 +129,15 @@ def _shell_output(blank: Result, runs: list[Json]) -> Slot:
         for index, (run, key) in enumerate(streams):
             run[key] = "" if index else new
 
-    return Slot(result, None if result.fixed else change)
+    def outputs(at: JsonPath) -> list[ToolResult]:
+        return [
+            each
+            for (index, run), code in zip(numbered, codes, strict=True)
+            for key in [key for key in ("stdout", "stderr") if run.get(key)] or ["stdout"]
+            for each in outputs_in(run.get(key), (*at, "output", index, key), replace(blank, exit_code=code), keep)
+        ]
+
+    return Slot(result, None if result.fixed else change, outputs, is_malformed=output not in (None, runs))
 
 
 def _content(item: Json) -> Json:

@@ -1,11 +1,17 @@
-"""What a script of Codex's code mode does, as far as its text shows: a file that it reads is still a read."""
+"""OpenAI's custom tools, which take one text: a patch, or a script of Codex's code mode.
+
+A script is read as far as its text shows, so that a file which it reads is still a read.
+"""
 
 import re
 
 from msgspec.structs import replace
 
 from ctxd.events import ToolCall
-from ctxd.formats.calls import MAX_ARGUMENT_CHARS, patched_paths
+from ctxd.formats.calls import MAX_ARGUMENT_CHARS, changed_files, patched_paths, tool_call
+from ctxd.formats.fields import Json, string
+from ctxd.formats.slots import Slot, as_json
+from ctxd.history import Called
 
 _SHELL_TOOL = "exec_command"
 _TOOL_CALL = re.compile(r"\btools\.(\w+)\s*\(")
@@ -14,7 +20,20 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def scripted(call: ToolCall, script: str) -> ToolCall:
+def free_form_call(id: object, tool: object, holder: Json) -> Slot:
+    """Its text reads as the argument `input`."""
+    text = string(holder.get("input"))
+    paths = patched_paths(text)
+    call = replace(tool_call(id, tool, {"input": text}), path=next(iter(paths), None))
+
+    def change(new: Json) -> None:
+        holder["input"] = string(new.get("input")) or as_json(new)
+
+    part = Called(_scripted(call, text) if call.tool == "exec" else call)
+    return Slot(part, change, lambda _: changed_files(call.id or None, paths))
+
+
+def _scripted(call: ToolCall, script: str) -> ToolCall:
     """The call with the script's commands, or else under the name of the one tool that the script uses."""
     script = script[:MAX_ARGUMENT_CHARS]
     if not (tools := set(_TOOL_CALL.findall(script))):
