@@ -1,17 +1,93 @@
-"""What ctxd knows of one coding agent."""
+"""What ctxd knows of one coding agent. All but its name and title are optional."""
 
-from collections.abc import Callable, Iterable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from ctxd.events import ToolResult
-from ctxd.formats.dialect import Dialect
-from ctxd.formats.inserts import Insert, Reply
+if TYPE_CHECKING:  # the daemon and `ctxd wrap` import this at their start
+    from pathlib import Path
+
+    from ctxd.agents.callers import Incoming, Speaker
+    from ctxd.agents.host import Host
+    from ctxd.agents.launching import Launch, WrapOptions
+    from ctxd.agents.recording import Transcript
+    from ctxd.cuts.clipped import Clipping
+    from ctxd.events import ToolResult
+    from ctxd.formats.dialect import Dialect
+    from ctxd.formats.fields import Json
+    from ctxd.formats.inserts import Insert, Reply
+    from ctxd.install.edits import Edit
+    from ctxd.install.installation import Read
+    from ctxd.install.target import Target
+
+
+class Hooks(Protocol):
+    """An agent's `hooks.py`, for `ctxd hook`."""
+
+    async def answer(self, payload: Json, host: Host) -> Json | None:
+        """Turns a hook's payload into events, and their outcomes into its reply."""
+
+
+class Setup(Protocol):
+    """An agent's `setup.py`, for `ctxd install` and `ctxd doctor`."""
+
+    def plan(self, target: Target, read: Read) -> Iterator[Edit]:
+        """The edits that install ctxd. `read` gives a file's text."""
+
+    def probe(self, session: str, output: str) -> dict[str, object]:
+        """A payload with which its hook would tell of this output."""
+
+
+@runtime_checkable
+class SetupWithSwitch(Setup, Protocol):
+    def switched_off(self, read: Read) -> str | None:
+        """The setting that stops its hooks, if the user has set it."""
+
+
+class Saved(Protocol):
+    """An agent's `saved.py`, for `ctxd replay`."""
+
+    def places(self) -> tuple[str, tuple[str, ...]]:
+        """A folder, and glob patterns for the files and folders in it that hold saved sessions."""
+
+    def recognises(self, row: Json) -> bool:
+        """Whether a file with this JSON object in it is one of this agent's."""
+
+    def read(self, rows: Iterable[Json], file: Path) -> list[Transcript]: ...
+
+
+@runtime_checkable
+class SavedInDatabase(Saved, Protocol):
+    def read_database(self, file: Path) -> Iterator[tuple[Transcript, float]]:
+        """Each session, and the share of them that has been read. Raises sqlite3.Error for any other database."""
+
+
+class Launcher(Protocol):
+    """An agent's `launch.py`, for `ctxd wrap`."""
+
+    def launch(self, options: WrapOptions) -> Launch:
+        """Raises ConfigError."""
 
 
 class Agent(Struct, frozen=True, kw_only=True):
     name: str  # of its folder, and on the command line
     title: str
     stream: type[Dialect] | None = None  # reads what it prints
+
     inserts: tuple[Insert, ...] = ()
     replies_in: Callable[[ToolResult], Iterable[Reply]] | None = None  # for a result that is joined to its call
+
+    # What a gateway can tell from its requests. A pattern has no group but `callers.FOLDER`.
+    speaker: Callable[[Incoming], Speaker | None] | None = None  # None for a request that is not this agent's
+    folder_in_instructions: str | None = None  # searched for, with `^` and `$` at each line
+    folder_in_message: str | None = None  # must open its text, since a user or a project's rules may quote a folder
+    clipping: Clipping | None = None
+
+    # Each imports its module on demand. A command offers only the agents that have the module that it needs.
+    hooks: Callable[[], Hooks] | None = None
+    setup: Callable[[], Setup] | None = None
+    saved: Callable[[], Saved] | None = None
+    launch: Callable[[], Launcher] | None = None

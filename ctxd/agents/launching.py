@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from ctxd.agents.callers import json_header
+from ctxd.agents.upstreams import ChooseLimit, ChooseUpstream
 from ctxd.errors import ConfigError
 from ctxd.events import AgentLimit
 from ctxd.formats.fields import Json
-from ctxd.gateway.addresses import ChooseLimit, ChooseUpstream
-from ctxd.gateway.headers import json_header
 from ctxd.install import json_lists
 
 _MAX_SETTINGS_CHARS = 16 * 2**20

@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Iterator
 
 from ctxd import paths
-from ctxd.agents import INSTALLABLE, part_of
+from ctxd.agents import INSTALLABLE
 from ctxd.cli import options
 from ctxd.cli.terminal import printable
 from ctxd.config_sources import Sources
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def plan_for(name: str) -> Plan:
-    plan: Plan = _systemd_plan if name == "systemd" else part_of(name, "setup").plan
+    plan: Plan = _systemd_plan if name == "systemd" else INSTALLABLE[name]().plan
     return plan
 
 

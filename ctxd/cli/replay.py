@@ -1,7 +1,6 @@
 """Show what ctxd would have done to sessions that an agent has saved. It needs no daemon, and changes nothing.
 
-It reads the transcripts of Claude Code, Codex, pi, opencode and Gemini CLI. An agent's
-name stands for the folder where it saves them: claude, codex, pi, opencode or gemini.
+An agent's name stands for the folder where it saves its sessions.
 
 example:
   ctxd replay claude --html sessions.html
@@ -17,6 +16,7 @@ from pathlib import Path
 import anyio
 
 from ctxd import logs
+from ctxd.agents import REPLAYABLE
 from ctxd.agents.recording import Transcript
 from ctxd.cli import progress
 from ctxd.cli.stories import report_writer
@@ -31,7 +31,8 @@ MIN_WINDOW, MAX_WINDOW = 1000, 10**9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a transcript, a folder of them, or an agent's name")
+    given = f"a transcript, a folder of them, or an agent's name: {', '.join(REPLAYABLE)}"
+    parser.add_argument("paths", metavar="PATH", nargs="+", help=given)
     parser.add_argument("--window", metavar="N", type=int, help="the window in tokens (default: the model's own)")
     report_writer.add_flags(parser)
     parser.add_argument("--config", metavar="FILE", help="the config file to try (default: your own)")

@@ -1,6 +1,6 @@
 """Run an agent through a gateway that lives exactly as long. No file of the agent's is edited.
 
-For claude, codex, gemini, opencode and pi, the upstream is the one that the agent is set to use. Any other program
+For an agent that ctxd knows, the upstream is the one that the agent is set to use. Any other program
 needs --upstream, and gets the gateway's address in OPENAI_BASE_URL, ANTHROPIC_BASE_URL and their like.
 
 examples:
@@ -12,6 +12,7 @@ import argparse
 import shutil
 import tempfile
 
+from ctxd.agents import WRAPPABLE
 from ctxd.agents.launching import WrapOptions
 from ctxd.cli import options
 from ctxd.cli.terminal import cannot_run, complain
@@ -22,7 +23,8 @@ from ctxd.projects import current_folder
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--upstream", metavar="URL", help="the base URL of the model's API")
     options.add_locations(parser)
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="AGENT [ARGS...]")
+    known = f"{', '.join(WRAPPABLE)}, or with --upstream any program"
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="AGENT [ARGS...]", help=known)
 
 
 def run(args: argparse.Namespace) -> int:

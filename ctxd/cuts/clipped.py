@@ -1,20 +1,36 @@
 """A message that the agent has clipped by itself is known again for the one it was, and gets links to what it lost."""
 
+from typing import Protocol
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.agents.gemini import clipping
 from ctxd.cuts import stubs
 from ctxd.cuts.indexed import IndexedHistory, Outline, outline_of
 from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import HISTORY, Original
 from ctxd.cuts.stubs import Links
 from ctxd.framing import jsontext
-from ctxd.history import Change, Media, Result, Thought, Words
+from ctxd.history import Change, History, Media, Result, Thought, Words
 from ctxd.refs import ref_of, to_bytes
 from ctxd.text import clip
 
 _SLACK_BYTES = 100  # a text ends up so much shorter than the agent left it, which pays for an image's link
+
+
+class Clipping(Protocol):
+    """How one agent clips the old results of its own history."""
+
+    DROPPED_FILE: str  # the text that it leaves in a file's place
+    MIN_CLIPPED_CHARS: int  # it leaves a shorter result alone
+
+    def may_be_clipped(self, history: History) -> bool:
+        """Whether the history may be this agent's."""
+
+    def may_soon_be_clipped(self, history: History) -> bool: ...
+
+    def what_is_left(self, text: str) -> tuple[str, str] | None:
+        """Of a result that was clipped, and a line about the rest. None for one that was not."""
 
 
 class Text(Struct, frozen=True):
@@ -41,7 +57,7 @@ class Whole(Struct, frozen=True):
         return tuple(map(Link, [text.ref for text in self.texts if text.amount] + [file.ref for file in self.files]))
 
 
-def key_of(indexed: IndexedHistory, index: int) -> str | None:
+def key_of(clipping: Clipping, indexed: IndexedHistory, index: int) -> str | None:
     """Made of what no clipping changes. None where that would not tell the message from another."""
     parts = [part for _, part in indexed.parts(index)]
     ids = [part.id for part in parts if isinstance(part, Result)]
@@ -51,7 +67,7 @@ def key_of(indexed: IndexedHistory, index: int) -> str | None:
     return ref_of(jsontext.encode(named)) if all(ids) and (ids or words) else None
 
 
-def noted(indexed: IndexedHistory, index: int) -> tuple[Whole, list[Original]]:
+def noted(clipping: Clipping, indexed: IndexedHistory, index: int) -> tuple[Whole, list[Original]]:
     """With the originals that must be stored before the agent clips it."""
     texts: list[Text] = []
     files, originals = [], []
@@ -69,7 +85,7 @@ def noted(indexed: IndexedHistory, index: int) -> tuple[Whole, list[Original]]:
 
 
 def linked(
-    indexed: IndexedHistory, index: int, whole: Whole, links: Links, summaries: dict[str, str]
+    clipping: Clipping, indexed: IndexedHistory, index: int, whole: Whole, links: Links, summaries: dict[str, str]
 ) -> tuple[bytes, Outline] | None:
     """The message to send, and its outline. None if it differs in some way that clipping does not explain.
 
@@ -91,7 +107,7 @@ def linked(
     if not kept <= {file.ref for file in whole.files} and whole.files:
         return None
     dropped = [file for file in whole.files if file.ref not in kept]
-    gaps = [at for at, part in enumerate(parts) if part == Words(clipping.DROPPED_FILE)]
+    gaps = [at for at, part in enumerate(parts) if isinstance(part, Words) and part.text == clipping.DROPPED_FILE]
     while dropped:  # a file that stood by itself leaves a gap, and one within a result leaves nothing
         file = dropped.pop()
         mark = links.mark(file.description, file.ref)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from ctxd.agents.gemini.clipping import may_be_clipped, may_soon_be_clipped
+from ctxd.agents import AGENTS, JUDGE
 from ctxd.cuts import clipped
-from ctxd.cuts.clipped import Whole
+from ctxd.cuts.clipped import Clipping, Whole
 from ctxd.cuts.indexed import IndexedHistory, Outline
 from ctxd.cuts.originals import Original
 from ctxd.cuts.stubs import Links
@@ -19,14 +19,17 @@ from ctxd.store import Store
 
 MAX_BATCHES = 5000  # of a session's messages that are remembered as they were; a request adds at most one
 _KIND = "whole"
+_CLIPPINGS = [agent.clipping for agent in AGENTS if agent.clipping]
 
 
 def read(store: Store, session: str, history: History, view: View) -> tuple[IndexedHistory, Clips]:
     """The history with links in its clipped messages, which keep the identity that they had whole. It blocks."""
-    indexed = view.read(history)
-    if not may_be_clipped(history):
+    indexed = view.read(history, JUDGE)
+    clipping = next((each for each in _CLIPPINGS if each.may_be_clipped(history)), None)
+    if not clipping:
         return indexed, {}
-    hashes, known, is_large = list(map(hash, history.messages)), set(view.hashes), may_soon_be_clipped(history)
+    hashes, known = list(map(hash, history.messages)), set(view.hashes)
+    is_large = clipping.may_soon_be_clipped(history)
     clips = {key: view.clips[key] for key in hashes if key in view.clips}
     unseen = [
         index
@@ -35,15 +38,15 @@ def read(store: Store, session: str, history: History, view: View) -> tuple[Inde
     ]
     try:
         earlier = _remembered(store, session) if any(map(indexed.age, unseen)) else {}
-        keys = {index: clipped.key_of(indexed, index) for index in unseen}
+        keys = {index: clipped.key_of(clipping, indexed, index) for index in unseen}
         wholes = {index: earlier[key] for index, key in keys.items() if key in earlier}
-        changed = _changed(store, session, indexed, wholes)
+        changed = _changed(store, session, clipping, indexed, wholes)
     except StoreError as error:
         log.warning("fallback", session=session, what="clipped results were not linked", reason=str(error))
         return indexed, clips
     if is_large:
         try:
-            wholes |= _remember(store, session, indexed, {at: keys[at] for at in unseen if at not in wholes})
+            wholes |= _remember(store, session, clipping, indexed, {at: keys[at] for at in unseen if at not in wholes})
             clips |= dict.fromkeys(hashes[index] for index in unseen)
         except StoreError as error:
             log.warning("fallback", session=session, what="results were not stored", reason=str(error))
@@ -57,7 +60,7 @@ def read(store: Store, session: str, history: History, view: View) -> tuple[Inde
         elif whole.identity == outlines[index].identity:  # held, and stored again if need be, while it is still whole
             outlines[index] = replace(outlines[index], links=outlines[index].links + whole.links)
     known_now = dict(zip(map(hash, messages), outlines, strict=True))
-    return IndexedHistory(replace(history, messages=messages), known_now), clips
+    return IndexedHistory(replace(history, messages=messages), known_now, JUDGE), clips
 
 
 def _remembered(store: Store, session: str) -> dict[str, Whole]:
@@ -65,12 +68,14 @@ def _remembered(store: Store, session: str) -> dict[str, Whole]:
     return {key: whole for batch in batches for key, whole in batch.items()}
 
 
-def _remember(store: Store, session: str, indexed: IndexedHistory, keys: Mapping[int, str | None]) -> dict[int, Whole]:
+def _remember(
+    store: Store, session: str, clipping: Clipping, indexed: IndexedHistory, keys: Mapping[int, str | None]
+) -> dict[int, Whole]:
     wholes: dict[int, Whole] = {}
     batch: dict[str, Whole] = {}
     originals: list[Original] = []
     for index, key in keys.items():
-        whole, its_own = clipped.noted(indexed, index)
+        whole, its_own = clipped.noted(clipping, indexed, index)
         originals += its_own
         if key and its_own:
             wholes[index] = batch[key] = whole
@@ -82,7 +87,7 @@ def _remember(store: Store, session: str, indexed: IndexedHistory, keys: Mapping
 
 
 def _changed(
-    store: Store, session: str, indexed: IndexedHistory, wholes: Mapping[int, Whole]
+    store: Store, session: str, clipping: Clipping, indexed: IndexedHistory, wholes: Mapping[int, Whole]
 ) -> dict[int, tuple[bytes, Outline]]:
     links, changed = Links(store.files.originals, indexed.history.link_tool), {}
     for index, whole in wholes.items():
@@ -91,6 +96,6 @@ def _changed(
         ids = [part.id or "" for _, part in indexed.parts(index) if isinstance(part, Result)]
         answers = store.settled_many(session, [(id, text.ref) for id, text in zip(ids, whole.texts, strict=False)])
         summaries = {ref: answer.text for (_, ref), answer in answers.items() if answer.text}
-        if message := clipped.linked(indexed, index, whole, links, summaries):
+        if message := clipped.linked(clipping, indexed, index, whole, links, summaries):
             changed[index] = message
     return changed

@@ -1,27 +1,20 @@
-"""The two addresses of a gateway: where it listens, and its upstream. This loads no HTTP library."""
+"""Where a gateway listens, its secret, and what else it is started with. This loads no HTTP library."""
 
 import ipaddress
 import os
 import secrets
 import socket
 import tempfile
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from ctxd.agents.upstreams import ChooseLimit, ChooseUpstream
 from ctxd.errors import ConfigError
-from ctxd.events import AgentLimit
 from ctxd.store.files import explained, make_private_folder
 
 SECRET_FILE = "gateway.secret"
 _SECRET_BYTES = 16
-
-# The base URL for a request with these headers, whose names match in any letter case. Raises ConfigError.
-ChooseUpstream = Callable[[Mapping[str, str]], str]
-# The agent's own limit for a request with this model and these headers. Its first call may block.
-ChooseLimit = Callable[[str, Mapping[str, str]], AgentLimit]
 
 
 class Settings(Struct, frozen=True):
@@ -31,25 +24,6 @@ class Settings(Struct, frozen=True):
     own_folder: str | None = None  # for any other caller that states none
     limit: ChooseLimit | None = None
     secret_header: str | None = None  # its value begins with the secret, which is then not in the path
-
-
-def checked_upstream(url: str) -> str:
-    """Raises ConfigError, whose message leaves the URL out, since that may hold a key."""
-    try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or " " in parts.netloc:
-        raise ConfigError("the upstream must be an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
-    if "@" in parts.netloc:
-        raise ConfigError("the upstream's URL holds a user name or password; have the client send it as a header")
-    return parts._replace(path=parts.path.rstrip("/"), fragment="").geturl()
-
-
-def fixed(url: str) -> ChooseUpstream:
-    upstream = checked_upstream(url)
-    return lambda _: upstream
 
 
 def listen(address: str = "0") -> socket.socket:

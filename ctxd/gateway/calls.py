@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from multidict import MultiMapping
 from yarl import URL
 
+from ctxd.agents.callers import Speaker
 from ctxd.apis import Request
 from ctxd.events import AgentLimit, Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.gateway.addresses import Settings
 from ctxd.gateway.codings import Decoder, Undecodable
 from ctxd.gateway.engines import Engines
 from ctxd.gateway.folders import stated_folder
-from ctxd.gateway.identity import Speaker, agents_name_for, speaker_of, unanswered_bytes
+from ctxd.gateway.identity import speaker_of, unanswered_bytes
 from ctxd.gateway.local_windows import LocalWindows
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.request_cache import RecentRequests
@@ -61,7 +62,7 @@ class Calls:
         folder = folder or self._settings.own_folder  # not for a side request, which may come first and state none
         self._folders.put(speaker.session, folder)
         model = route.model or request.history.model
-        call = Call(self, request, speaker, model and agents_name_for(model, headers), folder)
+        call = Call(self, request, speaker, speaker.model or model, folder)
         window = request.window or await self._windows.window(url, headers, model)
         limit = await self._limit(speaker, model or "", headers)
         if window or limit:

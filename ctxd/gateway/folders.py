@@ -6,25 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html import unescape
 
+from ctxd.agents import AGENTS
 from ctxd.apis import Request
 from ctxd.formats.fields import mapping, objects, string
 from ctxd.framing import jsontext
 from ctxd.gateway.identity import opening
 from ctxd.history import Words
 
-_PATH = r"(/[^\n]{0,1023}?)"
-_IN_INSTRUCTIONS = re.compile(
-    rf"^ - Primary working directory: {_PATH}$"  # Claude Code
-    rf"|^<env>\n *Working directory: {_PATH}$"  # opencode
-    rf"|^Current working directory: {_PATH}$|^<cwd>\n{_PATH}\n</cwd>",  # pi
-    re.MULTILINE,
-)
-# These must open their text, since a user's message or a project's rules may quote another folder.
-_IN_A_MESSAGE = re.compile(
-    rf"<environment_context>\s*<cwd>{_PATH}</cwd>"  # Codex
-    rf"|<session_context>(?s:.{{0,2000}}?)\*\*Workspace Directories:\*\*\n +- {_PATH}\n"  # Gemini CLI
-    rf"|<system-reminder>\s*# Environment\n[^\n]*\n - Primary working directory: {_PATH}\n"  # Claude Code
-)
+_IN_INSTRUCTIONS = re.compile("|".join(filter(None, (agent.folder_in_instructions for agent in AGENTS))), re.MULTILINE)
+_IN_A_MESSAGE = re.compile("|".join(filter(None, (agent.folder_in_message for agent in AGENTS))))
 _INSTRUCTION_KEYS = ("system", "instructions", "systemInstruction")
 
 
@@ -37,7 +27,7 @@ def stated_folder(request: Request) -> str | None:
             found += filter(None, [_IN_A_MESSAGE.match(text)])
     if not found:
         return None
-    path = next(filter(None, found[-1].groups()))  # pi puts a project's rules before its own line
+    path = next(filter(None, found[-1].groups()))  # a project's rules may come before the agent's own line
     return next(filter(os.path.isdir, (path, unescape(path))), None)
 
 

@@ -1,15 +1,14 @@
-"""Tells whose request this is. Sessions have the names that the agents' hooks give them, so that both see one."""
+"""Tells whose request this is: by an agent's own headers, a common header, or else the way that it opens."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
-from msgspec import Struct
-
+from ctxd.agents import AGENTS
+from ctxd.agents.callers import Incoming, Speaker
 from ctxd.apis import Request
-from ctxd.formats.fields import mapping, name
+from ctxd.formats.fields import mapping
 from ctxd.framing import jsontext
-from ctxd.gateway.headers import json_header
 from ctxd.history import History, Media, ParsedMessage, Result, Words
 from ctxd.refs import to_bytes
 
@@ -17,49 +16,18 @@ _SESSION_HEADERS = ("x-ctxd-session", "session_id", "session-id", "x-session-id"
 _MAX_OPENING_TURNS = 16
 
 
-class Speaker(Struct, frozen=True):
-    session: str
-    agent: str | None = None  # a sub-agent
-    side: bool = False  # the agent asks for something of its own, such as a title or a summary
-    program: str | None = None  # where its requests tell a compaction of its own from one that the user asked for
-    is_full: bool = False  # this is such a compaction, made because of the history's size
-
-
 def speaker_of(
     headers: Mapping[str, str], path: str, request: Request, continued: str | None, folder: Callable[[], str | None]
 ) -> Speaker:
     """`continued` is the session of the response that the request follows, and `folder` the caller's, where known."""
-    has_tools = request.has_tools
-    if session := headers.get("x-claude-code-session-id"):
-        side = not has_tools or headers.get("x-claude-code-request-class") in ("auxiliary", "compaction")
-        is_full = headers.get("x-claude-code-compaction") == "auto"
-        return Speaker(session, headers.get("x-claude-code-agent-id"), side, "claude", is_full)
-    if session := headers.get("x-opencode-session-id"):
-        return Speaker(session, side=not has_tools)  # a sub-agent has a session of its own
-    if thread := headers.get("thread-id"):
-        return _of_codex(headers, thread)
-    session = next(filter(None, map(headers.get, _SESSION_HEADERS)), None)
-    session = session or continued or request.follows or _by_opening(request.history, folder())
-    if headers.get("user-agent", "").startswith("GeminiCLI"):
-        return Speaker(session, side="streamGenerateContent" not in path)
-    return Speaker(session, side="x-ctxd-upstream" in headers and not has_tools)  # a wrapped pi's summary
 
+    def session() -> str:
+        named = next(filter(None, map(headers.get, _SESSION_HEADERS)), None)
+        return named or continued or request.follows or _by_opening(request.history, folder())
 
-def agents_name_for(model: str, headers: Mapping[str, str]) -> str:
-    """Claude Code turns the `[1m]` after a model's name into a header."""
-    is_wide = "x-claude-code-session-id" in headers and "context-1m" in headers.get("anthropic-beta", "")
-    return f"{model}[1m]" if is_wide and "[" not in model else model
-
-
-def _of_codex(headers: Mapping[str, str], thread: str) -> Speaker:
-    about = json_header(headers.get("x-codex-turn-metadata", ""))
-    side = about.get("request_kind", "turn") != "turn" or about.get("thread_source") == "thread_title"
-    session = headers.get("session-id") or thread
-    if session == thread:
-        session = name(headers.get("x-codex-parent-thread-id")) or thread
-    compaction = mapping(about.get("compaction"))
-    is_full = (compaction.get("trigger"), compaction.get("reason")) == ("auto", "context_limit")
-    return Speaker(session, None if session == thread else thread, side, "codex", is_full)
+    incoming = Incoming(headers, path, request.history.model, request.has_tools, session)
+    known = (agent.speaker(incoming) for agent in AGENTS if agent.speaker)
+    return next(filter(None, known), None) or Speaker(session())
 
 
 def _by_opening(history: History, folder: str | None) -> str:

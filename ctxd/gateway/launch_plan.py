@@ -1,38 +1,26 @@
 """How `ctxd wrap` points each agent at a gateway for one run. This reads settings, and sends nothing."""
 
 import os
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from ctxd import paths
-from ctxd.agents import rerouted
-from ctxd.agents.claude import launch as claude
-from ctxd.agents.codex import launch as codex
-from ctxd.agents.gemini import launch as gemini
+from ctxd.agents import WRAPPABLE
 from ctxd.agents.launching import Launch, WrapOptions
 from ctxd.errors import ConfigError
 from ctxd.gateway import sdk_launch
-
-AGENTS: dict[str, Callable[[WrapOptions], Launch]] = {
-    "claude": claude.launch,
-    "codex": codex.launch,
-    "gemini": gemini.launch,
-    "opencode": rerouted.opencode,
-    "pi": rerouted.pi,
-}
 
 
 def plan(program: str, options: WrapOptions) -> Launch:
     """Raises ConfigError."""
     name = os.path.basename(program)
-    if name in AGENTS:
-        launch = AGENTS[name](replace(options, program=program))
+    if name in WRAPPABLE:
+        launch = WRAPPABLE[name]().launch(replace(options, program=program))
     elif options.upstream:
         launch = sdk_launch.launch(options.upstream, options)
     else:
         raise ConfigError(
-            f"{name!r} is not one of {', '.join(AGENTS)}; for any other program, name its model's server: "
+            f"{name!r} is not one of {', '.join(WRAPPABLE)}; for any other program, name its model's server: "
             "`ctxd wrap --upstream URL -- COMMAND`"
         )
     variables = launch.variables | _past_the_proxy() | {paths.WRAPPED: name}

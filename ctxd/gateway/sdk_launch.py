@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from ctxd.agents.launching import Launch, WrapOptions
-from ctxd.gateway.addresses import checked_upstream, fixed
+from ctxd.agents.upstreams import checked_upstream, fixed
 
 _WITH_VERSION = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _WITHOUT_VERSION = ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")

@@ -5,17 +5,14 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-from ctxd import paths
-from ctxd.agents.claude import saved as claude
-from ctxd.agents.codex import saved as codex
-from ctxd.agents.gemini import saved as gemini
-from ctxd.agents.opencode import saved as opencode
-from ctxd.agents.pi import saved as pi
+from ctxd.agents import REPLAYABLE, TITLES
+from ctxd.agents.agent import SavedInDatabase
 from ctxd.agents.recording import Transcript
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json
@@ -23,21 +20,8 @@ from ctxd.formats.fields import Json
 MAX_RECORD_CHARS = 256 * 2**20
 _RECORDS_TO_RECOGNISE = 200
 _SUFFIXES = (".jsonl", ".json", ".jsonl.gz", ".json.gz", ".db")
-_READERS: list[tuple[Callable[[Json], bool], Callable[[Iterable[Json], Path], list[Transcript]]]] = [
-    (reader.recognises, reader.read) for reader in (claude, codex, pi, gemini, opencode)
-]
-# For each agent: the variable that moves its folder, the usual folder, and where in it the transcripts are.
-_HOMES = {
-    "claude": ("CLAUDE_CONFIG_DIR", "~/.claude", ["projects"]),
-    "codex": ("CODEX_HOME", "~/.codex", ["sessions", "archived_sessions"]),
-    "pi": ("PI_CODING_AGENT_DIR", "~/.pi/agent", ["sessions"]),
-    "opencode": ("XDG_DATA_HOME", "~/.local/share", ["opencode/opencode*.db", "opencode/storage/session"]),
-    "gemini": ("GEMINI_CLI_HOME", "~", [".gemini/tmp/*/chats"]),
-}
-FORMATS = (
-    "ctxd reads the JSONL transcripts of Claude Code, Codex, pi and Gemini CLI, Gemini CLI's older JSON, "
-    "and opencode's database or `opencode export`"
-)
+_READERS = {name: load() for name, load in REPLAYABLE.items()}
+FORMATS = f"ctxd reads the sessions that these agents save: {', '.join(TITLES[name] for name in _READERS)}"
 
 
 class NotATranscript(CtxdError):
@@ -47,15 +31,15 @@ class NotATranscript(CtxdError):
 
 def places(argument: str) -> list[Path]:
     """The file or folder that an argument names. An agent's name stands for where that agent saves its sessions."""
-    if argument.lower() not in _HOMES:
+    if argument.lower() not in _READERS:
         if not os.path.exists(argument):
-            raise CtxdError(f"no file or folder {argument}; give a transcript, a folder or one of {', '.join(_HOMES)}")
+            names = ", ".join(_READERS)
+            raise CtxdError(f"no file or folder {argument}; give a transcript, a folder or one of {names}")
         return [Path(argument)]
-    variable, usual, patterns = _HOMES[argument.lower()]
-    home = Path(paths.agent_home(variable, usual))
-    if found := [place for pattern in patterns for place in sorted(home.glob(pattern))]:
+    home, patterns = _READERS[argument.lower()].places()
+    if found := [place for pattern in patterns for place in sorted(Path(home).glob(pattern))]:
         return found
-    raise CtxdError(f"{argument} has saved no sessions in {home / patterns[0]}")
+    raise CtxdError(f"{argument} has saved no sessions in {home}/{patterns[0]}")
 
 
 def files_in(place: Path) -> Iterator[Path]:
@@ -77,23 +61,28 @@ class TranscriptFile:
         """Each conversation, with the share of the file that is done after it. Raises NotATranscript or OSError."""
         suffix = self.path.suffix.lower()
         if suffix == ".db":
-            try:
-                yield from opencode.read_database(self.path)
-            except sqlite3.Error as error:
-                raise NotATranscript(self.path) from error
+            yield from self._from_database()
             return
         with (gzip.open if suffix == ".gz" else open)(self.path, "rt", encoding="utf-8-sig", errors="replace") as text:
             found = self._by_its_reader(self._records(text))
         for done, transcript in enumerate(found, 1):
             yield transcript, done / len(found)
 
+    def _from_database(self) -> Iterator[tuple[Transcript, float]]:
+        for reader in _READERS.values():
+            if isinstance(reader, SavedInDatabase):
+                with suppress(sqlite3.Error):
+                    yield from reader.read_database(self.path)
+                    return
+        raise NotATranscript(self.path)
+
     def _by_its_reader(self, records: Iterator[Json]) -> list[Transcript]:
         first = []
         for record in islice(records, _RECORDS_TO_RECOGNISE):
             first.append(record)
-            for recognises, read in _READERS:
-                if recognises(record):
-                    return read(chain(first, records), self.path)
+            for reader in _READERS.values():
+                if reader.recognises(record):
+                    return reader.read(chain(first, records), self.path)
         raise NotATranscript(self.path)
 
     def _records(self, text: IO[str]) -> Iterator[Json]:

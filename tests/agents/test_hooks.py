@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxd.agents import INSTALLABLE
+from ctxd.agents import HOOKED
 from ctxd.client import wire
 from ctxd.errors import CtxdError
 from tests.harness import FIXTURES, ctxd, jsonl
@@ -339,5 +339,5 @@ def test_a_payload_of_any_shape_is_answered_or_refused_for_a_stated_reason(ask):
 
 
 def test_an_unknown_agent_is_told_the_known_ones(ask):
-    with pytest.raises(CtxdError, match=", ".join(INSTALLABLE)):
+    with pytest.raises(CtxdError, match=", ".join(HOOKED)):
         ask("../claude", {})

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from multidict import CIMultiDict
 
+from ctxd.agents.callers import Speaker
 from ctxd.apis import read_request
 from ctxd.events import Failure, Usage
 from ctxd.gateway.codings import zstd
-from ctxd.gateway.identity import Speaker, speaker_of
+from ctxd.gateway.identity import speaker_of
 from ctxd.gateway.local_windows import is_local
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.request_cache import RecentRequests

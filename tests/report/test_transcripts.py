@@ -89,7 +89,7 @@ def test_damage_and_unknown_records_cost_only_themselves(home, name, saved, unre
 @pytest.mark.parametrize("name", ["notes.txt", "data.jsonl", "other.db", "not.gz"])
 def test_a_file_of_another_kind_gets_the_names_of_the_formats(home, name):
     (home / name).write_text('{"type": "user", "name": "Ada"}\n' * 50)
-    with pytest.raises(NotATranscript, match=r"Claude Code, Codex, pi and Gemini CLI.*opencode"):
+    with pytest.raises(NotATranscript, match=r"Claude Code, opencode, Gemini CLI, Codex, pi"):
         read(home / name)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxd import __version__
+from ctxd.agents.claude.home import home, state_file
 from ctxd.agents.claude.limit import limit_of
 from ctxd.agents.launching import (
     Launch,
@@ -17,11 +18,10 @@ from ctxd.agents.launching import (
     untrusted,
     with_flags,
 )
+from ctxd.agents.upstreams import fixed
 from ctxd.errors import ConfigError
 from ctxd.formats.fields import mapping, string
-from ctxd.gateway.addresses import fixed
 from ctxd.install.target import source
-from ctxd.paths import agent_home
 
 _ADDRESS = "ANTHROPIC_BASE_URL"
 _PLUGINS = "CLAUDE_CODE_PLUGIN_DIRS"
@@ -87,7 +87,7 @@ def _given_settings(arguments: list[str]) -> dict[str, Any]:
 
 
 def _variables_in_files(options: WrapOptions) -> dict[str, Any]:
-    user_file = f"{agent_home('CLAUDE_CONFIG_DIR', '~/.claude')}/settings.json"
+    user_file = f"{home()}/settings.json"
     variables = _variables_in(user_file)
     for file in map(os.path.abspath, _PROJECT_FILES):
         found = _variables_in(file)
@@ -104,7 +104,7 @@ def _variables_in(file: str) -> dict[str, Any]:
 def _is_trusted(arguments: list[str]) -> bool:
     if {"-p", "--print"} & set(arguments):  # Claude Code does not ask then
         return True
-    projects = mapping(read_settings(f"{agent_home('CLAUDE_CONFIG_DIR', '~')}/.claude.json").get("projects"))
+    projects = mapping(read_settings(state_file()).get("projects"))
     here = Path.cwd()
     return any(mapping(projects.get(str(folder))).get("hasTrustDialogAccepted") for folder in (here, *here.parents))
 

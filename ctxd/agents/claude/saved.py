@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ctxd.agents.claude.home import home
 from ctxd.agents.claude.stream import ClaudeCode
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.formats.content import spoken
 from ctxd.formats.dialect import LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name
+
+
+def places() -> tuple[str, tuple[str, ...]]:
+    return home(), ("projects",)
 
 
 def recognises(row: Json) -> bool:

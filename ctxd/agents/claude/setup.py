@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 
 from ctxd import __version__
+from ctxd.agents.claude.home import home
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read, explained
 from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook, shell_line, source
-from ctxd.paths import agent_home
 from ctxd.refs import REF_DIGITS
 
 _ENDINGS = ("Stop", "StopFailure")
@@ -21,14 +21,14 @@ _WHOLE_FOLDER = "**"
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    home, line = _home(), target.hook_line("claude")
+    line = target.hook_line("claude")
     unless_module = f'[ -n "$CTXD_CLAUDE_MODULE" ] || {line}'
-    plugin = f"{home}/skills/ctxd"
+    plugin = f"{home()}/skills/ctxd"
     script = f"{plugin}/keep-failed.sh"
     keep_failed = f'[ -z "$CLAUDE_ENV_FILE" ] || cat {shell_line([script])} >> "$CLAUDE_ENV_FILE"'
     rules = [_read_rule(target, _ONE_LINK), *(f"Bash({command}:*)" for command in FETCH_COMMANDS)]
     yield JsonItems(
-        f"{home}/settings.json",
+        f"{home()}/settings.json",
         f"hooks, and permission for links into {target.originals}, `ctxd get` and `ctxd search` without asking",
         [
             *(command_hook(event, line, HOOK_TIMEOUT_S) for event in _ENDINGS),
@@ -47,12 +47,12 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
 
 
 def switched_off(read: Read) -> str | None:
-    file = f"{_home()}/settings.json"
+    file = f"{home()}/settings.json"
     return f"disableAllHooks in {file}" if json_lists.parse(read(file), comments=False).get("disableAllHooks") else None
 
 
 def too_broad(target: Target, read: Read) -> str | None:
-    file, rule = f"{_home()}/settings.json", _read_rule(target, _WHOLE_FOLDER)
+    file, rule = f"{home()}/settings.json", _read_rule(target, _WHOLE_FOLDER)
     with explained(file):
         allowed = json_lists.items_at(json_lists.parse(read(file), comments=False), _ALLOWED)
     return f"{rule} in {file}" if rule in allowed else None
@@ -61,10 +61,6 @@ def too_broad(target: Target, read: Read) -> str | None:
 def _read_rule(target: Target, names: str) -> str:
     originals = re.sub(r"[\\*?\[\]]", r"\\\g<0>", target.originals)
     return f"Read(/{originals}/{names})"
-
-
-def _home() -> str:
-    return agent_home("CLAUDE_CONFIG_DIR", "~/.claude")
 
 
 def probe(session: str, output: str) -> dict[str, object]:

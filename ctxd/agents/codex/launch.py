@@ -12,12 +12,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxd.agents.codex import catalog, limit
+from ctxd.agents.codex.home import home as codex_home
 from ctxd.agents.launching import Launch, WrapOptions, env_settings, flag_values, read_settings, with_flags
+from ctxd.agents.upstreams import ChooseUpstream, fixed
 from ctxd.config_sources import flatten
 from ctxd.errors import ConfigError
 from ctxd.formats.fields import string
-from ctxd.gateway.addresses import ChooseUpstream, fixed
-from ctxd.paths import agent_home
 from ctxd.projects import current_folder
 
 _SYSTEM_SETTINGS = "/etc/codex/config.toml"
@@ -27,7 +27,7 @@ _NOTICE = "through the gateway, Codex uses no WebSocket and not its shared backg
 
 
 def launch(options: WrapOptions) -> Launch:
-    home = agent_home("CODEX_HOME", "~/.codex")
+    home = codex_home()
     folder = next((os.path.realpath(given) for given in reversed(flag_values(options.arguments, "-C", "--cd"))), None)
     settings = _settings(options.arguments, home, folder or current_folder())
     provider = string(settings.get("model_provider")) or "openai"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ctxd.agents.codex.home import home
 from ctxd.agents.codex.stream import Codex, is_the_users
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.events import Event, Prompt, ToolCall, ToolResult
@@ -17,6 +18,10 @@ from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, string
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (\d{1,5})$", re.MULTILINE)
 _HEADER_CHARS = 200
+
+
+def places() -> tuple[str, tuple[str, ...]]:
+    return home(), ("sessions", "archived_sessions")
 
 
 def recognises(row: Json) -> bool:

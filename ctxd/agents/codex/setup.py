@@ -2,24 +2,22 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from ctxd.agents.codex.home import home
 from ctxd.install import toml_values
 from ctxd.install.edits import Edit, JsonItems, TomlValues
 from ctxd.install.installation import Read, explained
 from ctxd.install.target import HOOK_TIMEOUT_S, Target, command_hook
-from ctxd.paths import agent_home
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostModelRequest", "Stop")
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    home = _home()
     items = [command_hook(event, target.hook_line("codex"), HOOK_TIMEOUT_S) for event in _EVENTS]
-    hooks = JsonItems(f"{home}/hooks.json", "hooks", items)
+    hooks = JsonItems(f"{home()}/hooks.json", "hooks", items)
     yield hooks
     trusted = []
     for keys, group in items:
@@ -30,17 +28,12 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
             key = f"{hooks.path}:{event}:{groups.index(group)}:0"
             trusted.append((("hooks", "state", key, "trusted_hash"), _hash(event, group)))
     purpose = f"trust in exactly these {len(items)} hooks, which Codex would otherwise skip until you review them"
-    yield TomlValues(f"{home}/config.toml", purpose, list(trusted))
+    yield TomlValues(f"{home()}/config.toml", purpose, list(trusted))
 
 
 def switched_off(read: Read) -> str | None:
-    file = f"{_home()}/config.toml"
+    file = f"{home()}/config.toml"
     return f"features.hooks in {file}" if toml_values.value_at(read(file), ("features", "hooks")) is False else None
-
-
-def _home() -> str:
-    home = agent_home("CODEX_HOME", "~/.codex")
-    return os.path.realpath(home) if os.environ.get("CODEX_HOME") else home  # as Codex spells it in each key
 
 
 def _hash(event: str, group: Any) -> str:

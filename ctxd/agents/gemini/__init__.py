@@ -1,9 +1,45 @@
 """Gemini CLI: command hooks."""
 
-from ctxd.agents.agent import Agent
-from ctxd.agents.gemini import authorship
+from ctxd.agents.agent import Agent, Hooks, Launcher, Saved, SetupWithSwitch
+from ctxd.agents.gemini import authorship, clipping, requests
 from ctxd.agents.gemini.stream import GeminiCli
 
+
+def _hooks() -> Hooks:
+    from ctxd.agents.gemini import hooks
+
+    return hooks
+
+
+def _setup() -> SetupWithSwitch:
+    from ctxd.agents.gemini import setup
+
+    return setup
+
+
+def _saved() -> Saved:
+    from ctxd.agents.gemini import saved
+
+    return saved
+
+
+def _launch() -> Launcher:
+    from ctxd.agents.gemini import launch
+
+    return launch
+
+
 AGENT = Agent(
-    name="gemini", title="Gemini CLI", inserts=authorship.INSERTS, replies_in=authorship.replies_in, stream=GeminiCli
+    name="gemini",
+    title="Gemini CLI",
+    stream=GeminiCli,
+    inserts=authorship.INSERTS,
+    replies_in=authorship.replies_in,
+    speaker=requests.speaker,
+    folder_in_message=requests.FOLDER_IN_MESSAGE,
+    clipping=clipping,
+    hooks=_hooks,
+    setup=_setup,
+    saved=_saved,
+    launch=_launch,
 )

@@ -38,7 +38,6 @@ def end_of_history(parts: list[Json]) -> History:
 
 
 def what_is_left(text: str) -> tuple[str, str] | None:
-    """Of a result that was clipped, and a line about the rest. None for one that was not."""
     if masked := _MASKED.fullmatch(text):
         return masked[1].rstrip("\n"), masked[2]
     if collapsed := _COLLAPSED.search(text):

@@ -6,30 +6,32 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from ctxd.agents.gemini.home import home
 from ctxd.agents.launching import Launch, WrapOptions, env_settings, read_settings, untrusted
+from ctxd.agents.upstreams import fixed
 from ctxd.budget.windows import table_window
 from ctxd.config_sources import flatten
 from ctxd.events import AgentLimit
-from ctxd.gateway.addresses import fixed
-from ctxd.paths import agent_home
+from ctxd.paths import HOOKS_OFF
 
 _COMPRESSES_AT = 0.5
 _NOTICE = "through the gateway, ctxd's hooks for Gemini CLI are off, since the gateway does their work"
 
 
 def launch(options: WrapOptions) -> Launch:
-    home = Path(agent_home("GEMINI_CLI_HOME", "~"))
-    settings = flatten(read_settings(f"{home}/.gemini/settings.json"))
-    if _is_trusted(home):
+    settings = flatten(read_settings(f"{home()}/settings.json"))
+    if _is_trusted():
         settings |= flatten(read_settings(".gemini/settings.json"))
-    env_file = _env_file(home)
+    users_files = (Path(home(), ".env"), Path(home()).with_name(".env"))
+    env_file = _env_file(users_files)
     variables = {**(read_settings(str(env_file), env_settings) if env_file else {}), **os.environ}
     login = settings.get("security.auth.selectedType")
     variable, default = _address(login, variables)
-    from_project = env_file not in (home / ".env", home / ".gemini/.env") and variable not in os.environ
-    if from_project and variables.get(variable) and not (options.upstream or _is_trusted(home)):
+    from_project = env_file not in users_files and variable not in os.environ
+    if from_project and variables.get(variable) and not (options.upstream or _is_trusted()):
         raise untrusted(str(env_file))
-    pointers = {variable: options.gateway}
+    # Its requests name no session, so the gateway would count all that the hooks report again under another name.
+    pointers = {variable: options.gateway, HOOKS_OFF: "gemini"}
     if not login and variable == "GOOGLE_GEMINI_BASE_URL" and variables.get("GEMINI_API_KEY"):
         pointers["GEMINI_CLI_AUTH_OVERRIDE"] = "gemini-api-key"  # or the address would pick a login that it refuses
     share = settings.get("model.compressionThreshold")
@@ -60,16 +62,16 @@ def _address(login: object, variables: dict[str, str]) -> tuple[str, str]:
     return "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"
 
 
-def _env_file(home: Path) -> Path | None:
+def _env_file(users_files: tuple[Path, ...]) -> Path | None:
     """Gemini CLI reads only the first that it finds."""
     here = Path.cwd()
-    files = (folder / name for folder in (here, *here.parents, home) for name in (".gemini/.env", ".env"))
-    return next((file for file in files if os.path.isfile(file)), None)
+    files = (folder / name for folder in (here, *here.parents) for name in (".gemini/.env", ".env"))
+    return next((file for file in (*files, *users_files) if os.path.isfile(file)), None)
 
 
-def _is_trusted(home: Path) -> bool:
+def _is_trusted() -> bool:
     if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
-    levels, here = read_settings(f"{home}/.gemini/trustedFolders.json"), Path.cwd()
+    levels, here = read_settings(f"{home()}/trustedFolders.json"), Path.cwd()
     nearest = next((levels[str(folder)] for folder in (here, *here.parents) if str(folder) in levels), None)
     return nearest in ("TRUST_FOLDER", "TRUST_PARENT")

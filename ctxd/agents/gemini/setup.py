@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
+from ctxd.agents.gemini.home import home
 from ctxd.formats.fields import mapping
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read
 from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, ONLY_LINKS, Target, command_hook
-from ctxd.paths import agent_home
 
 # The shell would turn a wildcard into another project's link. Gemini matches this against the call's JSON.
 _WILDCARD = r"""ctxd get +[^ \x00-][^ \x00;|&]*[*?\[]|ctxd get [^\x00]*/originals[\\"\x27]*/[^ \x00;|&]*[*?\[]"""
@@ -33,25 +33,21 @@ _WITH_PID = """{ printf '{"gemini_pid":%d,' $PPID; tail -c +2; } 2>/dev/null"""
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    home, line = _home(), target.hook_line("gemini")
+    line = target.hook_line("gemini")
     # Gemini shows the user a hook's stderr. Once a session is enough to say that the daemon is down.
     lines = {"SessionStart": line} | dict.fromkeys(("BeforeAgent", "AfterTool", "AfterAgent"), f"{line} 2>/dev/null")
     lines["AfterTool"] = f"{_WITH_PID} | {lines['AfterTool']}"
     items = [command_hook(event, command, HOOK_TIMEOUT_S * 1000) for event, command in lines.items()]
-    yield JsonItems(f"{home}/settings.json", "hooks", items, comments=True)
+    yield JsonItems(f"{home()}/settings.json", "hooks", items, comments=True)
     yield WholeFile(
-        f"{home}/policies/ctxd.toml", "permission to run `ctxd get` and `ctxd search` without asking", _POLICY
+        f"{home()}/policies/ctxd.toml", "permission to run `ctxd get` and `ctxd search` without asking", _POLICY
     )
 
 
 def switched_off(read: Read) -> str | None:
-    file = f"{_home()}/settings.json"
+    file = f"{home()}/settings.json"
     enabled = mapping(json_lists.parse(read(file), comments=True).get("hooksConfig")).get("enabled")
     return f"hooksConfig.enabled in {file}" if enabled is False else None
-
-
-def _home() -> str:
-    return f"{agent_home('GEMINI_CLI_HOME', '~')}/.gemini"
 
 
 def probe(session: str, output: str) -> dict[str, object]:

@@ -12,8 +12,13 @@ from ctxd.events import Compacted, Event, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import results, spoken
 from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, objects, string
+from ctxd.paths import agent_home
 
 Message = tuple[Json, list[Json]]  # its info and its parts
+
+
+def places() -> tuple[str, tuple[str, ...]]:
+    return f"{agent_home('XDG_DATA_HOME', '~/.local/share')}/opencode", ("opencode*.db", "storage/session")
 
 
 def recognises(row: Json) -> bool:
@@ -36,7 +41,6 @@ def read(rows: Iterable[Json], file: Path) -> list[Transcript]:
 
 
 def read_database(file: Path) -> Iterator[tuple[Transcript, float]]:
-    """Each session, and the share of them that has been read. Raises sqlite3.Error for any other database."""
     # With no log beside it nobody has it open, and "immutable" then keeps SQLite from making files there.
     mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
     with closing(sqlite3.connect(f"{file.absolute().as_uri()}?{mode}", uri=True)) as database:

@@ -4,12 +4,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ctxd.agents.pi.home import home
 from ctxd.agents.pi.stream import Pi
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.events import Compacted
 from ctxd.formats.content import spoken
 from ctxd.formats.dialect import LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name
+
+
+def places() -> tuple[str, tuple[str, ...]]:
+    return home(), ("sessions",)
 
 
 def recognises(row: Json) -> bool:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
+from ctxd.agents.pi.home import home
 from ctxd.install.edits import Edit, WholeFile
 from ctxd.install.installation import Read
 from ctxd.install.target import Target
-from ctxd.paths import agent_home
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    home = agent_home("PI_CODING_AGENT_DIR", "~/.pi/agent")
     script = target.script("pi", "relay.js", "fitting.js", "pi/limit.js", "pi/extension.js")
-    yield WholeFile(f"{home}/extensions/ctxd.js", "the extension", script)
+    yield WholeFile(f"{home()}/extensions/ctxd.js", "the extension", script)
 
 
 def probe(session: str, output: str) -> dict[str, object]:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from ctxd.agents import TITLES
 from ctxd.cli.terminal import counted, size
 from ctxd.report.story import Cost, Counts, Cut, Story
 
-AGENTS = {"claude": "Claude Code", "codex": "Codex", "pi": "pi", "opencode": "opencode", "gemini": "Gemini CLI"}
 LOWER_BOUND = "This is a lower bound: what the agent read without quoting leaves no trace."
 CUT_REASONS = {
     "threshold": "the window was nearly full",
@@ -20,7 +20,7 @@ def name(story: Story) -> str:
 
 def facts(story: Story) -> list[str]:
     known = [
-        AGENTS.get(story.source or ""),
+        TITLES.get(story.source or ""),
         story.model,
         counted(story.turns, "turn"),
         counted(story.calls, "tool call"),

@@ -1,0 +1,26 @@
+"""What Claude Code's requests say about it."""
+
+from ctxd.agents.callers import FOLDER, Incoming, Speaker
+
+FOLDER_IN_INSTRUCTIONS = rf"^ - Primary working directory: {FOLDER}$"
+FOLDER_IN_MESSAGE = rf"<system-reminder>\s*# Environment\n[^\n]*\n - Primary working directory: {FOLDER}\n"
+
+
+def speaker(request: Incoming) -> Speaker | None:
+    headers = request.headers
+    if not (session := headers.get("x-claude-code-session-id")):
+        return None
+    return Speaker(
+        session,
+        headers.get("x-claude-code-agent-id"),
+        side=not request.has_tools or headers.get("x-claude-code-request-class") in ("auxiliary", "compaction"),
+        program="claude",
+        is_full=headers.get("x-claude-code-compaction") == "auto",
+        model=_wide_model(request),
+    )
+
+
+def _wide_model(request: Incoming) -> str | None:
+    """Claude Code turns the `[1m]` after a model's name into a header."""
+    is_wide = "context-1m" in request.headers.get("anthropic-beta", "")
+    return f"{request.model}[1m]" if is_wide and request.model and "[" not in request.model else None

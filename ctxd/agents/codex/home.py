@@ -1,0 +1,13 @@
+"""Where Codex keeps its own files."""
+
+import os
+
+from ctxd.paths import agent_home
+
+_VARIABLE = "CODEX_HOME"
+
+
+def home() -> str:
+    """As Codex spells it in the key of a trusted hook."""
+    folder = agent_home(_VARIABLE, "~/.codex")
+    return os.path.realpath(folder) if os.environ.get(_VARIABLE) else folder
