@@ -1,12 +1,46 @@
-"""What Cline sends in the user's role, and which of its tools ask the user."""
+"""What Cline and Roo Code send in the user's role, and which of their tools ask the user."""
 
+import re
 from collections.abc import Iterator
 
 from ctxd.events import ToolResult
-from ctxd.formats.inserts import Insert, Reply, element
+from ctxd.formats.fields import mapping, string
+from ctxd.formats.inserts import Insert, Reply, element, insert
 
-INSERTS: tuple[Insert, ...] = (element("agent", "environment_details", may_end=True),)
+_MENTIONED = r"(?:file_content|folder_content|url_content|workspace_diagnostics|terminal_output|git_\w++)"
+
+INSERTS: tuple[Insert, ...] = (
+    element("agent", "environment_details", may_end=True),
+    # What a request mentions with `@` is pasted below it.
+    insert(
+        "tool", rf"(?=<(?:task|user_message)>\n)(?=.*</{_MENTIONED}>\s*+\Z)(.*?</\w++>)\n++<{_MENTIONED}[ >].*", r"\1"
+    ),
+    insert("agent", r"\[ERROR\] You did not use a tool in your previous response! Please retry [^\n]*+\s*+(?:# .*|\Z)"),
+    insert("agent", r"#{1,2} (?:task_progress RECOMMENDED|TODO LIST UPDATE REQUIRED|TODO LIST RECOMMENDED)\b.*"),
+    insert("agent", r"\[NOTE\] Some previous conversation history with the user has been removed [^\n]*"),
+    insert(
+        "agent", r"\[TASK RESUMPTION\] This task was interrupted .*?(?=\n\nNew (?:instructions for|message to) |\Z)"
+    ),
+    insert(
+        "agent",
+        r"(?:New instructions for task continuation|New message to respond to with plan_mode_respon[^\n]*"
+        r"|You seem to be having trouble proceeding\. The user has provided the following feedback to help guide you)"
+        r":\n<(user_message|feedback)>\n(.*?)\n</\1>.*",
+        r"\2",
+    ),
+)
+
+# Each shows the user something and waits. The reply stands in the first element, above whatever it mentions.
+_SHOWN_BY_TOOL = {"ask_followup_question": "question", "plan_mode_respond": "response", "attempt_completion": "result"}
+_REPLY = re.compile(
+    r"(?:\[\w++(?: for '.*?')?\] Result:\n++)?+"
+    r"(?:(?:\[The user has switched to |The user has provided feedback on the results\.)[^\n]*+\n++"
+    r"(?:The user also provided the following message when switching[^\n]*+\n)?)?"
+    r"<(answer|user_message|feedback)>(.*?)</\1>",
+    re.DOTALL,
+)
 
 
 def replies_in(result: ToolResult) -> Iterator[Reply]:
-    yield from ()
+    if result.tool in _SHOWN_BY_TOOL and (found := _REPLY.match(result.text)):
+        yield Reply(found[2].strip(), string(mapping(result.input).get(_SHOWN_BY_TOOL[result.tool])))
