@@ -1,12 +1,16 @@
+import gc
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests import forked
 from tests.harness import Daemon
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,10 +18,35 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    _let_children_hear_signals()
+    for name in forked.UNLIKE_A_USERS:
+        os.environ.pop(name, None)
+    sys.dont_write_bytecode = False
+    gc.set_threshold(50_000)  # by default a third of an SDK's import goes in collections that free nothing
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def _let_children_hear_signals():
     """Under `nohup` or `&` these are ignored. Children would inherit that, but they do not inherit a handler."""
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_starts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess, "Popen", forked.Popen)
+        yield
+
+
+@pytest.fixture
+def cold_starts(monkeypatch):
+    """For a test of what ctxd imports or how much memory it takes. Name it before any fixture that starts ctxd."""
+    monkeypatch.setattr(subprocess, "Popen", forked.ColdPopen)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import inspect
 import json
 
 import anyio
-import openai
 import pytest
 
 from ctxd import AsyncClient, Client
@@ -53,7 +52,10 @@ async def test_a_cancelled_task_disturbs_no_other(start_daemon, home):
     assert checked == [True] * 12
 
 
+@pytest.mark.xdist_group("sdks")
 async def test_an_sdk_stream_is_passed_on_and_reported(daemon):
+    import openai
+
     head = {"id": "c", "object": "chat.completion.chunk", "model": "mock"}
     chunks = [head | {"choices": [{"index": 0, "delta": {"content": word}}]} for word in ("All ", "green.")]
     chunks.append(head | {"choices": [], "usage": {"prompt_tokens": 80_000, "completion_tokens": 2}})

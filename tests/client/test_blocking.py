@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pydantic import BaseModel
 
 import ctxd
 from ctxd import Client, CtxdError, MissingOriginal, paths
@@ -57,7 +56,10 @@ def test_blocks_keep_their_shape(daemon):
     assert REF in text["text"] and kept == image
 
 
+@pytest.mark.xdist_group("sdks")
 def test_data_is_read_as_json_and_comes_back_as_it_was_or_as_text(daemon):
+    from pydantic import BaseModel
+
     class Report(BaseModel):
         status: str = "failed"
         log: str

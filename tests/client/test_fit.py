@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import anyio
 import pytest
-from openai.types.chat import ChatCompletionMessage
 
 from ctxd import AsyncClient, Client, CtxdError
 from ctxd.adapters.tools import tools_for
@@ -46,7 +45,10 @@ def test_the_async_client_fits_too(daemon):
     assert len(json.dumps(anyio.run(AsyncClient(window=8000).fit, messages))) < len(json.dumps(messages))
 
 
+@pytest.mark.xdist_group("sdks")
 def test_what_fits_comes_back_as_the_same_objects(daemon):
+    from openai.types.chat import ChatCompletionMessage
+
     messages = [Chat().user("Hello"), ChatCompletionMessage(role="assistant", content="Hi"), Chat().user("Hello")]
     fitted = Client(window=8000).fit(messages)
     assert fitted is not messages and list(map(id, fitted)) == list(map(id, messages))

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import anyio
 import httpx2
-import openai
 import pytest
 
 from ctxd import AsyncClient, Client, ContextOverflow
@@ -246,6 +245,8 @@ def test_the_daemons_stop_is_obeyed(daemon):
 
 
 def by_sdk(url, messages):
+    import openai
+
     return openai.OpenAI(base_url=url, api_key="dummy").chat.completions.create(model="mock", messages=messages)
 
 
@@ -257,6 +258,7 @@ def by_urllib(url, messages):
     return json.load(urllib.request.urlopen(url, json.dumps({"messages": messages}).encode()))
 
 
+@pytest.mark.xdist_group("sdks")
 @pytest.mark.parametrize("post", [by_sdk, by_httpx, by_urllib])
 def test_each_http_library_has_its_overflow_seen(daemon, post):
     def script(request):

@@ -6,7 +6,6 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from openai.types.chat import ChatCompletionChunk
 
 from ctxd.client.replies import response_frames
 
@@ -33,12 +32,18 @@ def test_sse_may_be_cut_anywhere(ending, cuts):
         json.dumps(CHUNKS, indent=2),
         "\n".join(map(json.dumps, CHUNKS)).encode(),
         "".join(f"data: {line}\n" for chunk in CHUNKS for line in json.dumps(chunk, indent=1).split("\n")),
-        [ChatCompletionChunk.construct(**chunk) for chunk in CHUNKS],
     ],
-    ids=["dicts", "lines", "sse", "array", "jsonl", "multi-line data", "sdk"],
+    ids=["dicts", "lines", "sse", "array", "jsonl", "multi-line data"],
 )
 def test_every_form_gives_the_same_frames(response):
     assert response_frames(response) == FRAMES
+
+
+@pytest.mark.xdist_group("sdks")
+def test_an_sdks_chunks_give_the_same_frames():
+    from openai.types.chat import ChatCompletionChunk
+
+    assert response_frames([ChatCompletionChunk.construct(**chunk) for chunk in CHUNKS]) == FRAMES
 
 
 @pytest.mark.parametrize(

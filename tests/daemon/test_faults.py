@@ -70,7 +70,7 @@ def test_kills_under_load_lose_no_link_and_no_budget(daemon, kills):
     assert ctxd("fsck").returncode == 0
 
 
-def test_a_thousand_connections_are_served_at_once(daemon):
+def test_a_thousand_connections_are_served_at_once(cold_starts, daemon):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with contextlib.ExitStack() as stack:
         conns = [stack.enter_context(daemon.connect()) for _ in range(1000)]
@@ -93,7 +93,7 @@ def test_when_descriptors_run_out_originals_pass_and_clients_wait(start_daemon):
     assert_serves(daemon)
 
 
-def test_a_client_that_never_reads_is_held_back_alone(daemon):
+def test_a_client_that_never_reads_is_held_back_alone(cold_starts, daemon):
     with daemon.connect() as deaf:
         deaf.socket.settimeout(1)
         with pytest.raises(TimeoutError):
@@ -114,7 +114,7 @@ def test_clients_that_hang_up_at_any_point_harm_nobody(daemon):
     assert not daemon.logged("connection_failed")
 
 
-def test_endless_lines_share_one_bounded_buffer(daemon):
+def test_endless_lines_share_one_bounded_buffer(cold_starts, daemon):
     megabyte = b"x" * 2**20
 
     def drain(conn):
@@ -144,7 +144,7 @@ FLOODS = {
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("count", [20000, pytest.param(10**6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("frame", FLOODS.values(), ids=FLOODS)
-def test_a_flood_of_distinct_names_leaves_memory_bounded_and_others_served(daemon, frame, count):
+def test_a_flood_of_distinct_names_leaves_memory_bounded_and_others_served(cold_starts, daemon, frame, count):
     with daemon.connect(session="steady", window=10**6) as steady, ThreadPoolExecutor() as pool:
         assert steady.usage(800000)
         for start in range(0, count, 5000):

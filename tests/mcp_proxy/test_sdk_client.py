@@ -7,16 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
 from ctxd.mcp import protocol
-from ctxd.mcp.tools import PAGE_BYTES
 from ctxd.refs import ref_of
+from ctxd.retrieval.retriever import PAGE_BYTES
 from tests.client.mocks import CAUSE, build_log
 from tests.harness import CTXD, TOOLS, ctxd, eventually
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.xdist_group("mcp")]
 
 LOG = build_log()
 REF = ref_of(LOG.encode())
@@ -25,6 +23,8 @@ MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 def proxy(*args, mode="auto"):
+    from mcp import Client, StdioServerParameters
+
     return Client(StdioServerParameters(command=CTXD, args=["mcp", *map(str, args)], env=dict(os.environ)), mode=mode)
 
 
@@ -43,6 +43,8 @@ def store(daemon, text):
 
 
 def test_it_knows_the_revisions_that_the_sdk_does():
+    from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+
     assert protocol.HANDSHAKE_REVISIONS == HANDSHAKE_PROTOCOL_VERSIONS
     assert protocol.STATELESS_REVISION in MODERN_PROTOCOL_VERSIONS
 
