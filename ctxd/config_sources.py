@@ -60,7 +60,7 @@ class Sources:
             os.path.realpath(paths.absolute(flag)) == os.path.realpath(str(daemon.get(name)))
             for name, flag in self._named_paths.items()
         )
-        same_variables = not variables or self.variables.items() <= daemon.get("variables", {}).items()
+        same_variables = not variables or self.variables.items() <= daemon["variables"].items()
         return self._picks_daemon or (same_paths and same_variables)
 
     def load(self) -> Config:

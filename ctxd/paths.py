@@ -6,6 +6,7 @@ ORIGINALS = "originals"  # the store's folder that links point into
 EDITS = "edits"  # the store's folder in which plugins keep what they changed in a history
 IN_DELEGATE = "CTXD_IN_DELEGATE"  # set for the delegate command: whatever it starts must leave ctxd alone
 WRAPPED = "CTXD_WRAPPED"  # set by `ctxd wrap` to the name of the agent whose requests go through its gateway
+HOOKS_OFF = "CTXD_HOOKS_OFF"  # set by a launch to the name of an agent whose hooks leave all to the gateway
 
 
 def absolute(path: str, base: str = "") -> str:

@@ -7,6 +7,7 @@ const SILENCE_MS = 2000 // a daemon at work says `ctxd.busy` twice a second
 const REST_MS = 30000 // how long a daemon that went silent is left alone
 const MAX_REPLY_CHARS = 2 ** 28
 const MAX_ADDRESS_BYTES = 107
+const OLDER = "the daemon is of an older ctxd: restart it"
 
 let restUntil = 0
 let complained = false
@@ -60,7 +61,8 @@ function overSocket(path, payload) {
       lines[0] = unfinished + lines[0]
       unfinished = lines.pop()
       for (const frame of lines.map(parse)) {
-        if (frame?.type === "ctxd.hook.reply") return resolve(frame.reply)
+        // A daemon that states no protocol has not checked ours.
+        if (frame?.type === "ctxd.hook.reply") return frame.protocol ? resolve(frame.reply) : reject(new Error(OLDER))
         if (frame?.type !== "ctxd.busy") return reject(new Error(frame?.message ?? "the daemon's answer made no sense"))
       }
     })

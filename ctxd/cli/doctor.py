@@ -19,7 +19,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from ctxd import __version__, paths
-from ctxd.agents import INSTALLABLE, part_of, switched_off
+from ctxd.agents import INSTALLABLE, switched_off
 from ctxd.cli import installs, options
 from ctxd.client import wire
 from ctxd.config import Config
@@ -90,6 +90,8 @@ def _store(config: Config) -> str:
 def _daemon(config: Config) -> str:
     try:
         daemon = wire.request(config.daemon.socket, {"type": "ctxd.ping"})
+    except wire.DaemonMismatch:
+        raise
     except DaemonUnavailable as error:
         raise CtxdError(f"{error}; start it with `ctxd serve`, or for good with `ctxd install systemd`") from None
     if daemon["version"] != __version__:
@@ -132,7 +134,7 @@ def _check_leftovers(name: str, args: argparse.Namespace) -> None:
 
 def _leak(name: str, target: Target) -> str | None:
     """`setup.too_broad`, where an agent has it, names a rule that opens every original."""
-    too_broad = name in INSTALLABLE and getattr(part_of(name, "setup"), "too_broad", None)
+    too_broad = name in INSTALLABLE and getattr(INSTALLABLE[name](), "too_broad", None)
     trial = Installation(name)
     if not too_broad or not (rule := too_broad(target, trial.read)):
         return None
@@ -146,7 +148,7 @@ def _install_again(name: str, target: Target) -> str:
 
 
 def _round_trip(agent: str, target: Target) -> str:
-    payload = json.dumps(part_of(agent, "setup").probe(f"ctxd-doctor-{agent}", _SAMPLE))
+    payload = json.dumps(INSTALLABLE[agent]().probe(f"ctxd-doctor-{agent}", _SAMPLE))
     try:
         hook = subprocess.run(
             target.hook_command(agent), input=payload, capture_output=True, text=True, timeout=HOOK_TIMEOUT_S
@@ -155,7 +157,8 @@ def _round_trip(agent: str, target: Target) -> str:
         raise CtxdError("its hook did not finish; restart the daemon") from None
     if hook.stderr or hook.returncode:
         problem = re.sub(r"^ctxd: |; outputs pass unchanged.*", "", hook.stderr.strip())
-        raise CtxdError(f"its hook fails: {problem}; start or restart the daemon")
+        remedy = "" if problem == wire.OLDER_DAEMON else "; start or restart the daemon"
+        raise CtxdError(f"its hook fails: {problem}{remedy}")
     if f"{paths.ORIGINALS}/{ref_of(_SAMPLE.encode())}" in hook.stdout:
         return "its hook turns a sample into a summary and a link"
     return "its hook answers, but left a 9 KB sample whole; if [tiers] does not ask for that, see the daemon's log"

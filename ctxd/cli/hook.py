@@ -25,10 +25,10 @@ MAX_PAYLOAD_BYTES = 2**28
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    from ctxd.agents import INSTALLABLE
+    from ctxd.agents import HOOKED
     from ctxd.cli import options
 
-    parser.add_argument("agent", metavar="AGENT", help=", ".join(INSTALLABLE))
+    parser.add_argument("agent", metavar="AGENT", help=", ".join(HOOKED))
     options.add_locations(parser)
 
 
@@ -43,8 +43,8 @@ def relay(argv: list[str]) -> int:
     agent, payload = "", None
     try:
         agent, flags = _parse(argv)
-        if agent == "gemini" == os.environ.get(paths.WRAPPED):
-            return 0  # its requests name no session, so the gateway would count all of this again under another name
+        if agent == os.environ.get(paths.HOOKS_OFF):
+            return 0
         payload = _read_payload()
         request: dict[str, object] = {"type": "ctxd.hook", "agent": agent, "payload": payload}
         request["disabled"] = bool(os.environ.get("CONTEXT_MODE_DISABLED"))
@@ -56,9 +56,21 @@ def relay(argv: list[str]) -> int:
 
         complaint = f"ctxd: {printable(str(error))}; outputs pass unchanged. See `ctxd doctor`."
         _write(2, complaint)
-        if agent == "codex" and isinstance(payload, dict) and payload.get("hook_event_name") == "UserPromptSubmit":
-            _write(1, json.dumps({"systemMessage": complaint}))  # Codex does not show a hook's stderr
+        if field := _field_for_complaints(agent, payload):
+            _write(1, json.dumps({field: complaint}))
     return 0
+
+
+def _field_for_complaints(agent: str, payload: object) -> str | None:
+    """An agent that hides a hook's stderr has a file that names, by event, the field of a reply that it does show."""
+    if not (agent.isalpha() and isinstance(payload, dict)):
+        return None
+    try:
+        with open(os.path.join(os.path.dirname(paths.__file__), "agents", agent, "complaints.json"), "rb") as file:
+            fields: dict[str, str] = json.load(file)
+    except OSError:
+        return None
+    return fields.get(str(payload.get("hook_event_name")))
 
 
 def _parse(argv: list[str]) -> tuple[str, dict[str, str]]:

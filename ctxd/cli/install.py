@@ -45,11 +45,11 @@ def _have_a_daemon(target: Target) -> str | None:
     """Starts one if need be. Returns what the user must do where it cannot."""
     serve = f"`{shlex.join(['ctxd', 'serve', *target.flag_words])}`"
     try:
-        running = wire.request(target.socket, {"type": "ctxd.ping"})
-    except CtxdError:
-        running = None
-    if running and running.get("version") == __version__:
-        return None
+        if wire.request(target.socket, {"type": "ctxd.ping"})["version"] == __version__:
+            return None
+        running = True
+    except CtxdError as error:
+        running = isinstance(error, wire.DaemonMismatch)
     has_service = Installation("systemd").receipt
     # A service with other flags belongs to other installs, and a daemon with no service was started by hand.
     may_start = has_service.target.flags == target.flags if has_service else not running

@@ -20,15 +20,22 @@ if TYPE_CHECKING:
 
 Frame = dict[str, "Any"]
 
+PROTOCOL = 1  # rises when the private lines between ctxd's own programs and the daemon change
 SILENCE_S = 2.0  # a daemon at work on a slow request says `ctxd.busy` twice a second
 MAX_WAIT_S = 180.0
 MAX_REPLY_BYTES = 2**29
 _CHUNK_BYTES = 2**18
 _NOT_CTXD = "what listens on the socket did not answer as ctxd does"
+_STAMPED_REPLIES = ("ctxd.ping.reply", "ctxd.hook.reply")  # every command and client begins with one of these
+OLDER_DAEMON = "the daemon is of an older ctxd: restart it"
 
 
 class DaemonStalled(DaemonUnavailable):
     """The daemon took the connection and then let the deadline pass."""
+
+
+class DaemonMismatch(DaemonUnavailable):
+    """The daemon speaks another protocol, so it counts as no daemon."""
 
 
 def connect(path: str, timeout_s: float = SILENCE_S) -> socket.socket:
@@ -94,6 +101,7 @@ def _replies(conn: socket.socket, data: bytes, timeout_s: float, silence_s: floa
     try:
         for line in _split(_converse(conn, data, time.monotonic() + timeout_s, silence_s)):
             if not is_heartbeat(frame := json.loads(line)):
+                _check_protocol(frame)
                 yield line, frame
     except TimeoutError:
         raise DaemonStalled("the daemon did not answer in time") from None
@@ -101,6 +109,12 @@ def _replies(conn: socket.socket, data: bytes, timeout_s: float, silence_s: floa
         raise DaemonUnavailable(f"the daemon hung up ({error.strerror})") from None
     except (ValueError, AttributeError, RecursionError):
         raise DaemonUnavailable(_NOT_CTXD) from None
+
+
+def _check_protocol(frame: Frame) -> None:
+    if frame.get("type") in _STAMPED_REPLIES and (stated := frame.get("protocol")) != PROTOCOL:
+        is_newer = isinstance(stated, int) and stated > PROTOCOL
+        raise DaemonMismatch("the daemon is of a newer ctxd than this program" if is_newer else OLDER_DAEMON)
 
 
 def _split(chunks: "Iterator[bytes]") -> "Iterator[bytes]":

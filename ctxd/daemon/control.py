@@ -1,5 +1,6 @@
 """The requests that the CLI, the client and the plugins make in control lines. Each has one reply."""
 
+import json
 import os
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Protocol
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 
 from ctxd import __version__
 from ctxd.apis import read_request
+from ctxd.client.wire import PROTOCOL
 from ctxd.config_sources import Sources
 from ctxd.engine.engine import Engine
 from ctxd.engine.snapshot import Health
@@ -83,12 +85,13 @@ class _CatchUp(Struct):
     """From a Python client, which moves between the daemon and a stand-in."""
 
     session: str
-    dropping: dict[str, Any] | None = None  # with cuts off: a request that is to give way to the brief in the reply
+    dropping: dict[str, Any] | None = None  # with cuts off: a request that is to give way to the messages in the reply
 
 
 async def _ping(daemon: Daemon, _: _Ping, session: str) -> Reply:
     settings = {"store": daemon.engine.config.store.dir, "config": daemon.sources.file}
-    return {"version": __version__, "pid": os.getpid(), **settings, "variables": daemon.sources.variables}
+    identity = {"version": __version__, "protocol": PROTOCOL, "pid": os.getpid()}
+    return {**identity, **settings, "variables": daemon.sources.variables}
 
 
 async def _status(daemon: Daemon, request: _Status, session: str) -> Reply:
@@ -122,7 +125,8 @@ async def _fetched(daemon: Daemon, request: _Fetched, session: str) -> Reply:
 async def _hook(daemon: Daemon, request: _Hook, session: str) -> Reply:
     from ctxd.agents import answer_hook
 
-    return {"reply": await answer_hook(request.agent, request.payload, daemon.engine, disabled=request.disabled)}
+    reply = await answer_hook(request.agent, request.payload, daemon.engine, disabled=request.disabled)
+    return {"reply": reply, "protocol": PROTOCOL}
 
 
 async def _run(daemon: Daemon, request: _Run, session: str) -> Reply:
@@ -145,7 +149,7 @@ async def _catch_up(daemon: Daemon, request: _CatchUp, session: str) -> Reply:
         return {}
     if not (dropped := read_request(jsontext.encode(request.dropping))):
         raise CtxdError("what is to be dropped is no list of messages")
-    return {"brief": await daemon.engine.brief_in_place_of(request.session, dropped.history)}
+    return {"messages": json.dumps(await daemon.engine.afresh(request.session, dropped.history))}
 
 
 _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[Reply]]]] = {

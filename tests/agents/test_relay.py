@@ -8,12 +8,13 @@ import time
 
 import pytest
 
+from ctxd.client.wire import OLDER_DAEMON
 from ctxd.install.target import Target
 from tests.harness import CTXD
 
 pytestmark = pytest.mark.agent
 
-REPLY = b'{"type":"ctxd.hook.reply","reply":{"notice":"\xc3\xa9"}}\n'
+REPLY = b'{"type":"ctxd.hook.reply","protocol":1,"reply":{"notice":"\xc3\xa9"}}\n'
 ASK_TWICE = """
 const complaints = []
 const replies = [await ask({}, (text) => complaints.push(text)), await ask({}, (text) => complaints.push(text))]
@@ -48,6 +49,12 @@ def test_silence_and_nonsense_ask_nothing_of_the_agent_and_are_told_once(home, p
     outcome = ask_twice(home, pieces)
     assert outcome["replies"] == [{}, {}]
     assert len(outcome["complaints"]) == 1 and "ctxd doctor" in outcome["complaints"][0]
+
+
+def test_the_reply_of_a_daemon_that_states_no_protocol_is_not_used(home):
+    outcome = ask_twice(home, [REPLY.replace(b'"protocol":1,', b"")])
+    assert outcome["replies"] == [{}, {}]
+    assert [OLDER_DAEMON in complaint for complaint in outcome["complaints"]] == [True]
 
 
 def test_a_busy_daemon_is_waited_for_and_its_reply_may_be_split_anywhere(home):

@@ -3,14 +3,13 @@
 Each fixture is a home folder before and after `ctxd install` of that release. They are never remade.
 """
 
-import gzip
 import json
 import shutil
 
 import pytest
 
-from tests.agents.installs import forget_agent_homes, succeed
-from tests.harness import CTXD, FIXTURES, ctxd
+from tests.agents.installs import forget_agent_homes, lay_out_release, succeed
+from tests.harness import ctxd
 
 AGENTS = ("claude", "opencode")
 LEAK = "lets the model read every project's outputs without asking; "
@@ -24,12 +23,7 @@ def scratch_agents_only(monkeypatch):
 @pytest.fixture(params=["0.1.0", "0.2.0"])
 def first_settings(request, home):
     """Lays that release's installs out, and gives Claude Code's settings from before them."""
-    before, after = json.loads(gzip.decompress((FIXTURES / f"installs-{request.param}.json.gz").read_bytes()))
-    for path, text in after.items():
-        if any(agent in path for agent in AGENTS):
-            (home / path).parent.mkdir(parents=True, exist_ok=True)
-            (home / path).write_text(text.replace("/home/someone", str(home)).replace("/usr/local/bin/ctxd", CTXD))
-    return before[".claude/settings.json"]
+    return lay_out_release(request.param, home, AGENTS)[".claude/settings.json"]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.samples import log_of
 def test_a_hook_that_timed_out_saved_nothing_and_left_the_warning_for_the_next(daemon):
     def hook(call):
         payload = {"hook_event_name": "session.append", "session_id": "s", "tool_use_id": call, "tool_name": "Bash"}
-        sizes = {"context_tokens": 80_000, "context_window": {"context_window_size": 100_000}}
+        sizes = {"call": {"usage": {"input_tokens": 80_000}}, "context_window": {"context_window_size": 100_000}}
         return payload | sizes | {"content": log_of(tag=call)}
 
     def status():

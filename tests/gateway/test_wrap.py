@@ -99,10 +99,12 @@ def test_what_cannot_be_run_is_said(arguments, code, complaint):
     assert done.returncode == code and complaint in done.stderr.decode()
 
 
-def test_a_wrapped_geminis_hooks_leave_the_work_to_the_gateway():
+def test_a_wrapped_geminis_hooks_leave_the_work_to_the_gateway(upstream, home):
     payload = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"}).encode()
-    asks_the_daemon = {
-        name: b"no daemon" in ctxd("hook", "gemini", input=payload, env=os.environ | {"CTXD_WRAPPED": name}).stderr
-        for name in ("gemini", "codex")
-    }
+    asks_the_daemon = {}
+    for name in ("gemini", "codex"):
+        (home / "gemini").write_text(f"#!/bin/sh\nexec {CTXD} hook {name}\n")
+        (home / "gemini").chmod(0o755)
+        done = ctxd("wrap", "--upstream", upstream.url, home / "gemini", input=payload)
+        asks_the_daemon[name] = b"no daemon" in done.stderr
     assert asks_the_daemon == {"gemini": False, "codex": True}

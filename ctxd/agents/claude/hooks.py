@@ -10,12 +10,14 @@ from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.claude.stream import usage_of
 from ctxd.agents.hook_call import HookCall, reply_of
 from ctxd.agents.host import Host
+from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Event, Failure, Said, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, mapping, objects, positive, string
 from ctxd.history import History
 
+PROTOCOL = 1  # of register.js
 _EARLY = 0.8  # of Claude Code's own limit: a compaction below this is one that ctxd brought forward
 _ESTIMATED_BYTES = 4  # to a token, in its estimate of the system prompt and the tools
 
@@ -50,6 +52,9 @@ async def answer(payload: Json, host: Host) -> Json | None:
 
 async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | None:
     facts = mapping(payload.get("limit"))
+    # By the main agent's first result, the module has read Claude Code's limit.
+    owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
+    refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not facts)
     limit = limit_of(facts) if facts else None
     await hook.window(_usable_window(payload), limit)
     cut_at = await hook.cut_at()
@@ -111,15 +116,10 @@ async def _catch_up(hook: HookCall, payload: Json) -> None:
     if hook.agent:
         transcript = os.path.join(_session_folder(payload), "subagents", f"agent-{hook.agent}.jsonl")
     events = await search_transcript(transcript, _latest_call)
-    if usage := _reported(payload):  # the module's count does not wait for the transcript
+    if usage := usage_of(mapping(payload.get("call"))):  # the module's count does not wait for the transcript
         events = [event for event in events if not isinstance(event, Usage)] + [usage]
     for event in events:
         await hook.submit(event)
-
-
-def _reported(payload: Json) -> Usage | None:
-    tokens = positive(payload.get("context_tokens"))  # from a module that an earlier version installed
-    return Usage(input_tokens=tokens) if tokens else usage_of(mapping(payload.get("call")))
 
 
 def _latest_call(transcript: Iterator[Json]) -> list[Event]:

@@ -1,5 +1,6 @@
 // Hands ctxd each tool result, failed ones too, and the history in place of a compaction. No command hook can do either.
 // A module has no sockets, so it asks through `ctxd hook`. Whatever goes wrong, Claude Code goes on as it would have.
+const PROTOCOL = 1 // of the payloads below; hooks.py states the same
 const MAX_REMEMBERED = 256
 const RAPID_STEPS = 3 // Claude Code ends a run whose window refills within this many calls, three times in a row
 const SMALL_WINDOW = 200000 // Claude Code tunes only larger ones
@@ -31,6 +32,7 @@ async function ask($, agentId, fields) {
     const loop = loopOf(agentId)
     const payload = {
       ...loop.facts,
+      protocol: PROTOCOL,
       session_id: await $.session.id(),
       agent_id: agentId,
       call: loop.call,

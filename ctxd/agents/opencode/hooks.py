@@ -8,11 +8,13 @@ from ctxd.agents.hook_call import HookCall, reply_of, result_of
 from ctxd.agents.host import Host
 from ctxd.agents.opencode.limit import limit_of, window_of
 from ctxd.agents.opencode.stream import call_size, failure_in, is_from_script
+from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Usage
 from ctxd.formats.calls import changed_files, patched_paths, tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, integer, mapping, objects, string
 
+PROTOCOL = 1  # of plugin.js
 _MCP_CUT_BYTES = 51_200
 _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\s*\Z", re.DOTALL)  # as after a timeout
 
@@ -21,13 +23,16 @@ async def answer(payload: Json, host: Host) -> Json | None:
     given, output = mapping(payload.get("input")), mapping(payload.get("output"))
     info = mapping(given.get("info"))
     hook = HookCall(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
+    event = payload.get("hook", "tool.execute.after")  # opencode's own arguments, as `ctxd hook` takes them, name none
+    refuse_if_stale("opencode", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, payload))
     hook.is_kept = payload.get("fitted") is True and hook.may_cut
-    match event := payload.get("hook", "tool.execute.after"):
+    match event:
         case "tool.execute.after" | "tool.error":
             return await _tier(hook, given, output, failed=event == "tool.error")
         case "chat.message":
-            typed = (part for _, part in objects(output.get("parts")) if not part.get("synthetic"))
-            await hook.prompt("\n".join(string(part.get("text")) for part in typed))
+            for _, part in objects(output.get("parts")):  # each may have its own author
+                if not part.get("synthetic"):
+                    await hook.prompt(part.get("text"))
         case "usage" if not info.get("summary"):  # a summary's call measures the history that it replaced
             await _report_usage(hook, mapping(info.get("tokens")), mapping(given.get("limit")))
         case "text.complete" if given.get("summary"):
@@ -40,6 +45,12 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await hook.submit(failure_in(given))
             return None  # opencode answers an overflow by compacting, and the brief follows that
     return reply_of(notice=hook.notice, line=hook.line)
+
+
+def _looks_stale(event: object, payload: Json) -> bool:
+    if event == "model.call":
+        return "fitted" in payload and "outputCap" not in mapping(payload.get("input"))
+    return event == "chat.message" and "cwd" not in payload
 
 
 async def _report_usage(hook: HookCall, tokens: Json, limit: Json) -> None:

@@ -1,4 +1,5 @@
 // opencode's hooks, passed to the daemon. An exception in one becomes the tool's result: only a refusal may escape.
+const PROTOCOL = 1 // of the payloads below; hooks.py states the same
 const MAX_REMEMBERED = 4096
 
 function remember(map, key, value) {
@@ -45,7 +46,8 @@ export const Ctxd = async ({ client, directory: cwd }) => {
     process.argv.includes("run") ? console.error(message) : client.tui.showToast({ body: { message, variant } })
   // Requests that do not go through `fetch`, or are signed, cannot be fitted. The first one shows which it is.
   const isFitted = (session) => fitted.get(session) ?? true
-  const tell = (hook, input, output) => ask({ hook, input, output, cwd, fitted: isFitted(input.sessionID) }, toast)
+  const tell = (hook, input, output) =>
+    ask({ protocol: PROTOCOL, hook, input, output, cwd, fitted: isFitted(input.sessionID) }, toast)
   const keep = (session, { notice }) => typeof notice === "string" && remember(waiting, session, notice)
 
   async function reportUsage(sessionID, messages) {

@@ -1,4 +1,6 @@
 // pi's events, passed to the daemon as they are.
+const PROTOCOL = 1 // of the payloads below; hooks.py states the same
+
 const message = (notice) => ({ customType: "ctxd", content: notice, display: true })
 
 // A run may end between a compaction and its event, so the session itself says whether the brief is still owed.
@@ -21,7 +23,7 @@ async function tell(event, ctx) {
   const sizes = { contextUsage: ctx.getContextUsage(), usage: latestUsage(ctx) }
   const context = { sessionId, cwd: ctx.cwd, model: ctx.model?.id, fitted: canFit(ctx), ...sizes }
   const show = (line, level) => (ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line))
-  return ask({ event, ctx: context }, show)
+  return ask({ protocol: PROTOCOL, event, ctx: context }, show)
 }
 
 function showAsCut(edits, { messagesToSummarize, turnPrefixMessages }) {

@@ -8,17 +8,20 @@ from ctxd.agents.hook_call import HookCall, reply_of, result_of
 from ctxd.agents.host import Host
 from ctxd.agents.pi.limit import limit_of
 from ctxd.agents.pi.stream import call_size, stated_status
+from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Failure, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, mapping, positive, string
 
+PROTOCOL = 1  # of extension.js
 _CUT = re.compile(r"\[Showing .{1,200}\. Full output: (/.*pi-bash-\w+\.log)\]")
 
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event, context = mapping(payload.get("event")), mapping(payload.get("ctx"))
     hook = HookCall(host, context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
+    refuse_if_stale("pi", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, context))
     hook.is_kept = context.get("fitted") is True and hook.may_cut
     content = None
     match event.get("type"):
@@ -36,18 +39,21 @@ async def answer(payload: Json, host: Host) -> Json | None:
             return None  # pi answers an overflow by compacting, and the brief follows that
         case "model_call":
             window = positive(mapping(context.get("contextUsage")).get("contextWindow"))
-            return await answer_call(hook, event, window, limit_of({"window": window} | mapping(event.get("limit"))))
+            return await answer_call(hook, event, window, limit_of(mapping(event.get("limit"))))
         case "session_compact":
             await hook.compacted()
     return reply_of(content=content, notice=hook.notice)
 
 
+def _looks_stale(event: Json, context: Json) -> bool:
+    if event.get("type") == "model_call":
+        return "fitted" in context and "limit" not in event
+    return event.get("type") == "before_agent_start" and "contextUsage" in context and "usage" not in context
+
+
 async def _catch_up(hook: HookCall, context: Json) -> None:
-    estimate = mapping(context.get("contextUsage"))
-    await hook.window(estimate.get("contextWindow"))
+    await hook.window(mapping(context.get("contextUsage")).get("contextWindow"))
     prompt, output = call_size(mapping(context.get("usage")))
-    if "usage" not in context:  # an older extension sends only pi's estimate, which is null after a compaction
-        prompt = positive(estimate.get("tokens")) or 0
     if prompt:
         await hook.submit(Usage(input_tokens=prompt, output_tokens=output))
 
