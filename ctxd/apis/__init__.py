@@ -1,5 +1,26 @@
-"""How each model API writes a conversation: its messages read as turns, and changes written back validly."""
+"""The model APIs that ctxd knows. Each is a folder, and an entry in APIS. All else here is derived from that."""
 
-from ctxd.apis.request import BEDROCK, GEMINI, MESSAGES, RESPONSES, Request, is_broken_request, read_request
+from ctxd.apis import bedrock, gemini, messages, responses
+from ctxd.apis.bedrock.shape import BEDROCK
+from ctxd.apis.gemini.shape import GEMINI
+from ctxd.apis.messages.shape import MESSAGES
+from ctxd.apis.request import Request, RequestReader
+from ctxd.apis.responses.shape import RESPONSES
+from ctxd.formats.slots import SlotShape
 
-__all__ = ["BEDROCK", "GEMINI", "MESSAGES", "RESPONSES", "Request", "is_broken_request", "read_request"]
+# Where a frame or a message could be either of two APIs', the earlier one is asked first.
+APIS = (
+    messages.ANTHROPIC,
+    messages.CHAT,
+    messages.OLLAMA,
+    gemini.GENERATE_CONTENT,
+    gemini.INTERACTIONS,
+    responses.API,
+    bedrock.API,
+)
+
+SHAPES = {api.shape.name: api.shape for api in APIS if isinstance(api.shape, SlotShape)}
+REQUESTS = RequestReader(APIS)
+read_request = REQUESTS.read
+
+__all__ = ["APIS", "BEDROCK", "GEMINI", "MESSAGES", "REQUESTS", "RESPONSES", "SHAPES", "Request", "read_request"]

@@ -1,49 +1,27 @@
 """A model API's request, split into its messages without decoding them."""
 
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from ctxd.apis.bedrock.shape import BEDROCK
-from ctxd.apis.gemini.shape import GEMINI
-from ctxd.apis.messages.shape import MESSAGES
-from ctxd.apis.responses.shape import RESPONSES
-from ctxd.formats.fields import mapping, name, positive
-from ctxd.history import History, Shape
+from ctxd.apis.api import Api, FieldPath
+from ctxd.formats.content import texts
+from ctxd.formats.fields import Json, mapping, name, positive
+from ctxd.formats.slots import SlotShape
+from ctxd.framing import jsontext
+from ctxd.history import History
 
-_SHAPES: dict[str, Shape] = {"messages": MESSAGES, "input": RESPONSES, "contents": GEMINI}
-_ENVELOPES = ("request", "generateContentRequest")  # Gemini with a Google login, and its count of tokens
-_PROMPT_KEYS = (
-    *("system", "instructions", "systemInstruction", "system_instruction"),
-    *("tools", "functions", "toolConfig", "response_format"),
-)
-_SERVER_STATE = ("previous_response_id", "conversation", "thread")
-_OUTPUT_LIMITS = (
-    *(("max_tokens",), ("max_completion_tokens",), ("max_output_tokens",)),
-    *(("options", "num_predict"), ("inferenceConfig", "maxTokens")),
-    *(
-        (config, key)
-        for config in ("generationConfig", "generation_config")
-        for key in ("maxOutputTokens", "max_output_tokens")
-    ),
-)
 _BOM = b"\xef\xbb\xbf"
 _KEY = re.compile(rb'\s*[{,]\s*"(?:[^"\\]|\\.)*+"\s*:\s*')
 _SEPARATOR = re.compile(rb"\s*[\[,]\s*")
 _SURROGATE = re.compile(rb"\\u[dD](?=[89a-fA-F])")
 
 _Fields = dict[str, Raw]
-
-
-class _Block(Struct):
-    type: Raw = Raw()
-
-
-class _Opening(Struct):
-    content: list[_Block]
+_Item = TypeVar("_Item")
 
 
 class Request(Struct, frozen=True):
@@ -63,56 +41,112 @@ class Request(Struct, frozen=True):
         return b"".join((self.payload[:first], (separator[0] if separator else b",").join(kept), self.payload[last:]))
 
 
-def read_request(payload: bytes) -> Request | None:
-    """None if the payload is not a request with a list of messages."""
-    with suppress(ValueError, RecursionError):
-        return _read(payload, payload)
-    # JavaScript agents make lone surrogates when they cut a string. msgspec refuses those, even to skip them.
-    readable, masked = _SURROGATE.subn(rb"\\u0", payload)
-    with suppress(ValueError, RecursionError):
-        return _read(readable, payload) if masked else None
-    return None
+class RequestReader:
+    """Reads a request of any of these APIs."""
 
+    def __init__(self, apis: Sequence[Api]) -> None:
+        self._apis = apis
+        self._fields = fields = [api.request for api in apis]
+        self.history_keys = _distinct(each.history for each in fields)
+        self.kinds = _distinct(kind for each in fields for kind in each.kinds)
+        self._list_keys = _distinct(each.history for each in fields if not each.history_may_be_text)
+        self._envelopes = _distinct(key for each in fields for key in each.envelopes)
+        self._prompt_keys = _distinct(key for each in fields for key in each.prompt)
+        self._model_keys = _distinct(each.model for each in fields)
+        self._server_state = _distinct(key for each in fields for key in each.server_state)
+        self._output_limits = _distinct(path for each in fields for path in each.output_limits)
+        self._windows = _distinct(each.window for each in fields if each.window)
 
-def is_broken_request(payload: bytes) -> bool:
-    """For a payload that `read_request` refuses: whether it is meant as a request all the same."""
-    with suppress(ValueError, RecursionError):
-        fields = msgspec.json.decode(payload, type=_Fields)
-        return "type" not in fields and ("messages" in fields or "contents" in fields)
-    return False
-
-
-def _read(payload: bytes, original: bytes) -> Request | None:
-    """`payload` is the original, or a readable copy with everything in the same place."""
-    start = len(_BOM) if payload.startswith(_BOM) else 0
-    fields = outer = msgspec.json.decode(memoryview(payload)[start:], type=_Fields)
-    if _value(fields, "type") not in (None, "response.create"):
+    def read(self, payload: bytes) -> Request | None:
+        """None if the payload is not a request with a list of messages."""
+        with suppress(ValueError, RecursionError):
+            return self._read(payload, payload)
+        # JavaScript agents make lone surrogates when they cut a string. msgspec refuses those, even to skip them.
+        readable, masked = _SURROGATE.subn(rb"\\u0", payload)
+        with suppress(ValueError, RecursionError):
+            return self._read(readable, payload) if masked else None
         return None
-    if envelope := next((key for key in _ENVELOPES if _opens(fields.get(key), b"{")), None):
-        start = _offset(payload, start, fields, envelope)
-        fields = msgspec.json.decode(fields[envelope], type=_Fields)
-    key = next((key for key in _SHAPES if _opens(fields.get(key), b"[")), None)
-    if key is None:
-        return None
-    start = _offset(payload, start, fields, key)
-    items = msgspec.json.decode(fields[key], type=list[Raw])
-    messages = _cut_out(original, start, items)
-    if not messages or not messages[0].startswith(b"{"):
-        return None
-    limits = (positive(_value(fields, *path)) for path in _OUTPUT_LIMITS)
-    state = next(filter(None, (_value(fields, held) for held in _SERVER_STATE)), None)
-    history = History(
-        shape=BEDROCK if key == "messages" and _has_untyped_blocks(items[0]) else _SHAPES[key],
-        messages=messages,
-        model=name(_value(outer, "model") or _value(fields, "model") or _value(fields, "modelId")),
-        other_bytes=sum(len(fields[other]) for other in _PROMPT_KEYS if other in fields),
-        output_tokens=next(filter(None, limits), 0),
-        want="shorten" if state else "fit",
-    )
-    follows = name(state) or name(mapping(state).get("id"))
-    has_tools = len(fields.get("tools", b"")) > len(b"null")
-    window = positive(_value(fields, "options", "num_ctx"))
-    return Request(history, window, original, (start, start + len(fields[key])), has_tools, follows)
+
+    def is_broken(self, payload: bytes) -> bool:
+        """For a payload that `read` refuses: whether it is meant as a request all the same."""
+        with suppress(ValueError, RecursionError):
+            fields = msgspec.json.decode(payload, type=_Fields)
+            return "type" not in fields and any(key in fields for key in self._list_keys)
+        return False
+
+    def instructions(self, request: Request) -> list[str]:
+        """The texts of the system prompt, where that is not among the messages."""
+        start, end = request.span
+        try:
+            body = mapping(jsontext.decode(request.payload[:start] + b"[]" + request.payload[end:]))
+        except jsontext.Unreadable:
+            return []
+        body = next((body[key] for key in self._envelopes if isinstance(body.get(key), dict)), body)
+        given = (each.instructions(body) for each in self._fields if each.instructions)
+        return list(_distinct(text for content in given for _, text in texts(content, ())))
+
+    def model(self, body: Json) -> str | None:
+        """This and the next two are for a request that is decoded already."""
+        return name(next(filter(None, map(body.get, self._model_keys)), None))
+
+    def window(self, body: Json) -> int | None:
+        stated = (
+            mapping(body.get(path[0])).get(path[1]) if len(path) == 2 else body.get(path[0]) for path in self._windows
+        )
+        return next(filter(None, map(positive, stated)), None)
+
+    def asks_for_trimming(self, body: Json) -> bool:
+        return any(each.asks_for_trimming(body) for each in self._fields if each.asks_for_trimming)
+
+    def _read(self, payload: bytes, original: bytes) -> Request | None:
+        """`payload` is the original, or a readable copy with everything in the same place."""
+        start = len(_BOM) if payload.startswith(_BOM) else 0
+        fields = outer = msgspec.json.decode(memoryview(payload)[start:], type=_Fields)
+        if _value(fields, "type") not in (None, *self.kinds):
+            return None
+        if envelope := next((key for key in self._envelopes if _opens(fields.get(key), b"{")), None):
+            start = _offset(payload, start, fields, envelope)
+            fields = msgspec.json.decode(fields[envelope], type=_Fields)
+        key = next((key for key in self.history_keys if _opens(fields.get(key), b"[")), None)
+        if key is None:
+            return None
+        start = _offset(payload, start, fields, key)
+        items = msgspec.json.decode(fields[key], type=list[Raw])
+        messages = _cut_out(original, start, items)
+        if not messages or not messages[0].startswith(b"{") or not (shape := self._shape(key, items[0])):
+            return None
+        models = (_value(holder, model) for model in self._model_keys for holder in (outer, fields))
+        state = next(filter(None, (_value(fields, held) for held in self._server_state)), None)
+        history = History(
+            shape=shape,
+            messages=messages,
+            model=name(next(filter(None, models), None)),
+            other_bytes=sum(len(fields[other]) for other in self._prompt_keys if other in fields),
+            output_tokens=_first_count(fields, self._output_limits) or 0,
+            want="shorten" if state else "fit",
+        )
+        follows = name(state) or name(mapping(state).get("id"))
+        has_tools = len(fields.get("tools", b"")) > len(b"null")
+        window = _first_count(fields, self._windows)
+        return Request(history, window, original, (start, start + len(fields[key])), has_tools, follows)
+
+    def _shape(self, key: str, first_message: Raw) -> SlotShape | None:
+        usual = None
+        for api in self._apis:
+            if api.request.history == key and isinstance(api.shape, SlotShape):
+                if not api.request.opens_with:
+                    usual = usual or api.shape
+                elif api.request.opens_with(first_message):
+                    return api.shape
+        return usual
+
+
+def _distinct(items: Iterable[_Item]) -> tuple[_Item, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _first_count(fields: _Fields, paths: Iterable[FieldPath]) -> int | None:
+    return next(filter(None, (positive(_value(fields, *path)) for path in paths)), None)
 
 
 def _opens(value: Raw | None, bracket: bytes) -> bool:
@@ -145,12 +179,3 @@ def _cut_out(payload: bytes, position: int, items: list[Raw]) -> list[bytes]:
         position = separator.end() + len(item)
         pieces.append(payload[separator.end() : position])
     return pieces
-
-
-def _has_untyped_blocks(message: Raw) -> bool:
-    """Bedrock names its model in the URL, so this is all that tells its requests from Anthropic's."""
-    try:
-        content = msgspec.json.decode(message, type=_Opening).content
-    except msgspec.ValidationError:
-        return False
-    return bool(content) and not content[0].type

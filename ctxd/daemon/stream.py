@@ -9,7 +9,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.apis import Request, is_broken_request, read_request
+from ctxd.apis import REQUESTS, Request, read_request
 from ctxd.daemon.outbox import Outbox
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacted, Event, Failure, JsonPath, ModelSeen, Prompt, Signal, ToolResult, Usage
@@ -99,7 +99,7 @@ class Stream:
                 frames.append(_Frame(start, end, [], too_large=True))
             elif self._outbox.hello.history and (request := read_request(self._grammar.payload(run[start:end]))):
                 frames.append(_Frame(start, end, self._request_events(request), request=request))
-            elif self._outbox.hello.history and is_broken_request(self._grammar.payload(run[start:end])):
+            elif self._outbox.hello.history and REQUESTS.is_broken(self._grammar.payload(run[start:end])):
                 frames.append(_Frame(start, end, [], is_broken_request=True))
             elif events := self._events(run[start:end]):
                 frames.append(_Frame(start, end, events, self._reader.native))

@@ -10,14 +10,13 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from ctxd.apis import BEDROCK, GEMINI, MESSAGES, RESPONSES
+from ctxd.apis import SHAPES
 from ctxd.daemon.control import Refusal, Reply, parse
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacting, Event, Failure, ModelSeen, Outcome, Usage
 from ctxd.history import History
 
 SUBMIT = "ctxd.submit"
-_SHAPES = {shape.name: shape for shape in (MESSAGES, RESPONSES, GEMINI, BEDROCK)}
 
 
 class _Line(Struct, omit_defaults=True, tag=SUBMIT, tag_field="type"):
@@ -60,11 +59,11 @@ class Submissions:
         return {"type": f"{SUBMIT}.reply", "outcome": await submit(engine, event)}
 
     def _history(self, line: _Line) -> History:
-        if not line.history or line.history.get("shape") not in _SHAPES or line.kept > len(self._messages):
+        if not line.history or line.history.get("shape") not in SHAPES or line.kept > len(self._messages):
             raise Refusal("bad_control", f"{SUBMIT}: it holds no event, or does not follow from the last")
         self._messages = [*self._messages[: line.kept], *line.added]
         history = History(**line.history)
-        return replace(history, shape=_SHAPES[line.history["shape"]], messages=self._messages)
+        return replace(history, shape=SHAPES[line.history["shape"]], messages=self._messages)
 
 
 async def submit(engine: Engine, event: Event) -> Outcome:

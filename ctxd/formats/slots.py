@@ -51,6 +51,9 @@ class SlotShape:
     def slots(self, message: Message) -> list[Slot]:
         raise NotImplementedError
 
+    def say(self, text: str, after: Message | None) -> Message:
+        raise NotImplementedError
+
     def role(self, message: Message) -> Role:
         return role_named(message.get("role") or self.unstated_role)
 

@@ -2,25 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from html import unescape
 
 from ctxd.agents import AGENTS
-from ctxd.apis import Request
-from ctxd.formats.fields import mapping, objects, string
-from ctxd.framing import jsontext
+from ctxd.apis import REQUESTS, Request
 from ctxd.gateway.identity import opening
 from ctxd.history import Words
 
 _IN_INSTRUCTIONS = re.compile("|".join(filter(None, (agent.folder_in_instructions for agent in AGENTS))), re.MULTILINE)
 _IN_A_MESSAGE = re.compile("|".join(filter(None, (agent.folder_in_message for agent in AGENTS))))
-_INSTRUCTION_KEYS = ("system", "instructions", "systemInstruction")
 
 
 def stated_folder(request: Request) -> str | None:
     """None unless this machine has that folder: the agent may run in a container."""
-    found = [match for text in _instructions(request) for match in _IN_INSTRUCTIONS.finditer(text)]
+    found = [match for text in REQUESTS.instructions(request) for match in _IN_INSTRUCTIONS.finditer(text)]
     for turn in opening(request.history):
         for text in (part.text for part in turn.parts if isinstance(part, Words)):
             found += _IN_INSTRUCTIONS.finditer(text) if turn.role == "system" else ()
@@ -29,12 +24,3 @@ def stated_folder(request: Request) -> str | None:
         return None
     path = next(filter(None, found[-1].groups()))  # a project's rules may come before the agent's own line
     return next(filter(os.path.isdir, (path, unescape(path))), None)
-
-
-def _instructions(request: Request) -> Iterator[str]:
-    start, end = request.span
-    with suppress(jsontext.Unreadable):
-        fields = mapping(jsontext.decode(request.payload[:start] + b"[]" + request.payload[end:]))
-        for value in map(fields.get, _INSTRUCTION_KEYS):
-            blocks = objects(mapping(value).get("parts", value))
-            yield from (string(value), *(string(block.get("text")) for _, block in blocks))

@@ -1,7 +1,6 @@
 """Asks a local server for its window. That is a setting of the server, which no table of models can know."""
 
 import ipaddress
-import re
 import time
 
 import aiohttp
@@ -10,17 +9,18 @@ from msgspec import Struct
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from ctxd.formats.fields import Json, mapping, objects, positive, string
+from ctxd.apis.messages.local_servers import ask_for_window
+from ctxd.engine.network import Unreachable
+from ctxd.formats.fields import Json, mapping
 from ctxd.framing import jsontext
-from ctxd.gateway.upstream import Unreachable, Upstream
+from ctxd.gateway.routes import local_servers_root
+from ctxd.gateway.upstream import Upstream
 from ctxd.recent import Recent
 
 ASK_TIMEOUT_S = 2
 _KEEP_S = 60  # the server may be restarted with another window
 _MAX_ANSWER_BYTES = 2**20
 _LOCAL_ENDINGS = (".local", ".localhost", ".lan", ".internal", ".home.arpa", ".ts.net")
-_API_PATH = re.compile(r"(?:/v1)?/(?:chat/completions|messages|responses)/?$|/api/chat/?$")
-_NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
 
 
 class _Answer(Struct, frozen=True):
@@ -46,8 +46,8 @@ class LocalWindows:
         key = url.raw_authority, url.raw_path, model
         if answer := self._fresh(key):
             return answer.window
-        root, known_api = _API_PATH.subn("", url.raw_path)
-        if not known_api or not is_local(url.host or ""):
+        root = local_servers_root(url.raw_path)
+        if root is None or not is_local(url.host or ""):
             return None
         server, window = _Server(self._upstream, f"{url.origin()}{root}", headers), None
         with anyio.move_on_after(ASK_TIMEOUT_S):
@@ -73,39 +73,14 @@ class _Server:
 
     async def ask(self, model: str) -> int | None:
         try:
-            return await self._listed(model) or await self._of_ollama(model) or await self._in_props()
+            return await ask_for_window(self, model)
         except Unreachable:
             self.may_know_soon = True
             return None
 
-    async def _listed(self, model: str) -> int | None:
-        """llama.cpp and vLLM. A server with one model answers to any name."""
-        served = [entry for _, entry in objects((await self._json("/v1/models")).get("data"))]
-        named = served if len(served) == 1 else [entry for entry in served if entry.get("id") == model]
-        if not named:
-            return None
-        return positive(mapping(named[0].get("meta")).get("n_ctx")) or positive(named[0].get("max_model_len"))
-
-    async def _in_props(self) -> int | None:
-        """llama.cpp, before its list of models held the window."""
-        return positive(mapping((await self._json("/props")).get("default_generation_settings")).get("n_ctx"))
-
-    async def _of_ollama(self, model: str) -> int | None:
-        """Until a model is loaded, Ollama knows its window only if the Modelfile sets one."""
-        running = await self._json("/api/ps")
-        if "models" not in running:
-            return None
-        for _, entry in objects(running["models"]):
-            if {model, f"{model}:latest"} & {string(entry.get("name")), string(entry.get("model"))}:
-                return positive(entry.get("context_length"))
-        self.may_know_soon = True
-        shown = await self._json("/api/show", jsontext.encode({"model": model}))
-        found = _NUM_CTX.search(string(shown.get("parameters")))
-        return int(found[1]) if found else None
-
-    async def _json(self, path: str, body: bytes | None = None) -> Json:
-        url = URL(self._root + path, encoded=True)
-        async with await self._upstream.send("POST" if body else "GET", url, self._headers, body) as response:
+    async def json(self, path: str, body: Json | None = None) -> Json:
+        url, sent = URL(self._root + path, encoded=True), jsontext.encode(body) if body else None
+        async with await self._upstream.send("POST" if body else "GET", url, self._headers, sent) as response:
             self.may_know_soon |= response.status == 503  # llama.cpp, while it loads its model
             answer = bytearray()
             try:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from ctxd.apis import APIS
 from ctxd.events import Failure, Usage
 from ctxd.formats.endings import failure
-from ctxd.formats.fields import mapping, name
 from ctxd.framing import jsontext
 from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import JSONL, SSE, Grammar
@@ -18,15 +18,18 @@ from ctxd.streams import Reader, WrongShape
 MAX_READ_BYTES = 16 * 2**20  # of one frame, or of a response that is not a stream
 _MAX_ERROR_CHARS = 16384
 
-# Only a frame with one of these fields can tell of usage, an ending or a failure. Inside a string, quotes are escaped.
-_TELLING = re.compile(rb'"(?:usage|usageMetadata|finish_?[rR]eason|done|error)"(?!\s*:\s*(?:null|false))')
-_ANNOUNCEMENT = re.compile(rb'"response\.(?:created|in_progress|queued)"')
+_ENDING_FIELDS = "|".join(sorted({re.escape(field) for api in APIS for field in api.ending_fields}))
+_ANNOUNCEMENTS = "|".join(re.escape(kind) for api in APIS for kind in api.announcements)
+# Inside a string, quotes are escaped, so these match only a frame's own fields and values.
+_MAY_END = re.compile(rf'"(?:{_ENDING_FIELDS})"(?!\s*:\s*(?:null|false))'.encode())
+_ANNOUNCEMENT = re.compile(f'"(?:{_ANNOUNCEMENTS})"'.encode())
+_RESPONSE_IDS = [api.response_id for api in APIS if api.response_id]
 
 Ending = Usage | Failure
 
 
 class ReplyReader:
-    """`begun` says whether the model has said anything yet. `id` is that of a response of the Responses API."""
+    """`begun` says whether the model has said anything yet. `id` is the response's, if a request may follow it."""
 
     def __init__(self, status: int, headers: Mapping[str, str]) -> None:
         self.begun = False
@@ -87,8 +90,8 @@ class ReplyReader:
             if not self.begun:
                 frames = frames_in(grammar, run, every_frame)
                 self.begun = not all(_ANNOUNCEMENT.search(run, start, end) for start, end in frames)
-            if _TELLING.search(run):
-                for start, end in frames_in(grammar, run, _next_telling):
+            if _MAY_END.search(run):
+                for start, end in frames_in(grammar, run, _next_that_may_end):
                     endings += self._endings(grammar.payload(run[start:end]))
         return endings
 
@@ -97,8 +100,7 @@ class ReplyReader:
             decoded = jsontext.decode(payload)
             for frame in decoded if isinstance(decoded, list) else [decoded]:  # Gemini streams a list, without `alt`
                 if isinstance(frame, dict):
-                    response = frame if frame.get("object") == "response" else mapping(frame.get("response"))
-                    self.id = name(response.get("id")) or self.id
+                    self.id = next(filter(None, (id_in(frame) for id_in in _RESPONSE_IDS)), self.id)
                     yield from (event for event in self._reader.read(frame) if isinstance(event, Usage | Failure))
         except (jsontext.Unreadable, WrongShape):
             return
@@ -112,6 +114,6 @@ class ReplyReader:
         return replace(told, status=self._status)
 
 
-def _next_telling(run: bytes, start: int) -> int:
-    found = _TELLING.search(run, start)
+def _next_that_may_end(run: bytes, start: int) -> int:
+    found = _MAY_END.search(run, start)
     return found.start() if found else -1

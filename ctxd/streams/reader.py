@@ -1,17 +1,7 @@
 """Finds each frame's dialect by its shape."""
 
-from ctxd.agents.claude.stream import ClaudeCode
-from ctxd.agents.codex.stream import Codex
-from ctxd.agents.gemini.stream import GeminiCli
-from ctxd.agents.opencode.stream import Opencode
-from ctxd.agents.pi.stream import Pi
-from ctxd.apis.bedrock.replies import Bedrock
-from ctxd.apis.gemini.interactions import Interactions
-from ctxd.apis.gemini.replies import Gemini
-from ctxd.apis.messages.anthropic import Anthropic
-from ctxd.apis.messages.chat import Chat
-from ctxd.apis.messages.ollama import Ollama
-from ctxd.apis.responses.replies import Responses
+from ctxd.agents import AGENTS
+from ctxd.apis import APIS
 from ctxd.events import Event, ToolCall, Usage
 from ctxd.formats.dialect import Dialect, LastFailure
 from ctxd.formats.endings import ErrorBody
@@ -22,8 +12,12 @@ from ctxd.streams.requests import Requests
 
 # The first to know a frame has it. Agents come before the native events and APIs whose `type` they reuse.
 _DIALECTS: tuple[type[Dialect], ...] = (
-    *(Mcp, ClaudeCode, Opencode, GeminiCli, Codex, Pi, Native),
-    *(Anthropic, Chat, Gemini, Interactions, Responses, Ollama, Bedrock, Requests, ErrorBody),
+    Mcp,
+    *(agent.stream for agent in AGENTS if agent.stream),
+    Native,
+    *(api.replies for api in APIS),
+    Requests,
+    ErrorBody,
 )
 _BY_KIND = {kind: [d for d in _DIALECTS if kind in d.kinds] for dialect in _DIALECTS for kind in dialect.kinds}
 _BY_KEY = {key: dialect for dialect in _DIALECTS for key in dialect.keys}

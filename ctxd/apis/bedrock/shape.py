@@ -1,5 +1,8 @@
 """The `messages` of Amazon Bedrock's Converse API, where a block's one key says what it is."""
 
+import msgspec
+from msgspec import Raw, Struct
+
 from ctxd.events import JsonPath, ToolResult
 from ctxd.formats.content import SLOT, around_slot
 from ctxd.formats.fields import Json, mapping, name, objects, string
@@ -36,6 +39,31 @@ class Bedrock(SlotShape):
 
 
 BEDROCK = Bedrock()
+
+
+class _Block(Struct):
+    type: Raw = Raw()
+
+
+class _Opening(Struct):
+    content: list[_Block]
+
+
+def opens_with_untyped_block(message: Raw) -> bool:
+    """Bedrock names its model in the URL, so this is all that tells its requests from Anthropic's."""
+    try:
+        content = msgspec.json.decode(message, type=_Opening).content
+    except msgspec.ValidationError:
+        return False
+    return bool(content) and not content[0].type
+
+
+def has_untyped_blocks(message: Json) -> bool:
+    """A loop may leave out the type of a text in Chat too, but that has other roles and fields."""
+    content = message.get("content")
+    if not isinstance(content, list) or any("type" in block for block in content if isinstance(block, dict)):
+        return False
+    return message.get("role") in ("user", "assistant") and not message.get("tool_calls")
 
 
 def _block(block: Json, at: JsonPath, siblings: list[Json]) -> list[Slot]:

@@ -37,3 +37,8 @@ class Gemini(Dialect):
         elif prompt:
             events.append(Usage(input_tokens=prompt, output_tokens=output, ending="running"))
         return attributed(events, model=name(frame.get("modelVersion")))
+
+
+def error_body(status: int, message: str) -> Json:
+    kind = "UNAVAILABLE" if status >= 500 else "PERMISSION_DENIED" if status == 403 else "INVALID_ARGUMENT"
+    return {"error": {"code": status, "message": message, "status": kind}}

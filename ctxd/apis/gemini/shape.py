@@ -52,6 +52,11 @@ class Gemini(SlotShape):
 GEMINI = Gemini()
 
 
+def instructions(request: Json) -> object:
+    given = _field(request, "systemInstruction")
+    return mapping(given).get("parts", given)
+
+
 def function_results(parts: object, at: JsonPath) -> list[ToolResult]:
     """The results in parts that an agent keeps outside any message."""
     return [result for slot in _each_part(parts, (), _part) if slot.outputs for result in slot.outputs(at)]

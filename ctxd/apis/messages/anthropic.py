@@ -84,3 +84,8 @@ def _counts(usage: Json, prompt: dict[str, int], summed: bool) -> tuple[int, int
         if any(latest.values()):
             prompt.update(latest)
     return sum(prompt.values()), tokens(usage, "output_tokens")
+
+
+def error_body(status: int, message: str) -> Json:
+    kind = "api_error" if status >= 500 else "permission_error" if status == 403 else "invalid_request_error"
+    return {"type": "error", "error": {"type": kind, "message": message}}

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from ctxd.apis.messages.local_servers import listed_model, listed_window
 from ctxd.apis.messages.shape import MESSAGES
 from ctxd.events import Event, Failure, ModelSeen, Usage
 from ctxd.formats.calls import PartialCall
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
 from ctxd.formats.endings import failure, stopped
-from ctxd.formats.fields import Json, mapping, name, objects, positive, tokens
+from ctxd.formats.fields import Json, mapping, name, objects, tokens
 from ctxd.formats.slots import events_of
 
 MAX_OPEN_CALLS = 32
@@ -84,10 +85,7 @@ def _first_choice(frame: Json) -> Json:
 
 
 def _served_window(frame: Json) -> list[Event]:
-    """`/v1/models` of llama.cpp or vLLM. With several models, it does not say which is the agent's."""
-    served = objects(frame.get("data"))
-    if len(served) != 1:
-        return []
-    model = served[0][1]
-    window = positive(mapping(model.get("meta")).get("n_ctx")) or positive(model.get("max_model_len"))
+    """A list of several models does not say which is the agent's."""
+    model = listed_model(frame)
+    window = listed_window(model)
     return [ModelSeen(model=name(model.get("id")), window=window)] if window else []

@@ -1,1 +1,30 @@
 """OpenAI's Responses API."""
+
+from ctxd.apis.api import Api, RequestFields
+from ctxd.apis.responses import replies
+from ctxd.apis.responses.shape import RESPONSES
+
+API = Api(
+    name="responses",
+    request=RequestFields(
+        history="input",
+        history_may_be_text=True,
+        prompt=("instructions", "tools"),
+        instructions=lambda request: request.get("instructions"),
+        output_limits=(("max_output_tokens",),),
+        server_state=("previous_response_id", "conversation"),
+        kinds=("response.create",),  # on a WebSocket
+        asks_for_trimming=lambda request: (
+            bool(request.get("context_management")) or request.get("truncation") == "auto"
+        ),
+    ),
+    replies=replies.Responses,
+    shape=RESPONSES,
+    owns=lambda item: "role" not in item,
+    turn_path="(?:/v1)?/responses",
+    side_path="(?:/v1)?/responses/(?:input_tokens|compact)",
+    has_local_servers=True,
+    ending_fields=("usage", "error"),
+    announcements=("response.created", "response.in_progress", "response.queued"),
+    response_id=replies.response_id,
+)

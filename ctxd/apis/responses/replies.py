@@ -57,3 +57,8 @@ class Responses(Dialect):
         reason = mapping(response.get("incomplete_details")).get("reason")
         events += stopped(tokens(usage, "input_tokens"), tokens(usage, "output_tokens"), reason)
         return attributed(events, model=model)
+
+
+def response_id(frame: Json) -> str | None:
+    response = frame if frame.get("object") == "response" else mapping(frame.get("response"))
+    return name(response.get("id"))
