@@ -1,11 +1,16 @@
 """One saved conversation as a list of model calls, whichever agent wrote it."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.agents import JUDGE
 from ctxd.events import Compacted, Event, ModelSeen, Prompt, Said, ToolCall, ToolResult, Usage
+from ctxd.history import Passage, typed_in
+
+_BARE_COMMAND = re.compile(r"/[\w:-]+")
 
 
 class RecordedCall(Struct):
@@ -30,11 +35,10 @@ class Transcript(Struct):
 
     @property
     def request(self) -> str | None:
-        """The user's first message that is neither a slash command nor the agent's note of one."""
-        prompts = (
-            each.text.strip() for exchange in self.exchanges for each in exchange.given if isinstance(each, Prompt)
-        )
-        return next((text for text in prompts if not text.startswith(("/", "<"))), None)
+        """The first that a person wrote, but for a bare slash command."""
+        prompts = (each for exchange in self.exchanges for each in exchange.given if isinstance(each, Prompt))
+        typed = (_typed(prompt).strip() for prompt in prompts)
+        return next((text for text in typed if text and not _BARE_COMMAND.fullmatch(text)), None)
 
 
 class Builder:
@@ -55,7 +59,7 @@ class Builder:
             elif isinstance(event, ToolResult):
                 self._add_result(event)
             elif isinstance(event, Prompt):
-                self._unanswered().given.append(Prompt(text=event.text))
+                self._unanswered().given.append(Prompt(text=event.text, author=event.author))
             elif isinstance(event, Usage) and event.input_tokens:
                 self._add_usage(event.input_tokens)
             elif isinstance(event, ModelSeen):
@@ -98,6 +102,7 @@ class Builder:
             input=call.input,
             exit_code=result.exit_code,
             failed=result.failed,
+            keep=result.keep,
         )
         self._unanswered().given.append(whole)
 
@@ -105,6 +110,10 @@ class Builder:
         if self.transcript.exchanges[-1].answer:
             self.transcript.exchanges.append(RecordedCall())
         return self.transcript.exchanges[-1]
+
+
+def _typed(prompt: Prompt) -> str:
+    return typed_in([Passage(prompt.author, prompt.text)] if prompt.author else JUDGE.passages(prompt.text))
 
 
 def _with_results_joined(events: Iterable[Event]) -> list[Event]:

@@ -77,7 +77,7 @@ def test_an_agents_name_stands_for_its_folder(home, monkeypatch):
     ("flags", "cause"),
     [
         (["missing.jsonl"], "no file or folder"),
-        ([ROOT / "README.md"], "Claude Code, Codex"),
+        ([ROOT / "README.md"], "Claude Code, opencode"),
         (["--window", "0"], "--window must be"),
         (["--config", "missing.toml"], "no such file"),
         (["--html", "s.jsonl"], "looks like a transcript"),

@@ -7,8 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from ctxd.events import ToolResult
+from ctxd.agents.recording import RecordedCall, Transcript
+from ctxd.events import Prompt, ToolResult
 from ctxd.report.transcript_files import NotATranscript, TranscriptFile, files_in, places
+from ctxd.streams import Reader
 from tests.agents.installs import forget_agent_homes
 from tests.agents.profiles import write
 from tests.harness import FIXTURES, jsonl
@@ -46,6 +48,68 @@ def test_each_call_comes_once_with_its_command_its_exit_code_and_the_usage(file,
     assert transcript.exchanges[0].tokens == 12_000
 
 
+@pytest.mark.parametrize("file", ["codex/rollout.jsonl", "gemini/session.jsonl"])
+def test_rows_on_a_stream_give_the_same_exit_codes(file):
+    reader, (transcript,) = Reader(), read(SAVED / file)
+    events = [event for row in (SAVED / file).read_text().splitlines() for event in reader.read(json.loads(row))]
+    streamed = {event.id: event.exit_code for event in events if isinstance(event, ToolResult)}
+    assert streamed == {result.id: result.exit_code for result in results(transcript)} and 3 in streamed.values()
+
+
+@pytest.mark.parametrize(
+    ("opening", "request_"),
+    [
+        (Prompt(text="/clear"), "Go on."),
+        (Prompt(text="Read this skill first.", author="agent"), "Go on."),
+        (Prompt(text="<system-reminder>Be brief.</system-reminder>"), "Go on."),
+        (Prompt(text="<system-reminder>Be brief.</system-reminder>\nMend it."), "Mend it."),
+        (Prompt(text="<div> is not closed."), "<div> is not closed."),
+        (Prompt(text="/etc/hosts is wrong."), "/etc/hosts is wrong."),
+    ],
+)
+def test_the_request_is_the_first_that_a_person_wrote(opening, request_):
+    assert Transcript("any", "s", exchanges=[RecordedCall([opening, Prompt(text="Go on.")])]).request == request_
+
+
+def prompts_in(home, *rows):
+    (home / "t.jsonl").write_bytes(jsonl(*rows))
+    (transcript,) = read(home / "t.jsonl")
+    return [(each.author, each.text) for each in transcript.exchanges[0].given]
+
+
+def test_codex_gives_each_text_once_with_the_author_that_its_kind_shows(home):
+    kinds = {"Rules.": "agents_md.instructions", "ok": "shell.user_command", "<b>Go</b>": "user.text", "On.": "unknown"}
+    message = {"role": "user", "content": [{"type": "input_text", "text": text} for text in kinds]}
+    message["internal_chat_message_metadata_passthrough"] = {"content_item_kinds": list(kinds.values())}
+    rows = [
+        {"type": "response_item", "payload": message},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": "<b>Go</b>"}},
+        {"type": "response_item", "payload": {"role": "assistant", "content": "Done."}},
+    ]
+    expected = [("agent", "Rules."), ("tool", "ok"), (None, "<b>Go</b>"), (None, "On.")]
+    assert prompts_in(home, *rows) == expected
+    streamed = [event for row in rows for event in Reader().read(row) if isinstance(event, Prompt)]
+    assert [(each.author, each.text) for each in streamed] == expected
+
+
+def test_what_claude_code_flags_as_its_own_is_kept_as_the_agents(home):
+    rows = [
+        {"type": "user", "isMeta": True, "message": {"content": "A skill."}},
+        {"type": "user", "message": {"content": "Go on."}},
+        {"type": "assistant", "message": {"content": "Done."}},
+    ]
+    assert prompts_in(home, *rows) == [("agent", "A skill."), (None, "Go on.")]
+
+
+def test_what_opencode_flags_as_its_own_is_kept_as_the_agents(home):
+    parts = [{"text": "A file.", "synthetic": True}, {"text": "Only shown.", "ignored": True}, {"text": "Go on."}]
+    messages = [
+        {"info": {"role": "user"}, "parts": [{"type": "text", **part} for part in parts]},
+        {"info": {"role": "assistant"}, "parts": [{"type": "text", "text": "Done."}]},
+    ]
+    assert prompts_in(home, {"info": {"id": "s"}, "messages": messages}) == [("agent", "A file."), (None, "Go on.")]
+
+
 @pytest.mark.parametrize(
     "file",
     ["claude/compacted.jsonl", "codex/rollout.jsonl", "pi/session.jsonl", "gemini/compressed.jsonl", "opencode"],
@@ -53,7 +117,7 @@ def test_each_call_comes_once_with_its_command_its_exit_code_and_the_usage(file,
 def test_a_compaction_starts_the_history_anew_from_its_summary(file):
     (transcript,) = read(SAVED / file)
     (resumed,) = [exchange for exchange in transcript.exchanges if exchange.after_compaction]
-    assert resumed.given[0].text and not isinstance(resumed.given[0], ToolResult)
+    assert resumed.given[0].text and resumed.given[0].author == "model"
 
 
 @pytest.mark.parametrize("folder", ["claude", "gemini"])
@@ -120,10 +184,11 @@ def test_geminis_older_single_object_reads_like_its_rows(home):
 
 
 def test_codexs_first_format_with_bare_items_and_wrapped_outputs(home):
+    context = "<environment_context>\n  <cwd>/src</cwd>\n</environment_context>"
     rows = [
         {"id": "old", "timestamp": "2025-06-01T10:00:00Z", "instructions": None},
         {"record_type": "state"},
-        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "<environment_context>"}]},
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": context}]},
         {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Build it."}]},
         {"type": "function_call", "name": "shell", "call_id": "1", "arguments": '{"command":["bash","-lc","make"]}'},
         {"type": "function_call_output", "call_id": "1", "output": '{"output":"no\\n","metadata":{"exit_code":2}}'},

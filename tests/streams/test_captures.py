@@ -108,7 +108,7 @@ def test_a_sub_agent_has_its_own_task_usage_and_results(name):
 
 @pytest.mark.parametrize("name", ["claude-overflow-recovered.jsonl", "opencode-overflow.jsonl"])
 def test_what_an_agent_says_to_itself_after_compacting_is_no_request(name):
-    assert read(*frames(name), only=Prompt) == []
+    assert {prompt.author for prompt in read(*frames(name), only=Prompt)} <= {"agent", "model"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from pathlib import Path
 from ctxd.agents.claude.home import home
 from ctxd.agents.claude.stream import ClaudeCode
 from ctxd.agents.recording import Builder, Transcript
-from ctxd.formats.content import spoken
 from ctxd.formats.dialect import LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name
 
@@ -36,8 +35,6 @@ def read(rows: Iterable[Json], file: Path) -> list[Transcript]:
             if agent not in builders:
                 session = name(row.get("sessionId") or row.get("session_id")) or file.name.partition(".")[0]
                 builders[agent] = Builder("claude", session, agent, name(row.get("cwd")))
-            if row.get("isCompactSummary"):
-                events = spoken("user", mapping(row.get("message")).get("content"))
             builders[agent].add(events)
     main_first = sorted(builders, key=lambda agent: agent is not None)
     return [transcript for agent in main_first for transcript in builders[agent].finish()]

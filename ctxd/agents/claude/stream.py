@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ctxd.apis import MESSAGES
 from ctxd.apis.messages.anthropic import Anthropic, call_events
-from ctxd.events import Compacted, Event, Failure, ModelSeen, Prompt, ToolResult, Usage
+from ctxd.events import Author, Compacted, Event, Failure, ModelSeen, Prompt, ToolResult, Usage
 from ctxd.formats.content import texts, words
 from ctxd.formats.copies import field, with_copies, with_structured
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
@@ -15,7 +15,7 @@ from ctxd.formats.fields import Json, integer, mapping, name, positive
 from ctxd.formats.slots import events_of
 from ctxd.recent import Recent
 
-_NOT_THE_USERS = ("isSynthetic", "isMeta", "isCompactSummary")
+_AUTHORS: dict[str, Author] = {"isCompactSummary": "model", "isSynthetic": "agent", "isMeta": "agent"}  # by flag
 _EXIT_CODE = re.compile(r"Exit code (\d{1,5})\b\n?")
 
 
@@ -127,10 +127,14 @@ def _failure(frame: Json, message: str) -> Failure:
 def _user(frame: Json) -> Sequence[Event]:
     content = mapping(frame.get("message")).get("content")
     events = events_of(MESSAGES, {"role": "user", "content": content}, ("message",))
+    author = next((author for flag, author in _AUTHORS.items() if frame.get(flag)), None)
     found = [_with_exit_code(event) for event in events if isinstance(event, ToolResult)]
-    if not found:
-        own = any(frame.get(flag) for flag in _NOT_THE_USERS)
-        return [] if own else [event for event in events if isinstance(event, Prompt)]
+    prompts = [replace(event, author=author) for event in events if isinstance(event, Prompt)]
+    return [*_with_own_copies(found, frame), *prompts] if found else prompts
+
+
+def _with_own_copies(found: list[ToolResult], frame: Json) -> list[ToolResult]:
+    """Claude Code repeats a result's text in a record of its own."""
     key = "toolUseResult" if "toolUseResult" in frame else "tool_use_result"
     detail = frame.get(key)
     places = [*texts(detail, (key,)), *texts(mapping(detail).get("content"), (key, "content"))]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ctxd.agents.agent_files import history_in, search_transcript
-from ctxd.agents.codex import transcript
+from ctxd.agents.codex import saved
+from ctxd.agents.codex.items import with_exit_code
 from ctxd.agents.codex.stream import usage_of
 from ctxd.agents.hook_call import HookCall, result_of
 from ctxd.agents.host import Host
@@ -43,9 +44,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await _catch_up(hook, payload, call)
             await hook.prompt(payload.get("prompt"))
         case "SessionStart" if payload.get("source") == "compact":
-            await hook.compacted(
-                history=lambda: history_in(payload.get("transcript_path"), RESPONSES, transcript.messages)
-            )
+            await hook.compacted(history=lambda: history_in(payload.get("transcript_path"), RESPONSES, saved.messages))
         case "PostModelRequest" if payload.get("kind") == "sampling":
             await _report_call(hook, payload)
             return hook.hook_reply(event)
@@ -116,7 +115,7 @@ async def _tier(hook: HookCall, call: ToolCall, response: object, item: Json) ->
         return None
     recorded = string(item.get("aggregated_output"))
     summary = await hook.tier(result, text, recorded if len(recorded) > len(text) else None)
-    return summary and f"Process exited with code {exit_code}\nOutput:\n{summary}"
+    return summary and with_exit_code(summary, exit_code)
 
 
 def _mcp_text(response: Json) -> str | None:

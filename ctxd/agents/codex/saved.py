@@ -1,23 +1,18 @@
 """Codex: a JSONL "rollout" for each thread. Early versions wrote the API's items with nothing around them."""
 
-import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ctxd.agents.codex.home import home
-from ctxd.agents.codex.stream import Codex, is_the_users
+from ctxd.agents.codex.items import authored_blocks, output_and_exit_code
+from ctxd.agents.codex.stream import Codex
 from ctxd.agents.recording import Builder, Transcript
-from ctxd.events import Event, Prompt, ToolCall, ToolResult
-from ctxd.formats.content import spoken
+from ctxd.events import Event, ToolResult
 from ctxd.formats.dialect import LastFailure
-from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, string
-
-_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (\d{1,5})$", re.MULTILINE)
-_HEADER_CHARS = 200
+from ctxd.formats.fields import Json, WrongShape, mapping, name, string
 
 
 def places() -> tuple[str, tuple[str, ...]]:
@@ -38,9 +33,23 @@ def read(rows: Iterable[Json], file: Path) -> list[Transcript]:
         kind, payload = string(row.get("type")), mapping(row["payload"])
         builder = builder or _builder(payload if kind == "session_meta" or "instructions" in payload else {}, file)
         with suppress(WrongShape):
-            events = [event for event in dialect.read(kind, row) or [] if not isinstance(event, Prompt)]
-            builder.add([*(_completed(event, payload) for event in events), *_prompts(kind, payload)])
+            builder.add(map(_unwrapped, dialect.read(kind, row) or []))
     return builder.finish() if builder else []
+
+
+def messages(rows: Iterable[Json]) -> Iterator[Json]:
+    """Items of the Responses API, back to the start, since a compaction leaves the rows before it in place.
+
+    An item cannot say who wrote a text. So the summaries are left out, with all else that Codex says is its own.
+    """
+    for row in rows:
+        item = mapping(row.get("payload"))
+        if row.get("type") != "response_item" or mapping(row.get("metadata")).get("compaction_output"):
+            continue
+        if item.get("role") in (None, "assistant"):
+            yield item
+        elif item["role"] == "user" and (blocks := [block for author, block in authored_blocks(item) if not author]):
+            yield item | {"content": blocks}
 
 
 def _builder(meta: Json, file: Path) -> Builder:
@@ -51,26 +60,6 @@ def _builder(meta: Json, file: Path) -> Builder:
     return Builder("codex", thread, None, cwd)
 
 
-def _prompts(kind: str, payload: Json) -> Sequence[Event]:
-    if kind == "compacted":
-        return spoken("user", payload.get("message"))
-    if kind == "response_item" and is_the_users(payload):
-        return spoken("user", payload.get("content"))
-    return []
-
-
-def _completed(event: Event, payload: Json) -> Event:
-    """With what a live hook is told apart: a patch's text, and a command's bare output and exit code."""
-    if isinstance(event, ToolCall) and not event.input and (text := string(payload.get("input"))):
-        return replace(event, input={"input": text})
-    if not isinstance(event, ToolResult):
-        return event
-    if event.text.startswith('{"output":'):
-        with suppress(ValueError, RecursionError):
-            wrapped = json.loads(event.text)
-            if isinstance(wrapped["output"], str) and "metadata" in wrapped:
-                return replace(
-                    event, text=wrapped["output"], exit_code=integer(mapping(wrapped["metadata"]).get("exit_code"))
-                )
-    stated = _EXIT_CODE.search(event.text, 0, _HEADER_CHARS)
-    return replace(event, exit_code=int(stated[1])) if stated else event
+def _unwrapped(event: Event) -> Event:
+    """A live hook is told a command's bare output."""
+    return replace(event, text=output_and_exit_code(event.text)[0]) if isinstance(event, ToolResult) else event

@@ -1,19 +1,21 @@
 """Codex: `codex exec --json`, and the rows of its transcripts, which alone hold each call's usage."""
 
-import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from ctxd.agents.codex.items import authored_blocks, output_and_exit_code
+from ctxd.agents.prompts import written_by
 from ctxd.apis import RESPONSES
-from ctxd.events import Compacted, Event, ModelSeen, Prompt, ToolResult, Usage
+from ctxd.events import Compacted, Event, ModelSeen, ToolResult, Usage
 from ctxd.formats.calls import changed_files, command_line, tool_call
-from ctxd.formats.content import results, spoken, words
+from ctxd.formats.content import results, spoken
 from ctxd.formats.copies import with_structured
 from ctxd.formats.dialect import SUCCEEDED, Dialect, LastFailure, attributed
 from ctxd.formats.endings import failure
 from ctxd.formats.fields import Json, integer, mapping, name, objects, positive, string, tokens
 from ctxd.formats.slots import events_of
 
-_OWN_INSTRUCTIONS = re.compile(r"\s*(?:<[a-z_]+>|# AGENTS\.md instructions)")
 _ROWS = ("session_meta", "turn_context", "response_item", "event_msg", "token_usage_record", "compacted")
 
 
@@ -54,15 +56,12 @@ class Codex(Dialect):
         elif kind == "turn_context":
             return [ModelSeen(model=name(row.get("model")))]
         elif kind == "compacted":
-            return [Compacted()]
+            return [Compacted(), *written_by("model", row.get("message"))]
         elif kind == "response_item":
-            # Codex sends its own instructions in the user's role.
-            return [event for event in events_of(RESPONSES, row, ("payload",)) if not isinstance(event, Prompt)]
+            return _response_item(row)
         elif kind == "token_usage_record":
             self._thread, self._has_records = name(row.get("thread_id")) or self._thread, True
             return attributed([usage_of(mapping(row.get("usage")))], model=name(row.get("model")))
-        elif row.get("type") == "user_message":
-            return spoken("user", row.get("message"))
         elif row.get("type") == "token_count":
             return self._token_count(mapping(row.get("info")))
         return []
@@ -76,12 +75,17 @@ class Codex(Dialect):
         return events
 
 
-def is_the_users(item: Json) -> bool:
-    """Codex also sends its own instructions in the user's role. Recent versions say which is which."""
-    kinds = mapping(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
-    if isinstance(kinds, list) and any(string(kind).startswith("user.") for kind in kinds):
-        return True
-    return item.get("role") == "user" and not _OWN_INSTRUCTIONS.match(words(item.get("content")))
+def _response_item(item: Json) -> list[Event]:
+    """A person's message is also in an `event_msg` row, which is passed over: this one is what the model gets."""
+    if item.get("role") == "user":
+        return [prompt for author, block in authored_blocks(item) for prompt in written_by(author, [block])]
+    return [_with_exit_code(event) for event in events_of(RESPONSES, item, ("payload",))]
+
+
+def _with_exit_code(event: Event) -> Event:
+    if isinstance(event, ToolResult) and event.exit_code is None:
+        return replace(event, exit_code=output_and_exit_code(event.text)[1])
+    return event
 
 
 def usage_of(usage: Json) -> Usage:

@@ -17,8 +17,8 @@ from pathlib import Path
 from anyio import to_thread
 
 from ctxd.agents.agent_files import history_in, search_transcript
-from ctxd.agents.gemini import clipping, tail_calls, transcript
-from ctxd.agents.gemini.stream import marks_compression, usage_of
+from ctxd.agents.gemini import clipping, saved, tail_calls
+from ctxd.agents.gemini.stream import SHELL, marks_compression, stated_status, usage_of
 from ctxd.agents.hook_call import HookCall, result_of
 from ctxd.agents.host import Host
 from ctxd.apis import GEMINI
@@ -31,7 +31,6 @@ from ctxd.tiers.policy import is_fetched, is_too_small
 _CUT_BYTES = 40_000
 _SUMMARY_PREFIX = "ctxd-summary-"
 _UNTRUSTED = re.compile(r"(<untrusted_context[^>\n]{0,200}>\n)(.*)(\n</untrusted_context>)", re.DOTALL)
-_SHELL_ENDING = re.compile(r"(?:\n(?:Exit Code: (-?\d{1,3})|(?:Signal|Background PIDs|Process Group PGID): .*))+\Z")
 
 
 @dataclass
@@ -68,7 +67,7 @@ async def _catch_up(hook: HookCall, payload: Json) -> tuple[_Tail, str | None]:
     tail = await search_transcript(path, _read_tail)
     brief = None
     if tail.compression:  # no hook marks one, so several may find the same in the transcript
-        await hook.compacted(tail.compression, lambda: history_in(path, GEMINI, transcript.messages))
+        await hook.compacted(tail.compression, lambda: history_in(path, GEMINI, saved.messages))
         brief, hook.notice = hook.notice, None
     await hook.said(tail.said)
     if tail.usage:
@@ -123,10 +122,8 @@ async def _tier_text(hook: HookCall, call: ToolCall, text: str, *, failed: bool)
     wrapped = _UNTRUSTED.fullmatch(text)
     before, output, after = wrapped.groups() if wrapped else ("", text, "")
     exit_code = None
-    if call.tool == "run_shell_command" and output.startswith("Output: "):
-        ending = _SHELL_ENDING.search(output[-500:])
-        exit_code = int(ending[1]) if ending and ending[1] else None
-        status = ending[0] if ending else ""
+    if call.tool == SHELL and output.startswith("Output: "):
+        exit_code, status = stated_status(output)
         before, output, after = (
             f"{before}Output: ",
             output.removeprefix("Output: ").removesuffix(status),

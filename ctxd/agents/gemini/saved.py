@@ -1,23 +1,27 @@
 """Gemini CLI: a JSONL file in which a message is written again whenever it changes, or in older versions one object."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from ctxd.agents.gemini.home import home
-from ctxd.agents.gemini.stream import GeminiCli, marks_compression
+from ctxd.agents.gemini.stream import GeminiCli, answer_in, marks_compression, with_exit_code
+from ctxd.agents.prompts import written_by
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.apis.gemini.shape import function_results
-from ctxd.events import Compacted, Event, ToolResult
-from ctxd.formats.content import spoken, words
-from ctxd.formats.dialect import LastFailure
+from ctxd.events import Compacted, Event
+from ctxd.formats.content import spoken, texts
+from ctxd.formats.dialect import Dialect, LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name, objects
 
-_EXIT_CODE = re.compile(r"^Exit Code: (\d{1,5})$", re.MULTILINE)
-_FOOTER_CHARS = 200
+
+class _Message(Struct):
+    row: Json  # the latest
+    is_restated: bool  # a compression writes its summary, and copies of what it keeps, all at once
+    is_summary: bool = False
 
 
 def places() -> tuple[str, tuple[str, ...]]:
@@ -29,37 +33,54 @@ def recognises(row: Json) -> bool:
 
 
 def read(rows: Iterable[Json], file: Path) -> list[Transcript]:
-    header: Json = {}
-    latest: dict[object, Json] = {}
-    for row in rows:
-        header = header or row
-        for message in _messages(row):
-            latest[name(message.get("id")) or len(latest)] = message
+    rows = iter(rows)
+    header = next(rows, {})
     session = name(header.get("sessionId")) or file.name.partition(".")[0]
     is_sub_agent = header.get("kind") == "subagent"  # its folder is named after its session
     builder = Builder("gemini", file.parent.name, session) if is_sub_agent else Builder("gemini", session)
-    dialect, messages = GeminiCli(LastFailure()), list(latest.values())
-    for message, following in zip(messages, [*messages[1:], {}], strict=False):
-        if marks_compression(following):
-            builder.add([Compacted()])
+    dialect = GeminiCli(LastFailure())
+    for message in _latest_of_each(chain([header], rows)):
         with suppress(WrongShape):
-            events = _user(message) if message["type"] == "user" else dialect.read("gemini", message) or []
-            builder.add(map(_with_exit_code, events))
+            builder.add(_events(message, dialect))
     return builder.finish()
 
 
-def _messages(row: Json) -> Iterator[Json]:
+def messages(rows: Iterable[Json]) -> Iterator[Json]:
+    """Contents of the Gemini API, back to the start, since a compression only appends."""
+    for row in (message.row for message in _latest_of_each(rows) if not message.is_restated):
+        calls = [call for _, call in objects(row.get("toolCalls")) if call.get("result")]
+        if row["type"] == "user":  # any results in it repeat those of the row before
+            given = [{"text": text} for _, text in texts(row.get("content"), ()) if text]
+        else:
+            given = [part for call in calls for _, part in objects(call["result"])]
+            if (answer := answer_in(row, calls))["parts"]:
+                yield answer
+        if given:
+            yield {"role": "user", "parts": given}
+
+
+def _events(message: _Message, dialect: Dialect) -> Iterable[Event]:
+    content = message.row.get("content")
+    if message.is_summary:
+        return [Compacted(), *written_by("model", content)]
+    if message.row["type"] == "gemini":
+        return dialect.read("gemini", message.row) or []
+    return [*map(with_exit_code, function_results(content, ())), *spoken("user", content)]
+
+
+def _latest_of_each(rows: Iterable[Json]) -> Iterable[_Message]:
+    latest: dict[object, _Message] = {}
+    for _, written_together in groupby(rows, key=lambda row: "type" in row):
+        is_restated = False
+        for row in chain.from_iterable(map(_messages_in, written_together)):
+            is_restated |= marks_compression(row)
+            latest.setdefault(name(row.get("id")) or len(latest), _Message(row, is_restated)).row = row
+    for message, following in pairwise(latest.values()):
+        if marks_compression(following.row):
+            message.is_summary = message.is_restated = True
+    return latest.values()
+
+
+def _messages_in(row: Json) -> Iterator[Json]:
     listed = row.get("messages") or mapping(row.get("$set")).get("messages") or [row]
     return (message for _, message in objects(listed) if message.get("type") in ("user", "gemini"))
-
-
-def _user(message: Json) -> list[Event]:
-    text = words(message.get("content"))
-    said = [] if text.startswith("<session_context>") else spoken("user", text)
-    return [*function_results(message.get("content"), ()), *said]
-
-
-def _with_exit_code(event: Event) -> Event:
-    if isinstance(event, ToolResult) and (stated := _EXIT_CODE.search(event.text[-_FOOTER_CHARS:])):
-        return replace(event, exit_code=int(stated[1]))
-    return event

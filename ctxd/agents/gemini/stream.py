@@ -1,8 +1,11 @@
 """Gemini CLI: `--output-format stream-json`, and the rows of its transcripts, which alone hold each call's usage."""
 
+import re
 from collections.abc import Sequence
 
-from ctxd.apis.gemini.shape import function_results
+from msgspec.structs import replace
+
+from ctxd.apis.gemini.shape import GEMINI, function_results
 from ctxd.events import Event, ModelSeen, ToolResult, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import results, spoken, words
@@ -10,7 +13,15 @@ from ctxd.formats.copies import field, with_copies
 from ctxd.formats.dialect import SUCCEEDED, Dialect, LastFailure, Speech, attributed
 from ctxd.formats.endings import failure
 from ctxd.formats.fields import Json, mapping, name, objects, tokens
+from ctxd.formats.slots import events_of
 
+SHELL = "run_shell_command"
+
+_STATUS = re.compile(
+    r"(?:\n(?:Exit Code: (-?\d{1,5})|(?:Signal|Background PIDs|Process Group PGID): .*))+"
+    r"(?=(?:\n</untrusted_context>)?\Z)"
+)
+_STATUS_CHARS = 500
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 
 
@@ -59,15 +70,35 @@ class GeminiCli(Dialect):
         return self.last_failure.unless_repeated(failure({"error": frame.get("error") or "The run failed."}))
 
     def _row(self, row: Json) -> Sequence[Event]:
-        events, id = spoken("assistant", row.get("content")), name(row.get("id"))
+        calls, id = objects(row.get("toolCalls")), name(row.get("id"))
+        events = events_of(GEMINI, answer_in(row, [call for _, call in calls]), ())
         if (usage := usage_of(row)) and (not id or id != self._counted):
             self._counted = id
             events.append(usage)
-        for index, call in objects(row.get("toolCalls")):
-            events.append(tool_call(call.get("id"), call.get("name"), call.get("args")))
-            found = function_results(call.get("result"), ("toolCalls", index, "result"))
+        for index, call in calls:
+            found = [
+                with_exit_code(each) for each in function_results(call.get("result"), ("toolCalls", index, "result"))
+            ]
             events += with_copies(found, field(call, ("toolCalls", index), "resultDisplay"))
         return attributed(events, model=name(row.get("model")))
+
+
+def answer_in(row: Json, calls: list[Json]) -> Json:
+    """The model's words in a row, and these of its calls, as the Gemini API writes them."""
+    said = [{"text": words(row.get("content"))}] if words(row.get("content")) else []
+    made = [{"functionCall": {key: call.get(key) for key in ("id", "name", "args")}} for call in calls]
+    return {"role": "model", "parts": [*said, *made]}
+
+
+def stated_status(text: str) -> tuple[int | None, str]:
+    """The exit code with which a command's result ends, if any, and the lines that say how it ended."""
+    stated = _STATUS.search(text[-_STATUS_CHARS:])
+    return int(stated[1]) if stated and stated[1] else None, stated[0] if stated else ""
+
+
+def with_exit_code(result: ToolResult) -> ToolResult:
+    is_open = result.tool == SHELL and result.exit_code is None
+    return replace(result, exit_code=stated_status(result.text)[0]) if is_open else result
 
 
 def marks_compression(row: Json) -> bool:

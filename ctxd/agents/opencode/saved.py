@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ctxd.agents.opencode.stream import call_size
+from ctxd.agents.opencode.stream import call_size, text_events, tool_results
+from ctxd.agents.prompts import written_by
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.events import Compacted, Event, Usage
 from ctxd.formats.calls import tool_call
-from ctxd.formats.content import results, spoken
-from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, objects, string
+from ctxd.formats.fields import Json, WrongShape, mapping, name, objects, string
 from ctxd.paths import agent_home
 
 Message = tuple[Json, list[Json]]  # its info and its parts
@@ -86,28 +86,19 @@ def _session(info: Json, messages: Iterable[Message]) -> list[Transcript]:
 def _steps(message: Json, parts: list[Json]) -> Iterator[list[Event]]:
     """A message may hold several model calls, and each of its tool parts holds a call with its result."""
     if message.get("summary") is True:
-        yield [Compacted(), *spoken("user", parts)]
+        yield [Compacted(), *written_by("model", parts)]
         return
     answer: list[Event] = []
     outputs: list[Event] = []
     for part in parts:
-        if part.get("type") == "text" and not part.get("ignored"):
-            answer += spoken(message.get("role"), part.get("text"))
-        elif part.get("type") == "tool":
-            state = mapping(part.get("state"))
-            answer.append(tool_call(part.get("callID"), part.get("tool"), state.get("input")))
-            outputs += _results(name(part.get("callID")), state)
+        answer += text_events(part, from_user=message.get("role") == "user")
+        if part.get("type") == "tool":
+            answer.append(tool_call(part.get("callID"), part.get("tool"), mapping(part.get("state")).get("input")))
+            outputs += tool_results(part, ())
         elif part.get("type") == "step-finish":
             yield [*answer, _usage(part, message), *outputs]
             answer, outputs = [], []
     yield [*answer, _usage(message, message), *outputs]
-
-
-def _results(id: str | None, state: Json) -> Iterable[Event]:
-    if state.get("status") not in ("completed", "error"):
-        return []
-    failed, exit_code = state["status"] == "error", integer(mapping(state.get("metadata")).get("exit"))
-    return results(state.get("error" if failed else "output"), (), id=id, exit_code=exit_code, failed=failed)
 
 
 def _usage(step: Json, message: Json) -> Usage:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.agents.prompts import written_by
 from ctxd.events import Compacted, Event, Failure, JsonPath, ModelSeen
 from ctxd.formats.calls import changed_files, patched_paths, tool_call
 from ctxd.formats.content import results, spoken
@@ -120,17 +121,24 @@ class Opencode(Dialect):
     def _part(self, part: Json, session: _Session, at: JsonPath) -> list[Event]:
         message = self._messages.get(name(part.get("messageID"))) or _Message()
         if part.get("type") == "tool":
-            return _tool(part, at)
+            return tool_results(part, at)
         if part.get("type") == "step-finish":
             return _ending(part, part.get("reason"), message, session)
         if _continues_after_compaction(part):
             return _compacted_once(session)
-        if part.get("type") != "text" or part.get("synthetic") or message.summary:
+        if message.summary:
             return []
         unfinished = "time" in part and "end" not in mapping(part["time"])
-        if message.from_user:
-            return spoken("user", part.get("text"))
-        return [] if unfinished else spoken("assistant", part.get("text"))
+        return [] if unfinished and not message.from_user else text_events(part, from_user=message.from_user)
+
+
+def text_events(part: Json, *, from_user: bool) -> list[Event]:
+    """An ignored part is only shown, and the model never gets it."""
+    if part.get("type") != "text" or part.get("ignored"):
+        return []
+    if part.get("synthetic"):
+        return written_by("agent", part.get("text"))
+    return spoken("user" if from_user else "assistant", part.get("text"))
 
 
 def _continues_after_compaction(part: Json) -> bool:
@@ -174,7 +182,7 @@ def is_from_script(call_id: str) -> bool:
     return bool(parent) and number.isdecimal()
 
 
-def _tool(part: Json, at: JsonPath) -> list[Event]:
+def tool_results(part: Json, at: JsonPath) -> list[Event]:
     state = mapping(part.get("state"))
     if state.get("status") not in ("completed", "error"):
         return []

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ctxd.agents.pi.home import home
 from ctxd.agents.pi.stream import Pi
+from ctxd.agents.prompts import written_by
 from ctxd.agents.recording import Builder, Transcript
 from ctxd.events import Compacted
-from ctxd.formats.content import spoken
 from ctxd.formats.dialect import LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name
 
@@ -31,7 +31,9 @@ def read(rows: Iterable[Json], file: Path) -> list[Transcript]:
             builder.transcript.session = name(row.get("id")) or builder.transcript.session
             builder.transcript.cwd = name(row.get("cwd"))
         elif kind == "compaction":
-            builder.add([Compacted(), *spoken("user", row.get("summary"))])
+            builder.add([Compacted(), *written_by("model", row.get("summary"))])
+        elif kind == "branch_summary":
+            builder.add(written_by("model", row.get("summary")))
         elif kind == "message":
             with suppress(WrongShape):
                 builder.add(dialect.read("message_end", row) or [])
