@@ -1,6 +1,6 @@
 """A conversation as it is about to be sent to a model, in terms that hold for every API and agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -17,11 +17,17 @@ class Passage(NamedTuple):
     text: str
 
 
+def typed_in(passages: Iterable[Passage]) -> str:
+    """What a person wrote."""
+    return "\n".join(passage.text for passage in passages if passage.author == "person")
+
+
 class Words(Struct, frozen=True):
     """Text that the user, the model or the system prompt's author wrote."""
 
     text: str
     fixed: bool = False  # signed
+    passages: tuple[Passage, ...] = ()  # who wrote what, once a text in the user's role has been judged
 
 
 class Called(Struct, frozen=True):

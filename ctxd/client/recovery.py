@@ -4,10 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 from ctxd.client import replies
-from ctxd.client.afresh import afresh
 from ctxd.client.history import UnknownMessage
 from ctxd.client.session import DaemonSession, Heard, hearing
-from ctxd.client.signals import ContextOverflow
+from ctxd.client.signals import MAX_OVERFLOW_RETRIES, ContextOverflow
 from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError
 
@@ -39,7 +38,7 @@ class ModelCall:
         self._may_start_afresh = may_start_afresh
         self._heard = Heard()
         self._unknown: UnknownMessage | None = None
-        self.retried = False
+        self.retries = 0
 
     def run(self, ask: Callable[[list[Any]], T]) -> T:
         while True:
@@ -106,19 +105,21 @@ class ModelCall:
     def _afresh(self, fitted: list[Any]) -> list[Any]:
         """What the store cannot keep stays."""
         try:
-            brief = self._session.brief_in_place_of(self._given)
+            fresh = self._session.afresh(self._given)
         except CtxdError as error:
             self._session.warn_once("cut_failed", f"no room was made: {error}")
             return fitted
         self._session.report({"type": "compacted"})
-        return afresh(fitted, brief)
+        return fresh
 
     def _must_retry(self, cause: Exception | None) -> bool:
         signal = self._heard.overflow
         if not signal:
             return False
-        if signal.retry and not self.retried and not self._unknown:
-            self.retried = True
+        # The daemon counts overflows in a row, and begins again if `ask` made a call that succeeded before this one.
+        limit = 1 if cause and self._heard.usage else MAX_OVERFLOW_RETRIES
+        if signal.retry and self.retries < limit and not self._unknown:
+            self.retries += 1
             return True
         self.messages[:] = self._given
         window = f" of {signal.window:,} tokens" if signal.window else ""

@@ -1,5 +1,6 @@
 """One conversation's dealings with the daemon or its stand-in. Reports fail open; requests raise."""
 
+import json
 import logging
 import os
 from collections import deque
@@ -101,10 +102,11 @@ class DaemonSession:
                 return outgoing.restored(fitted)
         return list(messages)
 
-    def brief_in_place_of(self, messages: Sequence[object]) -> str:
-        """A brief that links to these messages, which are in the store by then. Raises CtxdError."""
+    def afresh(self, messages: Sequence[object]) -> list[Any]:
+        """A new beginning whose brief links to these messages, stored by then. Raises CtxdError."""
         outgoing = Outgoing(messages)
-        return self.request("ctxd.catch_up", "brief", dropping={outgoing.key: outgoing.messages})
+        fresh = self.request("ctxd.catch_up", "messages", dropping={outgoing.key: outgoing.messages})
+        return outgoing.restored(json.loads(fresh))
 
     def request(self, kind: str, answer: str, **arguments: object) -> str:
         """One field of the reply to a control line."""

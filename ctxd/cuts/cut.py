@@ -12,6 +12,7 @@ from ctxd.cuts.indexed import IndexedHistory, Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.framing import jsontext
 from ctxd.history import Change, History, Message, Thought, Words
+from ctxd.session.journal import Journal
 
 Answers = Mapping[Spot, str]  # the results that were shortened on arrival
 
@@ -28,6 +29,8 @@ class Cut(Struct, frozen=True):
     brief: str = ""
     brief_at: int | None = None  # the place of the message that it joins or replaces; None if it is among the edits
     handoffs: tuple[int, ...] = ()  # the place at which each transcript ends; older stores have none
+    journal: Journal | None = None  # what the brief was written from; older stores have only its text
+    attributed_after: int | None = None  # the place after which transcripts name authors; in older stores none do
 
     @property
     def key(self) -> str:

@@ -19,6 +19,7 @@ from ctxd.events import ToolCall, ToolResult
 from ctxd.framing import jsontext
 from ctxd.history import Called, History, Media, Message, ParsedMessage, Part, Result, Thought, Words
 from ctxd.refs import to_bytes
+from ctxd.session.judge import Judge
 
 Spot = tuple[int, int]  # place and slot
 
@@ -49,9 +50,9 @@ class PairedResult(Struct, frozen=True):
 
 
 class IndexedHistory:
-    def __init__(self, history: History, known: Mapping[int, Outline]) -> None:
+    def __init__(self, history: History, known: Mapping[int, Outline], judge: Judge) -> None:
         """`known` holds outlines by the hash of their JSON. Raises Malformed."""
-        self.history = history
+        self.history, self.judge = history, judge
         self._read: dict[int, tuple[Message, ParsedMessage]] = {}
         self._parts: dict[int, list[tuple[Spot, Part]]] = {}
         self.hashes = list(map(hash, history.messages))
@@ -112,7 +113,7 @@ class IndexedHistory:
         if index not in self._read:
             try:
                 message = jsontext.decode(self.history.messages[index])
-                self._read[index] = message, self.history.shape.read(message)
+                self._read[index] = message, self.judge.message(self.history.shape.read(message))
             except (ValueError, RecursionError, jsontext.Unreadable) as error:
                 raise Malformed(f"message {index} cannot be read: {error}") from None
         return self._read[index][1]

@@ -16,7 +16,7 @@ from ctxd.cuts.handoff import Handoff, Handoffs
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.weights import weight_of
-from ctxd.history import Change, Media, Result, Words
+from ctxd.history import Change, Media, Result, Words, typed_in
 from ctxd.refs import ref_of, to_bytes
 
 _MAX_BOUNDARIES = 48  # that are weighed against each other
@@ -151,8 +151,9 @@ class _Planner:
 
     def _small_parts_worth(self, index: int) -> float:
         indexed = self._indexed
-        is_users = indexed.outlines[index].role == "user"  # their words move to the brief, and are not lost
-        moved = sum(weight_of(part) for _, part in indexed.parts(index) if is_users and isinstance(part, Words))
+        # A person's words move to the brief, and are not lost.
+        typed = (typed_in(part.passages) for _, part in indexed.parts(index) if isinstance(part, Words))
+        moved = sum(weight_of(Words(text)) for text in typed if text)
         return max(0, self._floors[index] - moved) * worth.SMALL_PARTS * worth.at_age(indexed.age(index))
 
     def _summed_before(self, measure: Callable[[int], float]) -> dict[int, float]:
@@ -184,10 +185,20 @@ class _Planner:
             edits.setdefault(place, {})[slot] = change
         spots = [*changes, *([(handoff.gone[0], -1)] if handoff.brief else [])]
         spots += [inputs.earlier.first_change] if inputs.earlier.length else []
-        length, depth = indexed.firm_length, inputs.earlier.depth + 1
-        natural = Cut(length, indexed.digest(length), depth, min(spots, default=(length, 0)), edits)
-        handoffs = (*inputs.earlier.handoffs, handoff.gone[1]) if handoff.originals else inputs.earlier.handoffs
-        natural = replace(natural, gone=handoff.gone, brief=handoff.brief, brief_at=handoff.brief_at, handoffs=handoffs)
+        earlier, length = inputs.earlier, indexed.firm_length
+        natural = Cut(
+            length,
+            indexed.digest(length),
+            earlier.depth + 1,
+            min(spots, default=(length, 0)),
+            edits,
+            gone=handoff.gone,
+            brief=handoff.brief,
+            brief_at=handoff.brief_at,
+            handoffs=(*earlier.handoffs, handoff.gone[1]) if handoff.originals else earlier.handoffs,
+            journal=handoff.journal,
+            attributed_after=earlier.gone[1] if earlier.attributed_after is None else earlier.attributed_after,
+        )
         for cut in (natural, replace(natural, first_change=_EVERYWHERE)):  # thoughts may be all that is left to drop
             shown = show_from(indexed, 0, cut, inputs.answers)
             if size_of(indexed.history, shown) <= max(target, self._least()) * _SLACK:

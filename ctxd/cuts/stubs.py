@@ -13,9 +13,10 @@ from ctxd.cuts import gists, marks
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.events import ToolResult
-from ctxd.history import Called, Change, Media, Part, Result, Words
+from ctxd.history import Called, Change, Media, Part, Result, Words, typed_in
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
+from ctxd.session.judge import NOT_THE_USERS
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 from ctxd.tiers.focus import Focus
@@ -141,7 +142,9 @@ def of_words(spot: Spot, part: Words, is_users: bool, links: Links) -> Piece | N
     data = to_bytes(text)
     if is_users and len(data) <= VERBATIM_BYTES:
         return None
-    start, ref = gists.opening(text, _REQUEST_START_BYTES if is_users else _WORDS_START_BYTES), ref_of(data)
+    typed, ref = typed_in(part.passages), ref_of(data)
+    start = gists.opening(typed or text, _REQUEST_START_BYTES if is_users else _WORDS_START_BYTES)
+    start = _joined(NOT_THE_USERS, start) if part.passages and not typed else start
 
     def stub(_: str, in_full: bool) -> Change:
         return _joined(start, links.mark(marks.OF_WORDS, ref, in_full=in_full))

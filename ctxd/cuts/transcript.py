@@ -11,7 +11,7 @@ from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.marks import Link
 from ctxd.cuts.stubs import Links, media_bytes
 from ctxd.framing import jsontext
-from ctxd.history import Called, Media, Part, Result, Thought, Words
+from ctxd.history import Called, Media, Part, Passage, Result, Thought, Words
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
 from ctxd.session.steps import label_of
 
@@ -20,6 +20,7 @@ _MARGIN = "| "
 _WHOLE = "Without the margin: "
 _HEADING = "=== "
 _EARLIER = "# The turns before these: "
+_NOT_THE_USER = ", not the user"
 _ENTRY = re.compile(rf"\n\n{_HEADING}turn \d+: (.*)\n")
 _LAST_PATH = re.compile(f"/({REF_PATTERN})$")
 
@@ -30,8 +31,13 @@ def write(
     exchanges: Mapping[Spot, PairedResult],
     links: Links,
     earlier: str | None,
+    *,
+    names_authors: bool = True,
 ) -> list[bytes]:
-    """The transcript, and then the images and documents that it links to. `earlier` is the transcript before it."""
+    """The transcript, and then the images and documents that it links to. `earlier` is the transcript before it.
+
+    Those in older stores name only roles.
+    """
     lines = [f'# Transcript from ctxd. Each part is under a line that starts with "{_HEADING}".']
     lines += [f"{_EARLIER}{earlier}"] if earlier else []
     files = []
@@ -40,14 +46,17 @@ def write(
         for spot, part in indexed.parts(index):
             if isinstance(part, Media):
                 files.append(media_bytes(part))
-                heading, text = " ".join(part.media_type.split()), links.path(ref_of(files[-1]))
+                entries = [(" ".join(part.media_type.split()), links.path(ref_of(files[-1])))]
+            elif isinstance(part, Words) and part.passages and names_authors:
+                entries = [(_heading_of(passage), passage.text) for passage in part.passages]
             else:
-                heading, text = _entry(part, role, exchanges.get(spot))
-            lines += "", f"{_HEADING}turn {spot[0] + 1}: {heading}"
-            if text.startswith(_HEADING) or f"\n{_HEADING}turn " in text:  # it could pass for the user's own words
-                files.append(to_bytes(text))
-                text = _MARGIN + text.replace("\n", f"\n{_MARGIN}") + f"\n{_WHOLE}{links.path(ref_of(files[-1]))}"
-            lines.append(text)
+                entries = [_entry(part, role, exchanges.get(spot))]
+            for heading, text in entries:
+                lines += "", f"{_HEADING}turn {spot[0] + 1}: {heading}"
+                if text.startswith(_HEADING) or f"\n{_HEADING}turn " in text:  # it could pass for the user's own words
+                    files.append(to_bytes(text))
+                    text = _MARGIN + text.replace("\n", f"\n{_MARGIN}") + f"\n{_WHOLE}{links.path(ref_of(files[-1]))}"
+                lines.append(text)
     return [to_bytes("\n".join(lines) + "\n"), *files]
 
 
@@ -64,10 +73,14 @@ def links_in(text: str) -> Iterator[Link]:
             yield from marks.in_result(body)
         elif heading.startswith("call of "):
             yield from marks.in_argument(body.replace(": [ctxd: ", ":\n[ctxd: "))
-        elif heading in ("user", "assistant", "tool"):
+        elif heading in ("user", "assistant", "tool") or heading.endswith(_NOT_THE_USER):
             yield from marks.in_words(body, heading)
         elif heading != "other":
             yield from map(Link, _LAST_PATH.findall(body))
+
+
+def _heading_of(passage: Passage) -> str:
+    return "user" if passage.author == "person" else passage.author + _NOT_THE_USER
 
 
 def _entry(part: Part, role: str, exchange: PairedResult | None) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from ctxd.cuts.cut import NO_CUT, Cut, Shown
 from ctxd.cuts.indexed import IndexedHistory, Outline
 from ctxd.cuts.marks import Link
 from ctxd.history import History
+from ctxd.session.judge import Judge
 
 MAX_VIEWS_BYTES = 24 * 2**20  # over all agents
 _BYTES_PER_MESSAGE, _BYTES_PER_LINK = 400, 300
@@ -38,11 +39,11 @@ class View(Struct, frozen=True):
     holding: Holding = Holding()
     clips: Clips = {}
 
-    def read(self, history: History) -> IndexedHistory:
+    def read(self, history: History, judge: Judge) -> IndexedHistory:
         """Only what is new is decoded. Raises Malformed."""
         if self.clips:
             history = replace(history, messages=[self.clips.get(hash(each)) or each for each in history.messages])
-        return IndexedHistory(history, dict(zip(self.hashes, self.outlines, strict=True)))
+        return IndexedHistory(history, dict(zip(self.hashes, self.outlines, strict=True)), judge)
 
     def holds_until(self, indexed: IndexedHistory, cut: Cut) -> int:
         """The index from which the messages must be read again. It is the start of a step."""

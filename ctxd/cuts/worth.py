@@ -10,7 +10,7 @@ from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.passages import words_in
 from ctxd.cuts.stubs import Kind, Piece, long_strings
 from ctxd.events import ToolResult
-from ctxd.history import Called, Part, Result, Words
+from ctxd.history import Called, Part, Result, Words, typed_in
 from ctxd.refs import to_bytes
 
 _BY_KIND: dict[Kind, float] = {
@@ -67,7 +67,7 @@ class Appraisal:
         for index in indexes:
             for spot, part in indexed.parts(index):
                 if isinstance(part, Words | Called):
-                    self._hear(spot, part, indexed.age(index), indexed.outlines[index].role == "user")
+                    self._hear(spot, part, indexed.age(index))
 
     def of(self, piece: Piece, age: int) -> float:
         """Ask for the newest piece first."""
@@ -88,14 +88,15 @@ class Appraisal:
             worth *= 1 if self._named_by_user.isdisjoint(files) else _NAMED_BY_USER
         return worth * at_age(age) * (_IN_HAND if is_in_hand else 1)
 
-    def _hear(self, spot: Spot, part: Words | Called, age: int, is_users: bool) -> None:
-        files = _files_in(part.text if isinstance(part, Words) else part.call.path or part.call.command)
+    def _hear(self, spot: Spot, part: Words | Called, age: int) -> None:
+        typed = typed_in(part.passages) if isinstance(part, Words) else ""
+        files = _files_in(typed or part.text if isinstance(part, Words) else part.call.path or part.call.command)
         self._mentioned |= dict.fromkeys(files, age)
-        if is_users:
+        if typed:
             self._latest_request = spot
             self._named_by_user.update(files)
-        if is_users or age < _TOPIC_STEPS:
-            said = part.text if isinstance(part, Words) else repr(part.call.input)
+        if typed or age < _TOPIC_STEPS:
+            said = typed or part.text if isinstance(part, Words) else repr(part.call.input)
             self.topic.update(map(to_bytes, _NAME.findall(said, 0, _MAX_SCANNED_CHARS)))
 
     def _topicality(self, text: str) -> float:

@@ -4,16 +4,22 @@ import os
 from contextlib import suppress
 from copy import copy
 
+from msgspec.structs import replace
+
+from ctxd.agents import JUDGE
 from ctxd.cuts import marks
 from ctxd.cuts.marks import Link
 from ctxd.engine.holding import Holder
 from ctxd.engine.shorten import Shortener
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
-from ctxd.events import Brief
+from ctxd.events import Brief, Prompt, ToolResult
+from ctxd.history import Passage
 from ctxd.logs import log
 from ctxd.session import brief
+from ctxd.session.heard import Heard
 from ctxd.session.session import Session
+from ctxd.session.steps import Step
 from ctxd.store import Store
 from ctxd.tiers.focus import Focus
 
@@ -39,15 +45,10 @@ class Briefing:
         present = set((await self._holder.hold(name, links)).holding.held)
         if transcript not in present and not self._store.settings.remote:
             journal.transcript = None
-        quotes = {}
-        for step in journal.failures:
-            if step.ref in present:
-                with suppress(CtxdError):
-                    focus = Focus(command=step.label, exit_code=step.exit_code, failed=True)
-                    quotes[step.ref] = await self._shortener.excerpt(step.ref, brief.quote_room(limit), focus)
+        journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
-            return brief.write(journal, brief.Stored({ref: self._store.path(ref) for ref in linked}, quotes), limit)
+            return brief.write(journal, brief.Stored({ref: self._store.path(ref) for ref in linked}), limit)
 
         # A request that the journal holds whole is stored only if this brief has to link to it.
         unstored = {each.whole_ref: each.text for each in requests if not each.ref}
@@ -58,12 +59,34 @@ class Briefing:
         text = written(present)
         return Brief(text, await self._put(text.encode(), name, "brief"))
 
-    async def take_in(self, session: Session, prompts: tuple[str, ...]) -> None:
-        """Has the session hold the links of any brief among them, and stores those that its own brief will link to."""
-        wholes = session.see_prompt(*prompts)
-        await self._holder.see(session.name, {link for text in prompts for link in marks.in_words(text, "user")})
-        for whole in wholes:
+    async def take_in_prompt(self, session: Session, prompt: Prompt) -> None:
+        """The session also holds the links of any brief in it."""
+        heard = Heard()
+        for text in prompt.earlier:
+            heard.add_text(JUDGE.passages(text), JUDGE)
+        heard.add_text([Passage(prompt.author, prompt.text)] if prompt.author else JUDGE.passages(prompt.text), JUDGE)
+        await self.take_in(session, heard, from_start=bool(prompt.earlier))
+        links = {link for text in (*prompt.earlier, prompt.text) for link in marks.in_words(text, "user")}
+        await self._holder.see(session.name, links)
+
+    async def take_in_replies(self, session: Session, result: ToolResult) -> None:
+        heard = Heard()
+        heard.add_result(result, JUDGE)
+        if heard.messages:
+            await self.take_in(session, heard)
+
+    async def take_in(self, session: Session, heard: Heard, *, from_start: bool = False) -> None:
+        """Stores the messages that the session's brief will link to."""
+        for whole in session.hear(heard, from_start=from_start):
             await self._put(whole, session.name, "prompt")
+
+    async def _with_quote(self, failure: Step, present: set[str], max_bytes: int) -> Step:
+        if failure.ref in present:
+            with suppress(CtxdError):
+                focus = Focus(command=failure.label, exit_code=failure.exit_code, failed=True)
+                quote = await self._shortener.excerpt(failure.ref, brief.quote_room(max_bytes), focus)
+                return replace(failure, quote=quote)
+        return failure
 
     async def _put(self, data: bytes, session: str, kind: str) -> str | None:
         try:

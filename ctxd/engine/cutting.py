@@ -108,8 +108,7 @@ async def _notes(session: Session, planned: Plan, settings: DelegateSettings) ->
     """A delegate's notes on the turns that leave, if it has some at once."""
     if not (settings.url or settings.command):
         return ""
-    journal = session.record.journal
-    request = journal.latest or journal.first
+    request = session.record.journal.task
     ask = partial(DELEGATE.ask, settings, task=request.text if request else None, command=None, max_bytes=_NOTES_BYTES)
     try:
         with anyio.move_on_after(MAX_NOTES_WAIT_S):

@@ -9,10 +9,13 @@ import anyio
 from msgspec.structs import replace
 
 from ctxd import logs
+from ctxd.agents import JUDGE
 from ctxd.budget.gauge import setting_to_add
 from ctxd.budget.overflow import Overflow
 from ctxd.config import Config
 from ctxd.cuts import marks
+from ctxd.cuts.afresh import afresh
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.engine import callers, status
 from ctxd.engine.briefing import Briefing
 from ctxd.engine.fetches import Fetches
@@ -24,7 +27,7 @@ from ctxd.engine.snapshot import Health, Snapshot
 from ctxd.engine.workers import Lane, repeat
 from ctxd.errors import CtxdError
 from ctxd.events import Brief, Event, Failure, Outcome, Prompt, Signal, ToolResult
-from ctxd.history import History
+from ctxd.history import History, Message
 from ctxd.logs import fault, log
 from ctxd.refs import ref_of, to_bytes
 from ctxd.session import handoff, signals
@@ -58,7 +61,7 @@ class Engine:
         self._shortener = Shortener(self._store)
         self._holder = Holder(self._store)
         self._briefing = Briefing(self._store, self._shortener, self._holder)
-        self._fitter = Fitter(self._store, self._holder)
+        self._fitter = Fitter(self._store, self._holder, self._briefing)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -111,8 +114,8 @@ class Engine:
         found = await self._sessions.get(key_of(session, agent))
         return await self._briefing.write(found) if found.record.active_at else None
 
-    async def brief_in_place_of(self, session: str, history: History) -> str:
-        """For a caller that is about to drop this history. Raises CtxdError unless its transcript is stored."""
+    async def afresh(self, session: str, history: History) -> list[Message]:
+        """What a caller sends in place of this history. Raises CtxdError unless its transcript is stored."""
         async with self._sessions.pinned(key_of(session, None)) as pinned:
             earlier = pinned.record.journal.transcript
             brief = await self.brief(session, history=history)
@@ -120,7 +123,8 @@ class Engine:
         if not (brief and transcript) or transcript == earlier:
             raise CtxdError("the store could not keep the turns that would have left")
         # The brief for a very small window leaves its links out.
-        return brief.text if transcript in brief.text else f"{TRANSCRIPT}{transcript}\n{brief.text}"
+        text = brief.text if transcript in brief.text else f"{TRANSCRIPT}{transcript}\n{brief.text}"
+        return await self._reads.in_thread(lambda: afresh(IndexedHistory(history, {}, JUDGE), text))
 
     async def catch_up(self, session: str) -> None:
         """For a session that moves between engines."""
@@ -216,7 +220,7 @@ class Engine:
         if isinstance(event, History):
             return await self._fitter.fit(session, event, partial(self._result, session), self.config.delegate)
         if isinstance(event, Prompt):
-            await self._briefing.take_in(session, (*event.earlier, event.text))
+            await self._briefing.take_in_prompt(session, event)
             return Outcome()
         was_measured = session.record.gauge.reported
         outcome = session.see(event)
@@ -248,6 +252,8 @@ class Engine:
                 )
                 session.see_fallback()
         outcome = session.see_result(result, answer, fetched=fetched)
+        if not outcome.repeat:
+            await self._briefing.take_in_replies(session, result)
         if fetched and not outcome.repeat:
             outcome = replace(outcome, advice=await self._holder.follow(result))
             if result.keep != "bound for a program":

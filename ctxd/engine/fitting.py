@@ -1,12 +1,13 @@
 """Fits a history to the window: repeats what the model has seen, shortens what is new, and cuts when that is due."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.agents import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import DelegateSettings
 from ctxd.cuts import transcript
@@ -14,10 +15,11 @@ from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.originals import HISTORY
-from ctxd.cuts.speech import last_words, requests_in
+from ctxd.cuts.speakers import heard_in, last_words
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.view import Settled, View, Views
 from ctxd.engine import clipping
+from ctxd.engine.briefing import Briefing
 from ctxd.engine.cutting import Cutter, TooLarge
 from ctxd.engine.holding import Held, Holder
 from ctxd.engine.workers import Lane
@@ -52,12 +54,13 @@ class _Reading(Struct, frozen=True):
 
 
 class Fitter:
-    def __init__(self, store: Store, holder: Holder) -> None:
+    def __init__(self, store: Store, holder: Holder, briefing: Briefing) -> None:
         self._store = store
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
         self._cutter = Cutter(store, self._lane)
         self._holder = holder
+        self._briefing = briefing
 
     async def fit(self, session: Session, history: History, arrive: Arrive, delegate: DelegateSettings) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
@@ -104,10 +107,10 @@ class Fitter:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
 
         def keep(earlier: str | None) -> str:
-            indexed = IndexedHistory(history, {})
+            indexed = IndexedHistory(history, {}, JUDGE)
             indexes = range(len(history.messages))
             texts = transcript.write(indexed, indexes, indexed.exchanges(indexes)[0], self._links(history), earlier)
-            return self._store.path(self._put(session.name, texts)[0])
+            return self._store.path(self._store.put_many([(data, HISTORY) for data in texts], session=session.name)[0])
 
         try:
             session.see_transcript(await self._lane.in_thread(keep, session.record.journal.transcript))
@@ -156,11 +159,8 @@ class Fitter:
         indexes = kept(indexed, reading.cut, reading.start)
         # Until the session knows of any work, the older results are new to it too.
         is_joining = not (session.record.journal.first and session.record.journal.steps)
-        if long_requests := session.see_prompt(*requests_in(indexed, indexes)):
-            try:
-                await self._lane.in_thread(self._put, session.name, long_requests, "prompt")
-            except CtxdError as error:
-                log.warning("fallback", session=session.name, what="a prompt was not stored", reason=str(error))
+        heard = heard_in(indexed, indexes, reading.exchanges)
+        await self._briefing.take_in(session, heard, from_start=not reading.start and history.want != "shorten")
         if said := last_words(indexed, indexes):
             session.see(Said(text=said))
         settled: Settled = {}
@@ -204,9 +204,6 @@ class Fitter:
         answers, _ = self._earlier_answers(session, indexed.history, exchanges, view.settled)
         return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history))
 
-    def _put(self, session: str, originals: Iterable[bytes], tool: str = HISTORY) -> list[str]:
-        return self._store.put_many([(data, tool) for data in originals], session=session)
-
     def _links(self, history: History) -> Links:
         return Links(self._store.files.originals, history.link_tool)
 
@@ -219,7 +216,7 @@ def _answer_key(result: ToolResult) -> tuple[str, str] | None:
 
 def _from_memory(history: History, view: View) -> list[Shown]:
     """The edits that an agent's last request had, found without the store."""
-    indexed = view.read(history)
+    indexed = view.read(history, JUDGE)
     cut = view.cut if view.cut.fits(indexed) else NO_CUT
     start = view.holds_until(indexed, cut)
     exchanges, _ = indexed.exchanges(kept(indexed, cut, start))

@@ -7,7 +7,6 @@ from msgspec import Struct
 from ctxd.budget.gauge import BYTES_PER_TOKEN
 from ctxd.session import brief_form as form
 from ctxd.session.brief_form import size
-from ctxd.session.brief_reader import read
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.masking import mask_command
 from ctxd.session.steps import Step, is_only_a_commit
@@ -15,8 +14,6 @@ from ctxd.session.todos import Todo
 from ctxd.session.user_messages import UserMessage, by_right_to_room
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
-
-__all__ = ["START_BYTES", "VERBATIM_BYTES", "Stored", "handoff", "limit_for", "quote_room", "read", "write"]
 
 VERBATIM_BYTES = 2048  # a user's message of up to this size is quoted whole
 START_BYTES = 800  # what a longer one keeps at least, room allowing
@@ -44,8 +41,6 @@ class Stored(Struct, frozen=True):
     """What the store and the delegate have to add. A ref with no link is gone."""
 
     links: Mapping[str, str]
-    quotes: Mapping[str, str]
-    transcript: str | None = None  # its path
     notes: str = ""
     link_tool: str | None = None  # with which the model follows links, where it has no shell
 
@@ -62,41 +57,42 @@ def quote_room(max_bytes: int) -> int:
     return max(_LEAST_QUOTE_BYTES, min(MAX_QUOTE_BYTES, int(max_bytes * _QUOTE_SHARE)))
 
 
-def write(journal: Journal, stored: Stored, max_bytes: int) -> str:
-    """For a fresh context, which has nothing else."""
-    introduction = _AFRESH if journal.first else f"{_AFRESH} {_NO_REQUEST}"
-    transcript = stored.transcript or journal.transcript
-    opening = _opening(introduction, transcript) if max_bytes >= _ROOMY_BYTES else _opening("", None)
+def write(journal: Journal, stored: Stored, max_bytes: int, max_request_bytes: int | None = None) -> str:
+    """For a fresh context, or with `max_request_bytes` in place of a history's oldest turns.
+
+    There the user's messages go ahead of the brief, in up to that room, where they would crowd it. And the
+    transcript's link stays even if it alone is over `max_bytes`.
+    """
+    is_for_a_cut = max_request_bytes is not None
+    opening = _cut_opening(journal, stored, max_bytes) if is_for_a_cut else _fresh_opening(journal, max_bytes)
     room = max_bytes - size(opening + form.END) - 1
-    messages = _Messages(journal, stored, "are left out")
-    parts = {form.REQUESTS: messages.part(room), **_work(journal, stored), **_trail(journal, stored)}
+    messages = _Messages(journal, stored, is_for_a_cut)
+    parts, preamble = _work(journal, stored) | ({} if is_for_a_cut else _trail(journal, stored)), ""
+    if max_request_bytes is None or max_request_bytes <= room:
+        parts = {form.REQUESTS: messages.part(room), **parts}
+    elif ahead := messages.within(max_request_bytes - _framing(form.PREAMBLE_TITLE) - 1, only_ends_grow=True):
+        if size(ahead) + _framing(form.REQUESTS) <= room / 2:
+            parts = {form.REQUESTS: (1, lambda _: ahead), **parts}
+        else:
+            preamble = f"{form.PREAMBLE_TITLE}\n\n{ahead}\n\n"
     texts = _share_out(parts, room)
-    if (request := journal.latest or journal.first) and not texts[form.REQUESTS]:
-        return clip(request.text, max_bytes)  # a window this small has room for nothing else
+    if is_for_a_cut:
+        return preamble + _joined(opening, texts)
+    if (task := journal.task) and not texts[form.REQUESTS]:
+        return clip(task.text, max_bytes)  # a window this small has room for nothing else
     return clip(_joined(opening, texts), max_bytes)
 
 
-def handoff(journal: Journal, stored: Stored, max_bytes: int, max_request_bytes: int) -> str:
-    """In place of the oldest turns. The transcript's link is there even if it alone is over `max_bytes`.
+def _fresh_opening(journal: Journal, max_bytes: int) -> str:
+    introduction = _AFRESH if journal.first else f"{_AFRESH} {_NO_REQUEST}"
+    return _opening(introduction, journal.transcript) if max_bytes >= _ROOMY_BYTES else _opening("", None)
 
-    The user's messages go ahead of the brief, in up to `max_request_bytes`, where they would crowd it.
-    """
+
+def _cut_opening(journal: Journal, stored: Stored, max_bytes: int) -> str:
     how = f"`{stored.link_tool}`" if stored.link_tool else "grep or `ctxd get`"
     introduction = _AFTER_CUT.format(how=how) if max_bytes >= _ROOMY_BYTES else _AFTER_CUT_SHORT
-    opening = _opening(introduction, stored.transcript)
-    if size(opening + form.END) >= max_bytes:
-        opening = _opening("", stored.transcript)
-    room = max_bytes - size(opening + form.END) - 1
-    messages = _Messages(journal, stored, "are only in the transcript")
-    parts, preamble = _work(journal, stored), ""
-    ahead = messages.within(max_request_bytes - _framing(form.PREAMBLE_TITLE) - 1, only_ends_grow=True)
-    if max_request_bytes <= room:
-        parts = {form.REQUESTS: messages.part(room), **parts}
-    elif size(ahead) + _framing(form.REQUESTS) <= room / 2:
-        parts = {form.REQUESTS: (1, lambda _: ahead), **parts}
-    elif ahead:
-        preamble = f"{form.PREAMBLE_TITLE}\n\n{ahead}\n\n"
-    return preamble + _joined(opening, _share_out(parts, room))
+    opening = _opening(introduction, journal.transcript)
+    return opening if size(opening + form.END) < max_bytes else _opening("", journal.transcript)
 
 
 def _opening(introduction: str, transcript: str | None) -> str:
@@ -131,10 +127,9 @@ def _share_out(parts: _Parts, total: int) -> dict[str, str]:
 class _Messages:
     """The user's messages, oldest first. Each entry is a message, or its start and a link."""
 
-    def __init__(self, journal: Journal, stored: Stored, fate: str) -> None:
-        """`fate` ends the sentence that counts those for which there is no room."""
+    def __init__(self, journal: Journal, stored: Stored, is_for_a_cut: bool) -> None:
         self._requests, self._dropped = journal.requests, journal.dropped
-        self._stored, self._fate = stored, fate
+        self._stored, self._is_for_a_cut = stored, is_for_a_cut
         self._order = by_right_to_room(self._requests)
         self._least = [self._shortest(request) for request in self._requests]
         self._least_bytes = sum(size(entry) + 1 for entry in self._least) + size(self._gap(self._dropped))
@@ -170,30 +165,34 @@ class _Messages:
         return gap + "\n".join(entries[at] for at in sorted(entries)) if entries else ""
 
     def _gap(self, count: int) -> str:
-        return f"({count} more {self._fate}.)\n" if count else ""
+        fate = "only in the transcript" if self._is_for_a_cut else "left out"
+        return f"({count} more are {fate}.)\n" if count else ""
 
     def _shortest(self, request: UserMessage) -> str:
-        start = (
-            request
-            if request.size <= VERBATIM_BYTES
-            else UserMessage(clip(request.text, START_BYTES), request.whole_ref)
-        )
-        return form.fenced(start.text) + (f"\n{self._pointer(start)}" if start.ref else "")
+        start = request if request.size <= VERBATIM_BYTES else request.clipped(START_BYTES)
+        return _occasion(start) + form.fenced(start.text) + (f"\n{self._pointer(start)}" if start.ref else "")
 
     def _entry(self, request: UserMessage, room: int) -> str:
-        whole = form.fenced(request.text)
+        occasion = _occasion(request)
+        whole = occasion + form.fenced(request.text)
         if request.ref is None and size(whole) <= room:
             return whole
         pointer = self._pointer(request)
-        start = form.fitted(request.text, room - size(pointer) - 1)
-        return f"{start}\n{pointer}" if start else ""
+        start = form.fitted(request.text, room - size(occasion + pointer) - 1)
+        return f"{occasion}{start}\n{pointer}" if start else ""
 
     def _pointer(self, request: UserMessage) -> str:
         if link := self._stored.links.get(request.whole_ref):
             return f"Whole message: {link}"
-        if self._stored.transcript:
+        if self._is_for_a_cut:
             return "The whole message is in the transcript."
         return f"This message is cut, and this host lacks the whole: {request.whole_ref}"
+
+
+def _occasion(message: UserMessage) -> str:
+    """The model's own words stand outside the fence, so that they do not pass for the user's."""
+    line = form.ANSWER if message.question else form.REFUSAL
+    return line.format(form.code(message.question or message.refused)) + "\n" if message.is_reply else ""
 
 
 def _work(journal: Journal, stored: Stored) -> _Parts:
@@ -239,7 +238,7 @@ def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
         title = f"- {_outcome(step)}" + (f": {link}" if link else "")
         if size(title) > room:
             break
-        quote = form.quoted(stored.quotes.get(step.ref or "", step.quote), room - size(title) - 1)
+        quote = form.quoted(step.quote, room - size(title) - 1)
         entries[at] = f"{title}\n{quote}".rstrip("\n")
         room -= size(entries[at]) + 1
     return "\n".join(entries[at] for at in sorted(entries))

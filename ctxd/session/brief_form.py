@@ -24,6 +24,7 @@ WORDS = "## The agent's last words"
 NOTES = "## A model's notes (may be wrong)"
 OUTPUTS = "## Stored outputs"
 READING_ORDER = (REQUESTS, TODOS, DONE, FILES, FAILURES, STEPS, WORDS, NOTES, OUTPUTS)
+ANSWER, REFUSAL = "Asked {}, the user answered:", "The user refused {}, and said:"
 STARTED = " (in progress)"
 MORE = "- (and more)"  # ends a list that is not complete
 

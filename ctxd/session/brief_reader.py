@@ -1,4 +1,4 @@
-"""Reads a brief back out of a user's message, so that a later cut or a new session inherits what it held."""
+"""Reads a brief that has come back as text, because a caller kept it or a person pasted it."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from ctxd.session import brief_form as form
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, severity_by_command
 from ctxd.session.todos import MAX_TODOS, Todo
-from ctxd.session.user_messages import MAX_REQUEST_BYTES, UserMessage
+from ctxd.session.user_messages import UserMessage
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE
 
@@ -26,6 +26,7 @@ _STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?
 _TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
 _LINKED_REF = re.compile(f"({REF_PATTERN})$")
 _LINKED_PATH = re.compile(rf"/({REF_PATTERN})\s*$")
+_OCCASIONS = [re.compile(line.format(r"(`+) ?(.+?) ?\1")) for line in (form.ANSWER, form.REFUSAL)]
 _GAP = re.compile(r"\((\d{1,9}) more ")
 
 
@@ -36,17 +37,9 @@ class _Block(Struct, frozen=True):
     quote: str = ""
 
 
-def read(text: str) -> tuple[Journal | None, str]:
-    """The journal that the briefs in a message hold, and what the user wrote around them."""
-    journal, around, at = None, [], 0
-    for sections, start, end in _briefs(text):
-        journal = journal or Journal(keeps_all=True)
-        journal.inherit(_journal(sections))
-        around.append(text[at:start].strip())
-        at = end
-    if journal is None:
-        return None, text if text.strip() else ""
-    return journal, "\n".join(filter(None, [*around, text[at:].strip()]))
+def read(text: str) -> Journal | None:
+    """What the first brief in a text holds."""
+    return next((_journal(sections) for sections, _, _ in _briefs(text)), None)
 
 
 def spans(text: str) -> list[tuple[int, int]]:
@@ -99,16 +92,16 @@ def _sections(text: str, newline: str) -> tuple[dict[str, list[_Block]], int] | 
 
 
 def _journal(sections: dict[str, list[_Block]]) -> Journal:
-    journal = Journal(keeps_all=True)
+    journal, requests = Journal(), []
     said = [block for heading in _REQUEST_HEADINGS for block in sections[heading]]
-    requests = []
-    for block, below in _with_next(said):
+    for above, (block, below) in zip([_Block(), *said], _with_next(said), strict=False):
         if block.quote:
             whole = _LINKED_REF.search(below.line)
-            requests.append(UserMessage(clip(block.quote, MAX_REQUEST_BYTES), whole[1] if whole else None))
+            question, refused = (found[2] if (found := line.fullmatch(above.line)) else "" for line in _OCCASIONS)
+            requests.append(UserMessage(block.quote, whole[1] if whole else None, question, refused))
         elif gap := _GAP.match(block.line):
             journal.dropped = int(gap[1])
-    journal.note_request(*requests)
+    journal.keep(requests)
     for block in sections[BRIEF_TITLE]:
         if block.line.startswith(form.TRANSCRIPT):
             journal.transcript = block.line.removeprefix(form.TRANSCRIPT)

@@ -24,7 +24,8 @@ from ctxd.tiers import calls
 
 MAX_QUOTE_BYTES = 1300
 _MAX_WORDS_BYTES = 1500
-_MAX_REQUESTS, _MAX_ALL_REQUESTS_BYTES = 200, 24_000
+_MAX_ALL_REQUESTS_BYTES = 24_000
+_MAX_REQUESTS = 200
 _MAX_FILES, _MAX_DONE, _MAX_FAILURES, _MAX_STEPS, _MAX_OUTPUTS = 40, 20, 3, 8, 10
 
 
@@ -43,27 +44,45 @@ class Journal(Struct, omit_defaults=True):
     has_more_files: bool = False  # than `files` has room for
     has_more_done: bool = False
     transcript: str | None = None  # the path of the turns that have left the window
-    keeps_all: bool = False  # no limit on the user's messages: for a journal that lives only while a cut is made
 
     @property
     def requests(self) -> list[UserMessage]:
         between = (UserMessage(each) if isinstance(each, str) else each for each in self.between)
         return [request for request in (self.first, *between, self.latest) if request]
 
-    def note_request(self, *requests: UserMessage) -> None:
-        """Give many at once, since each call weighs all that are kept."""
-        if not self.keeps_all and requests[:1] == (self.latest or self.first,):  # an agent may tell of one twice
-            requests = requests[1:]
-        if requests:
-            self._keep([*self.requests, *requests])
+    @property
+    def task(self) -> UserMessage | None:
+        """The latest message that is no reply to a tool."""
+        if self.latest and self.latest.is_reply:
+            return next((each for each in reversed(self.requests) if not each.is_reply), None)
+        return self.latest or self.first
 
-    def note_history(self, said: Sequence[UserMessage]) -> None:
-        """All the user's messages of a conversation, which each request to the model repeats."""
-        said = [request for request, _ in groupby(said)]
-        if self.first in said and not self.dropped:  # told of a later message before it saw any history
-            known = self.requests
-            self._keep([*(each for each in said[: said.index(self.first)] if each not in known), *known])
-        self.note_request(*said[_already_noted(said, self.requests) :])
+    def note_messages(self, said: Sequence[UserMessage], *, from_start: bool = False) -> None:
+        """The latest of the user's messages, or with `from_start` all of them. Agents tell of each many times."""
+        if not said:
+            return
+        said = [next(same) for _, same in groupby(said, key=lambda each: each.identity)]
+        known = {each.identity for each in self.requests}
+        missed = [] if self.dropped else _before_the_first(said, self.requests, from_start)
+        noted = [*(each for each in missed if each.identity not in known), *self.requests]
+        unread = said[_already_noted(said, noted, from_start) :]
+        self.keep([*noted, *(each for each in unread if not (each.is_reply and each.identity in known))])
+        self.trim()
+
+    def keep(
+        self,
+        requests: list[UserMessage],
+    ) -> None:
+        """These become the user's messages."""
+        self.first = requests[0] if requests else None
+        self.between = tuple(requests[1:-1])
+        self.latest = requests[-1] if len(requests) > 1 else None
+
+    def trim(self, max_bytes: int = _MAX_ALL_REQUESTS_BYTES, max_count: int | None = _MAX_REQUESTS) -> None:
+        """Drops the user's messages that have the least right to the room."""
+        requests = self.requests
+        self.keep(kept := _within(requests, max_bytes, max_count or len(requests)))
+        self.dropped += len(requests) - len(kept)
 
     def note_words(self, text: str) -> None:
         self.last_words = clip(text.strip(), _MAX_WORDS_BYTES) or self.last_words
@@ -92,15 +111,15 @@ class Journal(Struct, omit_defaults=True):
         if ref:
             self.outputs = (*(old for old in self.outputs if old.ref != ref), step)[-_MAX_OUTPUTS:]
 
+    def is_ahead_of(self, brief: "Journal") -> bool:
+        """One of this journal's own briefs has nothing to add, and may be out of date."""
+        known = {each.identity for each in self.requests}
+        return bool(self.steps or self.todos or self.done) and all(each.identity in known for each in brief.requests)
+
     def inherit(self, earlier: "Journal") -> None:
-        """Takes over what a brief held. One of this journal's own briefs has nothing to add, and may be out of date."""
+        """Takes over all that a brief held but its messages."""
         self.transcript = earlier.transcript or self.transcript
-        known = {request.whole_ref for request in self.requests}
-        new = [request for request in earlier.requests if request.whole_ref not in known]
-        if not new and (self.steps or self.todos or self.done):
-            return
         self.dropped = max(self.dropped, earlier.dropped)
-        self._keep([*self.requests, *new])
         self.has_more_files |= earlier.has_more_files
         self.has_more_done |= earlier.has_more_done
         self.todos = earlier.todos or self.todos
@@ -112,14 +131,6 @@ class Journal(Struct, omit_defaults=True):
         for step in earlier.failures:
             if all(step.label != own.label for own in self.failures):
                 self._note_failure(step)
-
-    def _keep(self, requests: list[UserMessage]) -> None:
-        if not self.keeps_all and (kept := _within_limits(requests)) is not requests:
-            self.dropped += len(requests) - len(kept)
-            requests = kept
-        self.first = requests[0] if requests else None
-        self.between = tuple(requests[1:-1])
-        self.latest = requests[-1] if len(requests) > 1 else None
 
     def _note_file(self, path: str) -> None:
         files = (*(known for known in self.files if known != path), path)
@@ -140,23 +151,37 @@ class Journal(Struct, omit_defaults=True):
         self.done = (*done, step)
 
 
-def _already_noted(said: list[UserMessage], noted: list[UserMessage]) -> int:
-    """Where the new part of a history begins. Two messages mark the place better than one, which may be any "ok"."""
-    for mark in (noted[-2:], noted[-1:]):
-        for end in range(len(said), len(mark) - 1, -1):
-            if mark and said[end - len(mark) : end] == mark:
-                return end
-    known = set(noted)  # the history was rewound
-    return max((end for end, request in enumerate(said[:-1], 1) if request in known), default=0)
+def _before_the_first(said: list[UserMessage], noted: list[UserMessage], from_start: bool) -> list[UserMessage]:
+    """ctxd may hear of a later message, or of a reply, before it sees the history."""
+    first, told = next((each.identity for each in noted if not each.is_reply), None), [each.identity for each in said]
+    if first is None:
+        return [each for each in said[:1] if not each.is_reply]
+    return said[: told.index(first)] if from_start and first in told else []
 
 
-def _within_limits(requests: list[UserMessage]) -> list[UserMessage]:
-    room = _MAX_ALL_REQUESTS_BYTES
-    if len(requests) <= _MAX_REQUESTS and sum(request.size for request in requests) <= room:
+def _already_noted(said: list[UserMessage], noted: list[UserMessage], from_start: bool) -> int:
+    """Where the new part begins. Two messages mark the place better than one, which may be any "ok".
+
+    Replies mark nothing, since a stream tells of them apart from the messages.
+    """
+    places = [at for at, each in enumerate(said, 1) if not each.is_reply]
+    told, known = ([each.identity for each in messages if not each.is_reply] for messages in (said, noted))
+    for mark in (known[-2:], known[-1:]):
+        for end in range(len(told), len(mark) - 1, -1):
+            if mark and told[end - len(mark) : end] == mark:
+                return places[end - 1]
+    # The history was rewound or compacted. Its last message is news, unless that is the opening one.
+    earlier, before_last = set(known), told[: max(from_start, len(told) - 1)]
+    return max((places[at] for at, identity in enumerate(before_last) if identity in earlier), default=0)
+
+
+def _within(requests: list[UserMessage], room: int, count: int) -> list[UserMessage]:
+    sizes = [request.size for request in requests]
+    if len(requests) <= count and sum(sizes) <= room:
         return requests
     kept = []
-    for at in by_right_to_room(requests)[:_MAX_REQUESTS]:
-        if requests[at].size <= room:
+    for rank, at in enumerate(by_right_to_room(requests)[:count]):
+        if sizes[at] <= room or rank < 2:  # a brief cuts the first and the latest, and does not leave them out
             kept.append(at)
-            room -= requests[at].size
+            room -= sizes[at]
     return [requests[at] for at in sorted(kept)]

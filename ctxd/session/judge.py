@@ -3,42 +3,56 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from ctxd.events import ToolResult
-from ctxd.formats.inserts import Insert, Reply
-from ctxd.history import Passage
+from msgspec.structs import replace
+
+from ctxd.events import Author, ToolResult
+from ctxd.formats.inserts import Insert, Reply, insert
+from ctxd.history import ParsedMessage, Passage, Words
 from ctxd.session import brief_reader, signals
 
 MAX_INSERTS = 256  # at each end of one text; what lies between more than that is taken for the agent's
 MAX_REPLIES = 32  # in one result
+
+# Opens the stub of an insert, which would otherwise pass for a person's once it has lost its own marks.
+NOT_THE_USERS = "[ctxd: not the user's words]"
+_STUB = insert("agent", rf"{re.escape(NOT_THE_USERS)}\n.*\[ctxd: [^\n]{{1,1000}}\]")
 
 
 class Judge:
     """A gateway cannot always tell which agent is calling, so one judge knows them all."""
 
     def __init__(self, inserts: Iterable[Insert], readers: Iterable[Callable[[ToolResult], Iterable[Reply]]]) -> None:
-        self._inserts = sorted((*signals.INSERTS, *inserts), key=lambda each: not each.typed)
+        self._inserts = sorted((_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
         self._readers = tuple(readers)
 
     def passages(self, text: str) -> tuple[Passage, ...]:
         """In order. A brief inside an agent's insert is part of that insert, since a tool may have forged it."""
-        opening, middle, ending = self._split(text)
-        passages, at = opening, 0
-        for start, end in brief_reader.spans(middle):
-            passages += [*self._without_briefs(middle[at:start]), Passage("ctxd", middle[start:end])]
+        passages, middle, ending = self._split(text)
+        if not (briefs := brief_reader.spans(middle)):
+            return (*passages, *_passage("person", middle), *ending)
+        at = 0
+        for start, end in briefs:
+            passages += [*self._beside_a_brief(middle[at:start]), Passage("ctxd", middle[start:end])]
             at = end
-        passages += self._without_briefs(middle[at:]) if at else _persons(middle)
-        passages += ending
-        if len(passages) == 1:
-            return (Passage(passages[0].author, text),) if passages[0].text == text.strip() else tuple(passages)
-        return tuple(passages)
+        return (*passages, *self._beside_a_brief(middle[at:]), *ending)
+
+    def message(self, parsed: ParsedMessage) -> ParsedMessage:
+        """With the authors of each text in the user's role."""
+        if parsed.role != "user":
+            return parsed
+        judged = (
+            replace(part, passages=self.passages(part.text)) if isinstance(part, Words) and not part.passages else part
+            for part in parsed.parts
+        )
+        return ParsedMessage(parsed.role, tuple(judged))
 
     def replies(self, result: ToolResult) -> list[Reply]:
         replies = (reply for read in self._readers for reply in read(result) if reply.text.strip())
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
 
-    def _without_briefs(self, text: str) -> list[Passage]:
+    def _beside_a_brief(self, text: str) -> list[Passage]:
         opening, middle, ending = self._split(text.strip())
-        return [*opening, *_persons(middle), *ending]
+        return [*opening, *_passage("person", middle), *ending]
 
     def _split(self, text: str) -> tuple[list[Passage], str, list[Passage]]:
         """The inserts that open the text, what follows them, and the inserts that end it."""
@@ -47,10 +61,10 @@ class Judge:
         for _ in range(MAX_INSERTS):
             start = len(text) - len(text.lstrip("\ufeff").lstrip())
             if found := next(self._matches(text, start), None):
-                opening += _passages(*found)
+                opening += _parts_of(*found)
                 text = text[found[1].end() :].strip()
             elif found := next(self._matches_at_the_end(text), None):
-                ending[:0] = _passages(*found)
+                ending[:0] = _parts_of(*found)
                 text = text[: found[1].start()].strip()
             else:
                 return opening, text, ending
@@ -66,9 +80,13 @@ class Judge:
                 yield from self._matches(text, at + 1)
 
 
-def _passages(insert: Insert, found: re.Match[str]) -> list[Passage]:
-    return _persons(found.expand(insert.typed).strip()) or [Passage(insert.author, found[0])]
+def _parts_of(insert: Insert, found: re.Match[str]) -> list[Passage]:
+    if not (typed := found.expand(insert.typed).strip()):
+        return [Passage(insert.author, found[0])]
+    at = max((found[0].find(typed, start - found.start()) for start, _ in found.regs[1:2] if start >= 0), default=-1)
+    before, after = (found[0][:at], found[0][at + len(typed) :]) if at >= 0 else ("", "")
+    return [*_passage(insert.author, before.strip()), Passage("person", typed), *_passage(insert.author, after.strip())]
 
 
-def _persons(text: str) -> list[Passage]:
-    return [Passage("person", text)] if text.strip() else []
+def _passage(author: Author, text: str) -> list[Passage]:
+    return [Passage(author, text)] if text.strip().strip("\ufeff") else []

@@ -27,13 +27,13 @@ from ctxd.events import (
 )
 from ctxd.history import History
 from ctxd.refs import to_bytes
-from ctxd.session import brief, calls, ledger, signals
+from ctxd.session import calls, ledger, signals
 from ctxd.session.answer import Answer
+from ctxd.session.heard import Heard
 from ctxd.session.names import PROBE, bounded_name, is_private
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
 from ctxd.session.shared_state import SharedState
 from ctxd.session.steps import with_stated_ending
-from ctxd.session.user_messages import UserMessage
 from ctxd.tiers.focus import Focus
 
 
@@ -155,27 +155,15 @@ class Session:
                 self._note(ledger.Compaction())
         return Outcome()
 
-    def see_prompt(self, *texts: str) -> list[bytes]:
-        """One message, or all of a history's. Returns the new ones that the journal links to, to be stored."""
+    def hear(self, heard: Heard, *, from_start: bool = False) -> list[bytes]:
+        """The latest texts in the user's role, or all of them. Returns the messages to store, for the brief's links."""
         journal = self.record.journal
-        known, newest = set(journal.requests), journal.latest or journal.first
-        said: list[tuple[UserMessage, str]] = []
-        for text in texts:
-            inherited, asked = brief.read(text)
-            if inherited:
-                journal.inherit(inherited)
-            if asked:
-                said.append((UserMessage.of(asked), asked))
-        if said:
-            self._note_words(said[-1][1])
-        if len(said) == 1:
-            journal.note_request(said[0][0])
-        else:
-            journal.note_history([request for request, _ in said])
-        if self.is_stopped and said and said[-1][0] != newest:  # another request gets a retry of its own
+        task, unstored = journal.task, heard.tell(journal, from_start=from_start)
+        if heard.latest_text:
+            self._note_words(heard.latest_text)
+        if self.is_stopped and journal.task != task:  # another request gets a retry of its own
             self.record.gauge.overflows = 0
-        new = set(journal.requests) - known
-        return [to_bytes(asked) for request, asked in said if request.ref and request in new]
+        return list(map(to_bytes, unstored))
 
     def see_overflow(self, overflow: Overflow) -> Signal:
         self._sent_chars = None
@@ -237,7 +225,7 @@ class Session:
         return calls.bounded(calls.joined(result, call) if call else result)
 
     def focus(self, result: ToolResult) -> Focus:
-        request = self.record.journal.latest or self.record.journal.first
+        request = self.record.journal.task
         return Focus.of(result, request.text if request else None, self.record.fetched.room_for(result))
 
     def see_result(self, result: ToolResult, answer: Answer, *, fetched: bool) -> Outcome:

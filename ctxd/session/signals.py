@@ -12,7 +12,8 @@ from ctxd.formats.inserts import insert
 from ctxd.session.record import Record
 
 # A loop may show the model a signal's message, alone or before a request.
-INSERTS = (insert("ctxd", r"ctxd: (?:the context window is|the prompt does not fit|made room,) [^\n]*"),)
+_OPENING = r"the context window is (?:about )?(?:\d+% )?full|the prompt does not fit the model's|made room, from about"
+INSERTS = (insert("ctxd", rf"ctxd: (?:{_OPENING})[^\n]*"),)
 
 _CARRY_ON = "ctxd will make room when it is needed, so carry on as usual."
 _ADVICE = {

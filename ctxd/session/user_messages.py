@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.refs import ref_of, to_bytes
 from ctxd.text import clip
 
 MAX_REQUEST_BYTES = 6000  # a longer request is stored, and linked
 _RECENT = 3  # messages before the latest
-_MAX_REPLY_BYTES = 12  # of one such as "ok" or "go on"
+_MAX_ASSENT_BYTES = 12  # of one such as "ok" or "go on"
 
 _RULE = re.compile(
     r"\b(?:never|always|don['\u2019]?t|do not|must|only|avoid|without|no|not|stop|keep|remember|prefer|instead|rule"
@@ -21,15 +22,25 @@ _RULE = re.compile(
 )
 
 
-class UserMessage(Struct, frozen=True):
+class UserMessage(Struct, frozen=True, omit_defaults=True):
     text: str
     ref: str | None = None  # of the whole, where `text` is only its two ends
+    question: str = ""  # the model's, where this is the answer that a tool brought back
+    refused: str = ""  # the call, where this is the reason that the user gave
 
-    @classmethod
-    def of(cls, text: str) -> "UserMessage":
-        """Where the result has a ref, the caller stores the text."""
-        kept = clip(text, MAX_REQUEST_BYTES)
-        return cls(text) if kept == text else cls(kept, ref_of(to_bytes(text)))
+    @property
+    def is_reply(self) -> bool:
+        return bool(self.question or self.refused)
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """The same however much of it is quoted."""
+        return self.whole_ref, self.question, self.refused
+
+    def clipped(self, max_bytes: int = MAX_REQUEST_BYTES) -> "UserMessage":
+        """Where this gains a ref, the caller stores the text."""
+        kept = clip(self.text, max_bytes)
+        return self if kept == self.text else replace(self, text=kept, ref=self.whole_ref)
 
     @property
     def whole_ref(self) -> str:
@@ -41,9 +52,9 @@ class UserMessage(Struct, frozen=True):
 
 
 def by_right_to_room(requests: Sequence[UserMessage]) -> list[int]:
-    """Their indexes: the latest, the first, standing rules, recent ones, the rest, and then "ok" and repeats."""
-    last = len(requests) - 1
-    end, rule, recent, other, reply, repeat = range(6)
+    """Their indexes: the latest, the first, rules and replies, recent ones, the rest, then "ok" and repeats."""
+    last = max((at for at, request in enumerate(requests) if not request.is_reply), default=0)
+    end, rule, recent, other, assent, repeat = range(6)
     last_said = {request: at for at, request in enumerate(requests)}
 
     def rank(at: int) -> tuple[int, int]:
@@ -52,10 +63,10 @@ def by_right_to_room(requests: Sequence[UserMessage]) -> list[int]:
             return end, -at
         if last_said[request] != at:
             return repeat, -at
-        if _RULE.search(request.text):
+        if request.is_reply or _RULE.search(request.text):
             return rule, request.size
-        if request.size <= _MAX_REPLY_BYTES:
-            return reply, -at
+        if request.size <= _MAX_ASSENT_BYTES:
+            return assent, -at
         return (recent, -at) if at >= last - _RECENT else (other, request.size)
 
     return sorted(range(len(requests)), key=rank)

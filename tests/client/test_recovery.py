@@ -105,8 +105,9 @@ def test_a_fresh_start_keeps_a_request_in_blocks_whole(start_daemon, key, blocks
     client, messages = Client(), [{"role": "user", key: blocks}]
     for _ in range(2):
         client.call(Model(RuntimeError(TOO_LONG), completion("A cat.")), messages)
-        brief, *rest = messages[0][key]
-        assert rest == blocks and brief.keys() == blocks[-1].keys() and "Describe it" in brief["text"]
+        *others, words = messages[0][key]
+        assert others == blocks[:-1] and words.keys() == blocks[-1].keys()
+        assert words["text"].count("# Handoff brief") == 1 and words["text"].endswith("-->\n\n\nDescribe it")
 
 
 def test_after_a_fresh_start_the_warning_comes_again(start_daemon):

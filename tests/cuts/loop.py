@@ -42,6 +42,9 @@ class InProcess:
     def submit(self, event, session):
         return self._portal.call(self.engine.submit, event, session)
 
+    def brief(self, session):
+        return self._portal.call(self.engine.brief, session).text
+
     def carry_on(self, session, folder):
         return self._portal.call(self.engine.carry_on, session, folder)
 

@@ -4,9 +4,11 @@ import tomllib
 
 import msgspec
 
+from ctxd.agents import JUDGE
 from ctxd.config import Config
 from ctxd.events import Failure, ModelSeen, Outcome, Prompt, ToolResult, Usage
 from ctxd.session.answer import Answer
+from ctxd.session.heard import Heard
 from ctxd.session.record import Record
 from ctxd.session.session import Session
 from ctxd.session.shared_state import SharedState
@@ -36,7 +38,14 @@ class Driver:
 
     def prompt(self, text):
         self.session.wake(Prompt(text=text), 1.0)
-        self.session.see_prompt(text)
+        self.hear(text)
+
+    def hear(self, *texts):
+        """One message, or a whole history's."""
+        heard = Heard()
+        for text in texts:
+            heard.add_text(JUDGE.passages(text), JUDGE)
+        return self.session.hear(heard, from_start=len(texts) > 1)
 
     def result(self, text, replacement=None, **fields):
         result = self.session.joined(ToolResult(text=text, **fields))

@@ -42,6 +42,8 @@ def test_a_list_of_checkboxes_and_a_merge_are_understood():
         "npm run deploy:prod",
         "./scripts/deploy.sh staging",
         "kubectl apply -f web.yaml",
+        "alembic downgrade -1",
+        "git --git-dir ../shop/.git push",
         "sudo docker push shop:2",
         "uv run python manage.py migrate",
         "curl -X POST http://localhost/orders",
@@ -136,21 +138,24 @@ def test_other_commands_are_quoted_as_they_are(command):
 
 
 def test_a_history_is_noted_once_however_often_it_is_repeated():
-    session = Driver().session
+    driver = Driver()
     said = ["Fix the cart.", "ok", "Never push.", "ok", "long " * 2000, "Now the docs."]
-    session.see_prompt(said[1])
-    stored = [whole for end in (2, 2, 4, 5, 6, 6) for whole in session.see_prompt(*said[:end])]
-    assert session.record.journal.requests == journal_of(*said).requests
+    driver.hear(said[1])
+    stored = [whole for end in (2, 2, 4, 5, 6, 6) for whole in driver.hear(*said[:end])]
+    assert driver.session.record.journal.requests == journal_of(*said).requests
     assert stored == [said[4].encode()]
-    session.see_prompt(*said[:3], "Another way.")
-    assert session.record.journal.requests == journal_of(*said, "Another way.").requests
+    driver.hear(*said[:3], "Another way.")
+    assert driver.session.record.journal.requests == journal_of(*said, "Another way.").requests
 
 
 def test_the_first_request_stays_first_when_the_user_says_it_again():
-    session = Driver().session
+    driver = Driver()
     for said in (["Run the tests."], ["Fix the cart."], ["Fix the cart.", "Run the tests."]):
-        session.see_prompt(*said)
-    assert session.record.journal.requests == journal_of("Run the tests.", "Fix the cart.", "Run the tests.").requests
+        driver.hear(*said)
+    assert (
+        driver.session.record.journal.requests
+        == journal_of("Run the tests.", "Fix the cart.", "Run the tests.").requests
+    )
 
 
 @pytest.mark.parametrize(

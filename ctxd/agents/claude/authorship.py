@@ -20,8 +20,11 @@ _COMMAND_NAME = r"<command-name>/?(?P<name>[^<\n]++)</command-name>"
 _COMMAND_MESSAGE = r"<command-message>[^<\n]*+</command-message>"
 _COMMAND_ARGS = r"(?:\s*+<command-args>(?P<args>.*)</command-args>|(?!\s*+<skill-format>))(?=\s*+(?:<|\Z))"
 
+_TYPED_REMINDER = insert(
+    "agent", rf"<system-reminder>\n{_TYPED_MEANWHILE}(?:{_HOW_TO_TAKE_IT})?\n</system-reminder>", r"\1"
+)
 _REMINDERS = (
-    insert("agent", rf"<system-reminder>\n{_TYPED_MEANWHILE}(?:{_HOW_TO_TAKE_IT})?\n</system-reminder>", r"\1"),
+    _TYPED_REMINDER,
     insert("agent", rf"{_TYPED_MEANWHILE}{_HOW_TO_TAKE_IT}", r"\1"),
     # Any other reminder that opens a text ends at its first closing tag, so a request between two is kept.
     insert(
@@ -110,6 +113,11 @@ _REFUSED = re.compile(
 )
 _AFTER_REASON = re.compile(r"\n\n(?:Note: The user's next message may contain |<system-reminder>\n)")
 _ANSWER_SO_FAR = re.compile(r'^- "(.*)"\n  Answer: (.*)', re.MULTILINE)
+
+
+def typed_meanwhile(reminders: str) -> list[str]:
+    """What the user typed while a tool ran, in a text that Claude Code is known to have added to the result."""
+    return [found[1] for found in _TYPED_REMINDER.pattern.finditer(reminders)]
 
 
 def replies_in(result: ToolResult) -> Iterator[Reply]:

@@ -4,13 +4,13 @@ A row that is handed back by its handle stays whole. One that is rebuilt has onl
 what rode with it unseen: images, a skill's text, words that the user typed meanwhile. The API form shows those.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import msgspec
 from msgspec.structs import replace
 
+from ctxd.agents.claude.authorship import typed_meanwhile
 from ctxd.apis.messages.shape import Messages
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, objects, string
@@ -18,12 +18,6 @@ from ctxd.formats.slots import Slot
 from ctxd.history import Called, Media, Message, Result, Words
 
 _REMINDER = "<system-reminder>"
-_NOT_THE_USERS = re.compile(r"<(?:task-notification|local-command-\w+|bash-std\w+|system-reminder)>")
-_TYPED_MEANWHILE = re.compile(
-    r"^<system-reminder>\nThe user sent a new message while you were working:\n(.*?)"
-    r"(?:\n\nThis is how Claude Code [^\n]*)?\n</system-reminder>",
-    re.DOTALL | re.MULTILINE,
-)
 _REBUILDABLE = ("text", "tool_use", "tool_result")
 
 
@@ -120,10 +114,10 @@ class _Sent:
             content.append(_result(result, [_text(output), *media] if media else output))
             shown = words(block.get("content"))
             reminders = shown.partition(output.strip())[2] if output.strip() else shown
-            typed += _TYPED_MEANWHILE.findall(f"{reminders}\n{words(beside)}")
+            typed += typed_meanwhile(f"{reminders}\n{words(beside)}")
             riders += _riders(beside, text)
         if text:
-            content += [_not_the_users(text)] if _NOT_THE_USERS.match(text) else [_text(text)]
+            content.append(_text(text))
         return {"role": "user", "content": content + riders, "whole": bool(riders)}, typed
 
 
@@ -133,7 +127,7 @@ def _riders(beside: list[Json], own_text: str) -> Iterator[Json]:
         if block.get("type") != "text":
             yield block
         elif not text.startswith(_REMINDER) and text not in own_text:
-            yield _not_the_users(text)
+            yield _rider(text)
 
 
 def _blocks(row: Json) -> list[Json]:
@@ -177,5 +171,6 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _not_the_users(text: str) -> Json:
+def _rider(text: str) -> Json:
+    """No row holds it, so Claude Code wrote it. A block of this type is opaque, and no row is rebuilt from it."""
     return {"type": "from_claude_code", "text": text}

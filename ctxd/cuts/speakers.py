@@ -1,0 +1,40 @@
+"""What the user and the model said in a history."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
+from ctxd.history import Words
+from ctxd.session import brief_reader
+from ctxd.session.heard import Heard
+
+
+def heard_in(indexed: IndexedHistory, indexes: Iterable[int], results: Mapping[Spot, PairedResult]) -> Heard:
+    """Only the `results` that are given can carry a reply."""
+    heard, replied_in = Heard(), {place for place, _ in results}
+    for index in indexes:
+        if indexed.outlines[index].role == "user" or indexed.places[index] in replied_in:
+            for spot, part in indexed.parts(index):
+                if isinstance(part, Words):
+                    heard.add_text(part.passages, indexed.judge)
+                elif spot in results:
+                    heard.add_result(results[spot].result, indexed.judge)
+    return heard
+
+
+def briefs_in(indexed: IndexedHistory, indexes: Iterable[int]) -> Iterator[tuple[Spot, Words, str]]:
+    """Each brief that a caller has kept or a person has pasted, and the part that holds it."""
+    for index in indexes:
+        for spot, part in _words(indexed, index, "user"):
+            own = (passage.text for passage in part.passages if passage.author == "ctxd")
+            yield from ((spot, part, text) for text in own if brief_reader.spans(text))
+
+
+def last_words(indexed: IndexedHistory, indexes: list[int]) -> str:
+    said = ("\n".join(part.text for _, part in _words(indexed, index, "assistant")) for index in reversed(indexes))
+    return next(filter(None, said), "")
+
+
+def _words(indexed: IndexedHistory, index: int, role: str) -> list[tuple[Spot, Words]]:
+    if indexed.outlines[index].role != role:
+        return []
+    return [(spot, part) for spot, part in indexed.parts(index) if isinstance(part, Words)]
