@@ -3,7 +3,6 @@
 One program may serve many people, so each call reaches the texts of one conversation.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,9 +11,10 @@ import msgspec
 
 from ctxd.client.askers import session_asking
 from ctxd.client.session import DaemonSession
-from ctxd.config import StoreSettings
-from ctxd.errors import CtxdError, MissingOriginal
-from ctxd.mcp.tools import Stores
+from ctxd.errors import CtxdError
+from ctxd.retrieval.media import media_type_of
+from ctxd.retrieval.retriever import Retriever
+from ctxd.retrieval.stores import EngineBackedStore
 from ctxd.session.names import bounded_name
 from ctxd.store import Scope, Store, read_from_first
 
@@ -27,12 +27,6 @@ _UNSURE = (
     "[ctxd: this tool cannot tell which conversation is asking, so it gives nothing. The program must offer the "
     "tools that `ctxd.adapters.tools.tools_for(client)` returns instead]"
 )
-_IMAGE_OPENINGS = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 class Image(NamedTuple):
@@ -48,7 +42,7 @@ def tools_for(client: "Client | AsyncClient") -> tuple[Callable[..., str], Calla
 def answer(session: DaemonSession, tool: str, **arguments: object) -> str:
     """An error is text too: the model can mend a wrong ref, while an exception would end the run."""
     try:  # a fetch is counted when its result reaches the daemon
-        return "\n".join(Stores(lambda: _store_of(session), lambda _: None, _scope(session)).run(tool, arguments))
+        return "\n".join(Retriever(lambda: _store_of(session), lambda _: None, _scope(session)).run(tool, arguments))
     except (CtxdError, OSError, msgspec.ValidationError) as error:
         return f"[ctxd: {error}]"
 
@@ -57,7 +51,8 @@ def image_in(session: DaemonSession, ref: str) -> Image | None:
     """The original, if it is an image of a type that models read."""
     with suppress(CtxdError, OSError):
         data = read_from_first(_store_of(session), ref, _scope(session))
-        return next((Image(kind, data) for kind, opening in _IMAGE_OPENINGS.items() if re.match(opening, data)), None)
+        if (media_type := media_type_of(data)) and media_type.startswith("image/"):
+            return Image(media_type, data)
     return None
 
 
@@ -66,24 +61,11 @@ def _scope(session: DaemonSession) -> Scope:
 
 
 def _store_of(session: DaemonSession) -> Iterator[Store]:
-    with closing(_SessionsStore(session)) as store:
+    def ask(ref: str, _: Scope | None) -> str:
+        return session.request("ctxd.get", "text", ref=ref, count=False)
+
+    with closing(EngineBackedStore(session.link.store(), ask)) as store:
         yield store
-
-
-class _SessionsStore(Store):
-    """On a miss it has the session's engine look, which knows the remote and has the keys to it."""
-
-    def __init__(self, session: DaemonSession) -> None:
-        super().__init__(StoreSettings(dir=session.link.store()))
-        self._session = session
-
-    def read(self, name: str, scope: Scope | None = None) -> bytes:
-        try:
-            return super().read(name, scope)
-        except MissingOriginal:
-            ref, _ = self.resolve(name, scope)  # which refuses what the conversation does not hold
-            self._session.request("ctxd.get", "text", ref=ref, count=False)
-            return super().read(name, scope)
 
 
 def _tools(session_of: Callable[[str], DaemonSession | None]) -> tuple[Callable[..., str], Callable[..., str]]:

@@ -16,11 +16,12 @@ import shlex
 import stat
 import sys
 
-from ctxd.cli import fetches, options, stores
+from ctxd.cli import options, stores
 from ctxd.cli.terminal import complain, printable
 from ctxd.errors import CtxdError
 from ctxd.projects import current_folder
 from ctxd.refs import ref_of, to_text
+from ctxd.retrieval.fetches import count_fetch
 from ctxd.session.ledger import Fetch
 from ctxd.store import Scope, paging, read_from_first
 
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     )
     sys.stdout.buffer.write(_inert(page.body) if sys.stdout.isatty() else page.body)
     sys.stdout.flush()
-    fetches.count(args, Fetch(route="ctxd get", size=len(page.body), ref=ref, part=part or None))
+    count_fetch(stores.locations(args), Fetch(route="ctxd get", size=len(page.body), ref=ref, part=part or None))
     if page.more == paging.NO_MATCH:
         raise CtxdError(page.more)
     if page.more:

@@ -12,13 +12,14 @@ import os
 from functools import partial
 
 from ctxd import paths
-from ctxd.cli import fetches, options, stores
+from ctxd.cli import options, stores
 from ctxd.cli.terminal import cannot_run, complain
 from ctxd.mcp.child import Child
 from ctxd.mcp.link import Link
 from ctxd.mcp.serve import serve_alone, serve_around
-from ctxd.mcp.tools import Stores
 from ctxd.projects import current_folder
+from ctxd.retrieval.fetches import count_fetch
+from ctxd.retrieval.retriever import Retriever
 from ctxd.store import Scope
 
 
@@ -29,9 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     command = options.program(args.server)
-    readable = Stores(partial(stores.to_read, args), partial(fetches.count, args), Scope(folder=current_folder()))
+    count = partial(count_fetch, stores.locations(args))
+    retriever = Retriever(partial(stores.to_read, args), count, Scope(folder=current_folder()))
     if not command:
-        serve_alone(readable)
+        serve_alone(retriever)
         return 0
     try:
         if os.environ.get(paths.IN_DELEGATE):
@@ -39,4 +41,4 @@ def run(args: argparse.Namespace) -> int:
         child = Child(command)
     except OSError as error:
         return cannot_run(command[0], error)
-    return serve_around(child, Link(partial(options.sources, args), complain), readable)
+    return serve_around(child, Link(partial(options.sources, args), complain), retriever)

@@ -14,10 +14,11 @@ import sys
 import time
 from contextlib import suppress
 
-from ctxd.cli import fetches, options, progress, stores
+from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError, StoreError
 from ctxd.projects import current_folder
+from ctxd.retrieval.fetches import count_fetch
 from ctxd.session.ledger import Fetch
 from ctxd.session.names import bounded_name
 from ctxd.store import Scope, Store, search_in_turn
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     lines = render(hits).encode() + b"\n"
     sys.stdout.buffer.write(lines)
     sys.stdout.flush()
-    fetches.count(args, Fetch(route="ctxd search", size=len(lines), ref=hits[0].ref, part=words))
+    count_fetch(stores.locations(args), Fetch(route="ctxd search", size=len(lines), ref=hits[0].ref, part=words))
     return 0
 
 

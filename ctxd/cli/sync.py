@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ctxd.cli import options, progress, stores
 from ctxd.cli.terminal import printable
 from ctxd.errors import ConfigError, CtxdError, StoreError
+from ctxd.retrieval.stores import store_of_daemon
 from ctxd.store import Store, maintenance
 from ctxd.store.remote import check_available
 
@@ -34,7 +35,8 @@ def run(args: argparse.Namespace) -> int:
     if not settings.remote:
         raise ConfigError('no remote is set; add remote = "s3://bucket/prefix" under [store]')
     check_available(settings)
-    settings = replace(settings, dir=stores.of_daemon(args) or settings.dir)  # where the backlog really is
+    backlog_in = store_of_daemon(stores.locations(args)) or settings.dir
+    settings = replace(settings, dir=backlog_in)
     problem = f"{settings.remote} is slow or does not answer"
 
     def report(event: str, reason: str = "", **_: object) -> None:

@@ -1,4 +1,4 @@
-"""With no daemon, the same server runs in this process: in a thread, at the other end of a socket pair."""
+"""Chooses between the daemon and a server in this process, which works on the same store."""
 
 import os
 import socket
@@ -17,20 +17,23 @@ from ctxd.errors import CtxdError, DaemonUnavailable
 _TICK_S = 0.002
 
 
-def connect(sources: Sources) -> socket.socket:
-    """A blocking connection to the daemon, or else to a server in this process."""
-    return to_daemon(sources) or start(sources)
+def find_daemon(sources: Sources, *, tiering: bool = True, session: object = None) -> wire.Frame | None:
+    """The daemon's reply to a ping, if one answers that suits this process's flags and variables.
 
-
-def to_daemon(sources: Sources, *, tiering: bool = True, session: object = None) -> socket.socket | None:
-    """A blocking connection to the daemon, if one answers that suits this process's flags and variables.
-
-    A named session stays with the daemon whatever this process's sizes and rules, or its budget would split in two.
+    The variables matter only for `tiering`, and not for a named session, whose budget would split in two.
     """
     if tiering and (os.environ.get(paths.IN_DELEGATE) or os.environ.get("CONTEXT_MODE_DISABLED")):
         return None  # the daemon knows nothing of this process's variables
     with suppress(CtxdError):
-        if sources.suits(wire.request(sources.socket, {"type": "ctxd.ping"}), variables=tiering and not session):
+        ping = wire.request(sources.socket, {"type": "ctxd.ping"})
+        return ping if sources.suits(ping, variables=tiering and not session) else None
+    return None
+
+
+def to_daemon(sources: Sources, *, tiering: bool = True, session: object = None) -> socket.socket | None:
+    """A blocking connection to the daemon that `find_daemon` finds."""
+    if find_daemon(sources, tiering=tiering, session=session):
+        with suppress(DaemonUnavailable):
             conn = wire.connect(sources.socket)
             conn.settimeout(None)
             return conn
@@ -41,17 +44,15 @@ def start(sources: Sources) -> socket.socket:
     """A blocking connection to a server in this process, which ends with the connection. Raises ConfigError."""
     import anyio
 
-    from ctxd.daemon.server import Server
+    from ctxd.daemon.running import running
 
     config = _prepare(sources)
     ours, theirs = socket.socketpair()
 
     async def serve() -> None:
-        server = Server(sources, config, None)
-        async with anyio.create_task_group() as chores:
-            server.start_chores(chores)
-            await server.serve(theirs)
-            chores.cancel_scope.cancel()
+        with theirs:  # held open until the engine has closed, since the process may exit as soon as its stream ends
+            async with running(sources, config) as server:
+                await server.serve(theirs.dup())
 
     threading.Thread(target=anyio.run, args=(serve,), name="ctxd", daemon=True).start()
     return ours
@@ -70,33 +71,32 @@ def request(sources: Sources, message: dict[str, Any]) -> dict[str, object]:
         if len(message["output"]) > config.daemon.max_frame_bytes:
             raise CtxdError("the output is too large for daemon.max_frame_bytes")
         config = replace(config, store=replace(config.store, dir=standby.writable(config.store.dir)))
-    return _answer(sources, config, message)
+    return answer_here(sources, config, message)
 
 
-def _answer(sources: Sources, config: Config, message: dict[str, Any]) -> dict[str, object]:
-    """With no socket at all, since Codex's sandbox lets nothing be sent on one."""
+def answer_here(sources: Sources, config: Config, message: dict[str, Any]) -> dict[str, object]:
+    """The reply to one control line. It uses no socket at all, since Codex's sandbox lets nothing be sent on one."""
     import anyio
     import msgspec
 
     from ctxd.daemon import control
-    from ctxd.daemon.server import Server
+    from ctxd.daemon.running import running
 
     async def keep_awake() -> None:
         while True:  # a thread that has finished wakes the event loop through a socket
             await anyio.sleep(_TICK_S)
 
     async def answer() -> control.Reply | CtxdError:
-        server = Server(sources, config, None)
-        async with anyio.create_task_group() as chores:
-            chores.start_soon(keep_awake)
-            server.start_chores(chores)
-            try:
-                with server.engine.private_session() as session:
-                    reply: control.Reply | CtxdError = await control.answer(server, message, session)
-            except CtxdError as error:  # or the task group would wrap it
-                reply = error
-            await server.engine.flush()
-            chores.cancel_scope.cancel()
+        async with anyio.create_task_group() as ticking:
+            ticking.start_soon(keep_awake)
+            async with running(sources, config) as server:
+                try:
+                    with server.engine.private_session() as session:
+                        reply: control.Reply | CtxdError = await control.answer(server, message, session)
+                except CtxdError as error:  # or the task group would wrap it
+                    reply = error
+                await server.engine.flush()
+            ticking.cancel_scope.cancel()
         return reply
 
     reply = anyio.run(answer)

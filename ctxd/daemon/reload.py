@@ -1,8 +1,8 @@
 """Follows the config file, and swaps the settings as one value when it holds good ones."""
 
 import os
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import anyio
 import msgspec
@@ -20,6 +20,19 @@ from ctxd.logs import log
 _POLL_MS = 250  # also finds the saves that no watch can see, such as a folder made anew
 _NEEDS_RESTART = ("daemon.socket", "store.dir")
 _MAY_HOLD_SECRETS = ("delegate.url", "delegate.command")
+
+
+@asynccontextmanager
+async def following(server: Server, content: bytes, *, keep_copy: bool = False) -> AsyncIterator["Reloader"]:
+    """Applies each save meanwhile. `content` is the file as the server's settings were read from it."""
+    reloader = Reloader(server, content, keep_copy=keep_copy)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(reloader.follow)
+        try:
+            yield reloader
+        finally:
+            reloader.stop()
+            tasks.cancel_scope.cancel()
 
 
 class Reloader:

@@ -49,9 +49,14 @@ class Server:
             self.config_problem,
         )
 
-    def start_chores(self, tasks: TaskGroup) -> None:
-        tasks.start_soon(self.engine.run_chores)
-        tasks.start_soon(self._beat)
+    async def run_chores(self) -> None:
+        """The engine's chores and the heartbeats, until cancelled."""
+        async with anyio.create_task_group() as chores:
+            chores.start_soon(self.engine.run_chores)
+            while True:
+                await anyio.sleep(_BEAT_S)
+                for connection in self._connections:
+                    connection.outbox.beat()
 
     async def accept(self, listener: socket.socket, clients: TaskGroup) -> None:
         """Until cancelled. With no descriptor or no room to spare, clients wait in the backlog."""
@@ -93,7 +98,7 @@ class Server:
                     await connection.serve()
                 finally:
                     self._connections.remove(connection)
-                if not self._socket_path:  # the process may exit as soon as its stream ends
+                if not self._socket_path:  # the client may turn to the daemon next, which reads the store
                     await self.engine.flush()
         except Exception as error:
             client.close()
@@ -110,9 +115,3 @@ class Server:
             await self.serve(client)
         finally:
             self._open_sockets -= 1
-
-    async def _beat(self) -> None:
-        while True:
-            await anyio.sleep(_BEAT_S)
-            for connection in self._connections:
-                connection.outbox.beat()

@@ -16,12 +16,14 @@ from ctxd.config import Config
 from ctxd.config_sources import Sources
 from ctxd.daemon import last_good, systemd
 from ctxd.daemon.listener import Listener
-from ctxd.daemon.reload import Reloader
+from ctxd.daemon.reload import following
+from ctxd.daemon.running import running
 from ctxd.daemon.server import MAX_CONNECTIONS, Server
 from ctxd.errors import CtxdError
 from ctxd.logs import log
 
 _FINISH_FRAMES_S = 0.6
+_FINISH_SAVING_S = 0.2
 _CHECK_SOCKET_S = 1.0
 _SWITCH_INTERVAL_S = 0.0002  # how long a summariser's thread may keep the event loop waiting
 
@@ -50,14 +52,14 @@ def prepare_process(config: Config) -> None:
 
 
 async def _run(sources: Sources, config: Config, content: bytes, manager: systemd.Manager, listener: Listener) -> None:
-    server = Server(sources, config, listener.path)
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with anyio.create_task_group() as chores:
-            log.info("started", version=__version__, socket=listener.path, store=config.store.dir, config=sources.file)
-            reloader = Reloader(server, content, keep_copy=listener.inherited)
-            server.start_chores(chores)
-            chores.start_soon(reloader.follow)
-            chores.start_soon(manager.feed_watchdog)
+        log.info("started", version=__version__, socket=listener.path, store=config.store.dir, config=sources.file)
+        async with (
+            running(sources, config, socket_path=listener.path, finish_s=_FINISH_SAVING_S) as server,
+            following(server, content, keep_copy=listener.inherited) as reloader,
+            anyio.create_task_group() as watchdog,
+        ):
+            watchdog.start_soon(manager.feed_watchdog)
             manager.notify("READY=1")
             async with anyio.create_task_group() as clients:
                 async with anyio.create_task_group() as accepting:
@@ -75,9 +77,7 @@ async def _run(sources: Sources, config: Config, content: bytes, manager: system
                         server.accept_waiting(listener.socket, clients)
                 server.stop_reading()
                 clients.cancel_scope.deadline = anyio.current_time() + _FINISH_FRAMES_S
-            with anyio.move_on_after(0.2):
-                await server.engine.flush(last=True)
-            chores.cancel_scope.cancel()
+            watchdog.cancel_scope.cancel()
     log.info("stopped")
 
 

@@ -15,8 +15,8 @@ from ctxd.config import Config
 from ctxd.config_sources import Sources
 from ctxd.daemon import last_good
 from ctxd.daemon.listener import Listener
-from ctxd.daemon.reload import Reloader
-from ctxd.daemon.server import Server
+from ctxd.daemon.reload import following
+from ctxd.daemon.running import running
 from ctxd.daemon.service import prepare_process
 from ctxd.errors import ConfigError
 
@@ -57,24 +57,20 @@ def _settings(sources: Sources) -> tuple[Config, bytes, str | None]:
 
 
 async def _serve(sources: Sources, config: Config, content: bytes, listener: socket.socket) -> None:
-    server = Server(sources, config, None)
-    reloader = Reloader(server, content, keep_copy=False)
-    async with anyio.create_task_group() as chores:
-        server.start_chores(chores)
-        chores.start_soon(reloader.follow)
-        async with anyio.create_task_group() as clients:
-            async with anyio.create_task_group() as accepting:
-                accepting.start_soon(_until_the_program_ends, accepting.cancel_scope)
-                while True:
-                    accepting.cancel_scope.deadline = anyio.current_time() + IDLE_S
-                    await anyio.wait_readable(listener)
-                    with suppress(OSError):  # with no descriptor to spare, clients wait in the backlog
-                        server.accept_waiting(listener, clients)
-            listener.close()
-            clients.cancel_scope.deadline = anyio.current_time() + _FINISH_S
-        reloader.stop()
-        await server.engine.flush(last=True)
-        chores.cancel_scope.cancel()
+    async with (
+        running(sources, config, finish_s=_FINISH_S) as server,
+        following(server, content),
+        anyio.create_task_group() as clients,
+    ):
+        async with anyio.create_task_group() as accepting:
+            accepting.start_soon(_until_the_program_ends, accepting.cancel_scope)
+            while True:
+                accepting.cancel_scope.deadline = anyio.current_time() + IDLE_S
+                await anyio.wait_readable(listener)
+                with suppress(OSError):  # with no descriptor to spare, clients wait in the backlog
+                    server.accept_waiting(listener, clients)
+        listener.close()
+        clients.cancel_scope.deadline = anyio.current_time() + _FINISH_S
 
 
 async def _until_the_program_ends(life: anyio.CancelScope) -> None:

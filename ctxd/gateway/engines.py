@@ -11,9 +11,9 @@ from ctxd import __version__
 from ctxd.client import wire
 from ctxd.config import Config
 from ctxd.config_sources import Sources
-from ctxd.daemon import last_good, submissions
-from ctxd.daemon.reload import Reloader
-from ctxd.daemon.server import Server
+from ctxd.daemon import embedded, last_good, submissions
+from ctxd.daemon.reload import following
+from ctxd.daemon.running import running
 from ctxd.engine.engine import Engine
 from ctxd.errors import CtxdError, DaemonUnavailable
 from ctxd.events import Event, Outcome
@@ -55,10 +55,6 @@ class Engines:
         """The engine finishes even if the caller is cancelled, so that no decision is left half made."""
         return await asyncio.shield(self._submit(event))
 
-    async def flush(self) -> None:
-        if self._own:
-            await self._own.flush(last=True)
-
     async def _submit(self, event: Event) -> Outcome:
         if not self._own and not self._daemon_lost.is_set():
             try:
@@ -85,38 +81,27 @@ class Engines:
         with suppress(CtxdError):  # the last good settings stay, and the reloader says why
             self._config = last_good.usable(self._sources, saved := self._sources.read())
             content = saved
-        server = Server(self._sources, self._config, None)
-        reloader = Reloader(server, content, keep_copy=False)
-        self._own = server.engine
-        self._own_started.set()
-        while self._idle:
-            self._idle.popitem()[1].close()
-        async with anyio.create_task_group() as chores:
-            chores.start_soon(server.engine.run_chores)
-            chores.start_soon(reloader.follow)
-            try:
-                pid = None
-                while not pid:
-                    await anyio.sleep(_LOOK_EVERY_S)
-                    pid = await self._find_daemon()
-                await self.flush()
-            finally:
-                reloader.stop()
-                chores.cancel_scope.cancel()
-        self._config = server.engine.config
-        self._own, self._own_started, self._daemon_lost = None, anyio.Event(), anyio.Event()
+        async with running(self._sources, self._config) as server, following(server, content):
+            self._own = server.engine
+            self._own_started.set()
+            while self._idle:
+                self._idle.popitem()[1].close()
+            pid = None
+            while not pid:
+                await anyio.sleep(_LOOK_EVERY_S)
+                pid = await self._find_daemon()
+            await server.engine.flush(last=True)  # the daemon carries on from what is stored
+            self._config = server.engine.config
+            self._own, self._own_started, self._daemon_lost = None, anyio.Event(), anyio.Event()
         return pid
 
     async def _find_daemon(self) -> object:
-        """Its pid, if one answers that has this process's version, store and variables."""
-        with suppress(CtxdError):
-            ping = await anyio.to_thread.run_sync(
-                lambda: wire.request(self._sources.socket, {"type": "ctxd.ping"}), abandon_on_cancel=True
-            )
-            is_resting = ping["pid"] == self._lost[0] and anyio.current_time() < self._lost[1]
-            if ping["version"] == __version__ and self._sources.suits(ping, variables=True) and not is_resting:
-                return ping["pid"]
-        return None
+        """Its pid, if one suits. It must be of this version too, since it is sent the engine's own types."""
+        ping = await anyio.to_thread.run_sync(embedded.find_daemon, self._sources, abandon_on_cancel=True)
+        if not ping or ping["version"] != __version__:
+            return None
+        is_resting = ping["pid"] == self._lost[0] and anyio.current_time() < self._lost[1]
+        return None if is_resting else ping["pid"]
 
 
 class _Link:

@@ -67,6 +67,4 @@ async def _serve(
         await lifetime()
         await runner.cleanup()
         await upstream.close()
-        with anyio.move_on_after(_FINISH_S):
-            await engines.flush()
         tasks.cancel_scope.cancel()

@@ -56,7 +56,7 @@ class Link:
         began = time.monotonic()
         if began < self._daemon_rests_until:
             return embedded.start(self._sources())
-        conn = embedded.connect(self._sources())
+        conn = embedded.to_daemon(self._sources()) or embedded.start(self._sources())
         if time.monotonic() - began > wire.SILENCE_S:  # it has waited for a hung daemon
             self._daemon_rests_until = began + REST_AFTER_STALL_S
         return conn

@@ -9,6 +9,7 @@ from ctxd.mcp import protocol
 from ctxd.mcp.link import Link
 from ctxd.mcp.protocol import Json, table
 from ctxd.mcp.tools import TOOLS
+from ctxd.recent import remember
 
 MAX_REMEMBERED = 4096  # unanswered requests, and tools
 
@@ -93,9 +94,7 @@ class Relay:
 
     def _remember(self, memory: dict[_Key, Json], key: _Key, value: Json) -> None:
         with self._lock:
-            memory[key] = value
-            if len(memory) > MAX_REMEMBERED:
-                del memory[next(iter(memory))]
+            remember(memory, key, value, MAX_REMEMBERED)
 
     def _take_request(self, response: Json) -> Json | None:
         with self._lock:

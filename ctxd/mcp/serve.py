@@ -11,14 +11,15 @@ from ctxd.mcp.link import Link
 from ctxd.mcp.protocol import Json
 from ctxd.mcp.relay import Relay
 from ctxd.mcp.stdio import MAX_LINE_BYTES, LongLine, Output, lines
-from ctxd.mcp.tools import TOOLS, Stores, Tools
+from ctxd.mcp.tools import TOOLS, Tools
+from ctxd.retrieval.retriever import Retriever
 
 ANSWER_GRACE_S = 60  # for the requests that are open when the client closes our stdin
 
 
-def serve_alone(stores: Stores) -> None:
+def serve_alone(retriever: Retriever) -> None:
     client = Output(1)
-    with Tools(stores, client) as tools:
+    with Tools(retriever, client) as tools:
         for line in lines(0):
             if not isinstance(line, bytes):
                 reason = f"a message may hold {MAX_LINE_BYTES:,} bytes"
@@ -40,10 +41,10 @@ def _reply_alone(message: object, tools: Tools) -> Json | None:
     return protocol.answer_alone(message, list(TOOLS.values()))
 
 
-def serve_around(child: Child, link: Link, stores: Stores) -> int:
+def serve_around(child: Child, link: Link, retriever: Retriever) -> int:
     """Relays until the server exits, and returns its exit code."""
     client = Output(1)
-    with Tools(stores, client) as tools:
+    with Tools(retriever, client) as tools:
         relay = Relay(link, tools.answer)
         endings = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
         for number in endings:
