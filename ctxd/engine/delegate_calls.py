@@ -3,6 +3,7 @@
 A failure's message goes to the log, so it quotes neither the reply, which may echo the output, nor the URL.
 """
 
+import importlib
 import ipaddress
 import json
 import os
@@ -24,10 +25,13 @@ from ctxd.config import DelegateSettings
 from ctxd.errors import CtxdError
 
 if TYPE_CHECKING:
-    import httpx2
+    import ssl
+
+    import aiohttp
 
 MAX_REPLY_BYTES = 256 * 1024
 THINKING_TOKENS = 4096
+_MAX_HEADER_BYTES = 2**16
 _REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _BLAMES_TUNING = re.compile(rb"temperature|max_tokens|unsupported|deprecated|context length", re.IGNORECASE)
 _THOUGHTS = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
@@ -105,7 +109,7 @@ class Endpoint:
         for number in range(self._first_tuning, len(tunings)):
             tuning = tunings[number]
             response, reply = await _post(self._settings, request | tuning)
-            if tuning and response.status_code in _REFUSED and _BLAMES_TUNING.search(reply):
+            if tuning and response.status in _REFUSED and _BLAMES_TUNING.search(reply):
                 continue
             notes, cut_short = _completion(response, reply)
             if number == 0 and cut_short and len(notes) < max_tokens:  # the tokens went on thought
@@ -115,9 +119,9 @@ class Endpoint:
         return notes
 
 
-def _completion(response: "httpx2.Response", reply: bytes) -> tuple[str, bool]:
+def _completion(response: "aiohttp.ClientResponse", reply: bytes) -> tuple[str, bool]:
     """The answer without its thoughts, and whether the token limit cut it short."""
-    if (status := response.status_code) != HTTPStatus.OK:
+    if (status := response.status) != HTTPStatus.OK:
         hint = "redirects are not followed, so set delegate.url to their target" if status // 100 == 3 else None
         reason = "; ".join(filter(None, [f"HTTP {status}", _HINTS.get(status, hint)]))
         raise DelegateFailed(reason, _seconds_in(response.headers.get("retry-after", "")))
@@ -141,15 +145,36 @@ def _seconds_in(retry_after: str) -> float:
     return 0
 
 
-async def _post(settings: DelegateSettings, request: dict[str, object]) -> tuple["httpx2.Response", bytes]:
-    headers = {"accept-encoding": "identity"} | _authorization(settings.api_key_env)  # so the size limit is real
+async def _post(settings: DelegateSettings, request: dict[str, object]) -> tuple["aiohttp.ClientResponse", bytes]:
+    authorization = _authorization(settings.api_key_env)
+    tls = await anyio.to_thread.run_sync(_load_http, abandon_on_cancel=True)
+    import aiohttp
+    from yarl import URL
+
+    from ctxd.engine.network import Unreachable, cause_of, proxy_for
+
     try:
-        url = _completions_url(settings.url or "")
-        client = await anyio.to_thread.run_sync(_new_client, url, abandon_on_cancel=True)
-        async with client, client.stream("POST", url, json=request, headers=headers) as response:
-            reply = await _bounded(response.aiter_raw())
+        url = URL(_completions_url(settings.url or ""))
+        has_login = url.user or url.password  # which is sent in the key's place
+        async with (
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=tls),
+                timeout=aiohttp.ClientTimeout(),  # the caller's deadline is the only one
+                auto_decompress=False,  # so that the size limit is real
+                max_field_size=_MAX_HEADER_BYTES,
+            ) as client,
+            client.post(
+                url,
+                json=request,
+                headers={"accept-encoding": "identity"} | ({} if has_login else authorization),
+                proxy=None if _is_local(url.host or "") else proxy_for(url),  # a local model's prompts stay here
+                allow_redirects=False,
+            ) as response,
+        ):
+            reply = await _bounded(response.content.iter_any())
     except Exception as error:  # sockets, TLS, proxies and URLs each raise their own, with the URL in the text
-        raise DelegateFailed(f"the request to delegate.url failed ({type(error).__name__})") from None
+        cause = error if isinstance(error, Unreachable) else cause_of(error)
+        raise DelegateFailed(f"the request to delegate.url failed ({cause})") from None
     if reply is None:
         raise DelegateFailed(f"the reply is larger than {MAX_REPLY_BYTES:,} bytes")
     return response, reply
@@ -171,12 +196,12 @@ def _completions_url(url: str) -> str:
     return parts._replace(path=path).geturl()
 
 
-def _new_client(url: str) -> "httpx2.AsyncClient":
-    """Runs in a thread: the import and the certificates take a tenth of a second."""
-    import httpx2
+def _load_http() -> "ssl.SSLContext":
+    """Runs in a thread: the import and the certificates take some tenths of a second."""
+    import ssl
 
-    # A local model's prompts must not leave the machine through HTTP_PROXY.
-    return httpx2.AsyncClient(timeout=None, trust_env=not _is_local(urlsplit(url).hostname or ""))
+    importlib.import_module("ctxd.engine.network")
+    return ssl.create_default_context()
 
 
 def _is_local(host: str) -> bool:

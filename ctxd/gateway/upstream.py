@@ -5,13 +5,12 @@ import ssl
 from collections.abc import AsyncIterator
 from functools import lru_cache
 from urllib.parse import quote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from ctxd.errors import CtxdError
+from ctxd.engine.network import Unreachable, cause_of, proxy_for
 from ctxd.logs import log
 
 CONNECT_TIMEOUT_S = 10
@@ -23,12 +22,9 @@ _OF_ONE_HOP = {
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect"),
 }
 _OWN_HEADERS = "x-ctxd-"
+_proxy_for = lru_cache(maxsize=64)(proxy_for)
 
 Body = bytes | AsyncIterator[bytes] | None
-
-
-class Unreachable(CtxdError):
-    """The message names the host and the cause, and holds no path, query or header."""
 
 
 class Upstream:
@@ -44,7 +40,7 @@ class Upstream:
 
     async def send(self, method: str, url: URL, headers: MultiMapping[str], body: Body) -> aiohttp.ClientResponse:
         """Returns once the response's headers have come. Raises Unreachable."""
-        proxy = _proxy_for(url.scheme, url.raw_authority)
+        proxy = _proxy_for(url.origin())
         try:
             return await self._client.request(
                 method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
@@ -77,25 +73,6 @@ def passed_on(headers: MultiMapping[str]) -> CIMultiDict[str]:
     )
 
 
-def cause_of(error: BaseException) -> str:
-    """Never the error's own text, which may quote a URL with a key in it."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return "its certificate is not trusted; name its CA's file in SSL_CERT_FILE"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "the TLS handshake failed"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "the name is not known"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno).lower()
-    if isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError):
-        return "it closed the connection"
-    return type(error).__name__
-
-
 def _trusted() -> ssl.SSLContext:
     """The system's CAs, or those of SSL_CERT_FILE and SSL_CERT_DIR, and those that the client itself would add."""
     context = ssl.create_default_context()
@@ -106,17 +83,3 @@ def _trusted() -> ssl.SSLContext:
             except OSError as error:
                 log.warning("ca_not_loaded", variable=variable, file=file, reason=error.strerror)
     return context
-
-
-@lru_cache(maxsize=64)
-def _proxy_for(scheme: str, authority: str) -> str | None:
-    """aiohttp's own `trust_env` would also add credentials from ~/.netrc, and visit a thread for each request."""
-    proxies = getproxies_environment()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(authority):
-        return None
-    if "://" not in proxy:
-        return f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        raise Unreachable(f"the proxy for {scheme} is not an HTTP proxy, the only kind that ctxd can use")
-    return proxy

@@ -1,6 +1,10 @@
 """The delegate by itself, against real processes and a scripted endpoint."""
 
+import gzip
+import json
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from email.utils import formatdate
@@ -10,11 +14,14 @@ import pytest
 
 from ctxd import paths
 from ctxd.config import DelegateSettings
+from ctxd.engine import delegate_calls
 from ctxd.engine.delegate import FAILURES_BEFORE_REST, FIRST_REST_S, MAX_AT_ONCE, Delegate, DelegateFailed
 from tests.client.mocks import completion, endpoint, is_running
+from tests.gateway.servers import Reply, Upstream
 from tests.harness import eventually
 
 pytestmark = pytest.mark.anyio
+PACKED = gzip.compress(json.dumps(completion("x" * 10**6)).encode())
 
 
 def shell(script, **settings):
@@ -213,6 +220,8 @@ async def test_it_is_left_alone_for_as_long_as_retry_after_says(as_date):
         (lambda request: request.reply(completion(7)), "not a chat completion"),
         (lambda request: request.reply(completion(None)), "empty"),
         (lambda request: request.reply(completion("x" * 10**6)), "larger than"),
+        (lambda request: request.reply(PACKED, **{"content-encoding": "gzip"}), "not a chat completion"),
+        (lambda request: request.wfile.write(b"SELECTED hunter2\r\n\r\n"), "failed"),
         (lambda request: None, "failed"),
     ],
 )
@@ -226,7 +235,7 @@ async def test_a_refused_connection_fails():
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
-        assert "ConnectError" in await reason(DelegateSettings(url=url))
+        assert "connection refused" in await reason(DelegateSettings(url=url))
 
 
 async def test_nothing_is_sent_without_the_key():
@@ -245,6 +254,43 @@ async def test_a_local_prompt_follows_neither_a_redirect_nor_a_proxy(monkeypatch
             monkeypatch.setenv(name.upper(), value)
         assert "redirect" in await reason(DelegateSettings(url=server.url))
     assert not elsewhere.requests
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+async def test_any_other_prompt_goes_by_the_proxy_variables_and_not_by_netrc(monkeypatch, home, exempt):
+    monkeypatch.setattr(delegate_calls, "_is_local", lambda _: False)
+    (home / "netrc").write_text("default login someone password private\n")
+    with (
+        endpoint(lambda request: request.reply(completion("by proxy"))) as proxy,
+        endpoint(lambda request: request.reply(completion("direct"))) as server,
+    ):
+        variables = {"http_proxy": proxy.url, "no_proxy": "127.0.0.0/8" * exempt, "NETRC": str(home / "netrc")}
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        assert await ask(DelegateSettings(url=server.url)) == ("direct" if exempt else "by proxy")
+    [request] = proxy.requests + server.requests
+    assert "authorization" not in request.headers
+
+
+async def test_a_login_in_the_url_is_sent_in_place_of_the_key(monkeypatch):
+    monkeypatch.setenv("NOTES_KEY", "dummy")
+    with endpoint(lambda request: request.reply(completion("noted"))) as server:
+        await ask(DelegateSettings(url=server.url.replace("//", "//me:hunter2@"), api_key_env="NOTES_KEY"))
+    assert server.requests[0].headers["authorization"] == "Basic bWU6aHVudGVyMg=="
+
+
+async def test_nothing_is_sent_until_the_certificate_is_trusted(monkeypatch, home):
+    certificate, key = home / "certificate.pem", home / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with Upstream(tls) as server:
+        server.answer = lambda _: Reply(completion("noted"))
+        assert "not trusted" in await reason(DelegateSettings(url=server.url)) and not server.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert await ask(DelegateSettings(url=server.url)) == "noted"
 
 
 async def test_the_deadline_closes_a_trickling_connection():

@@ -89,11 +89,11 @@ def test_a_delegate_that_uses_ctxd_does_not_recurse(start_daemon, home):
     assert (home / "calls").read_text() == "asked\n"
 
 
-def test_no_http_client_is_loaded_until_an_endpoint_is_asked(start_daemon):
+def test_no_http_client_is_loaded_until_an_endpoint_is_asked(cold_starts, start_daemon):
     daemon = start_daemon(config(command=["echo", "noted"]), env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "noted" in tier(daemon, build_log())
     imports = daemon.log_file.read_text()
-    assert "ctxd.engine.delegate" in imports and "httpx" not in imports
+    assert "ctxd.engine.delegate" in imports and "aiohttp" not in imports
 
 
 @pytest.mark.model
