@@ -19,8 +19,8 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from ctxd.adapters import tools, views
+from ctxd.client.daemon_session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.link import Link
-from ctxd.client.session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.wire import Frame
 from ctxd.config import StoreSettings
 from ctxd.errors import CtxdError

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from ctxd.client.askers import session_asking
-from ctxd.client.session import DaemonSession
+from ctxd.client.daemon_session import DaemonSession
 from ctxd.errors import CtxdError
 from ctxd.retrieval.media import media_type_of
 from ctxd.retrieval.retriever import Retriever

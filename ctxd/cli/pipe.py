@@ -16,7 +16,7 @@ from concurrent.futures import Future
 
 from ctxd.cli import options
 from ctxd.cli.terminal import complain, write_out
-from ctxd.client.relay import Relay
+from ctxd.client.stream_relay import StreamRelay
 from ctxd.config_sources import Sources
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError, DaemonUnavailable
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if sys.stdin.isatty():
         complain("reading a stream from the terminal; Ctrl-D ends it")
     hello = {"session": args.session, "model": args.model, "cwd": current_folder()}
-    relay = Relay(sys.stdin.fileno(), write_out, hello)
+    relay = StreamRelay(sys.stdin.fileno(), write_out, hello)
     try:
         _pass_on(relay, options.sources(args), args.session)
     except CtxdError as error:
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _pass_on(relay: Relay, sources: Sources, session: str | None) -> None:
+def _pass_on(relay: StreamRelay, sources: Sources, session: str | None) -> None:
     daemon = embedded.to_daemon(sources, session=session)
     while True:
         if daemon:

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         hint = "; for a shell line use `ctxd run -- sh -c '...'`" if " " in arguments[0] else ""
         return cannot_run(arguments[0], error, hint)
-    output = _Output(args, folder)
+    output = _HeldOutput(args, folder)
     with command.receiving_signals():
         try:
             for chunk in command.output():
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     return code
 
 
-class _Output:
+class _HeldOutput:
     """Held back until the command ends, but for a preview."""
 
     def __init__(self, args: argparse.Namespace, folder: str | None) -> None:

@@ -7,8 +7,8 @@ import os
 from collections import OrderedDict
 from contextlib import suppress
 
+from ctxd.client.daemon_session import DaemonSession
 from ctxd.client.replies import arguments_of_calls
-from ctxd.client.session import DaemonSession
 from ctxd.client.wire import Frame
 
 MAX_SESSIONS = 512  # the latest are remembered, also once the program has let go of their clients

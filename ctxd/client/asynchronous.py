@@ -6,8 +6,8 @@ from typing import Any
 
 from ctxd.client import replies
 from ctxd.client.blocking import Client, Message, Output, T
+from ctxd.client.daemon_session import TIMEOUT_S
 from ctxd.client.recovery import ModelCall
-from ctxd.client.session import TIMEOUT_S
 from ctxd.client.signals import Signal
 from ctxd.client.threads import in_thread
 

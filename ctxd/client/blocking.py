@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from ctxd.client import outputs, replies
 from ctxd.client.askers import Asker
+from ctxd.client.daemon_session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.link import Link
 from ctxd.client.recovery import ModelCall
-from ctxd.client.session import TIMEOUT_S, DaemonSession, check_window, folder_of
 from ctxd.client.signals import Signal
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import TypeVar
 
 from ctxd import paths
-from ctxd.client.settings import Note, Settings
+from ctxd.client.standin_settings import SavedSettings, Settings
 from ctxd.client.standins import standins
 from ctxd.client.wire import DaemonStalled, Frame, exchange
 from ctxd.errors import DaemonUnavailable
@@ -31,15 +31,15 @@ class _Daemon:
 
     def __init__(self, socket: str, own: Settings, is_named: bool) -> None:
         self.socket = socket
-        self._note = Note(socket, own) if is_named else None
-        self.settings = (self._note and self._note.read()) or own
+        self._saved = SavedSettings(socket, own) if is_named else None
+        self.settings = (self._saved and self._saved.read()) or own
         self.rests_until = 0.0
         self.told_of_config: str | None = None
         self._is_away = False
 
     def answered(self, settings: Settings) -> None:
-        if settings != self.settings and self._note:
-            self._note.write(settings)
+        if settings != self.settings and self._saved:
+            self._saved.write(settings)
         self.settings, self._is_away = settings, False
 
     def failed(self, error: DaemonUnavailable) -> None:

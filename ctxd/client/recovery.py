@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 from ctxd.client import replies
+from ctxd.client.daemon_session import DaemonSession, Heard, hearing
 from ctxd.client.history import UnknownMessage
-from ctxd.client.session import DaemonSession, Heard, hearing
 from ctxd.client.signals import MAX_OVERFLOW_RETRIES, ContextOverflow
 from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError

@@ -11,7 +11,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from ctxd.client.settings import Settings
+from ctxd.client.standin_settings import Settings
 from ctxd.errors import DaemonUnavailable
 
 MAX_RUNNING = 8  # one for each set of settings

@@ -22,7 +22,7 @@ from ctxd.engine.fetches import Fetches
 from ctxd.engine.fitting import Fitter
 from ctxd.engine.holding import Holder
 from ctxd.engine.sessions import Sessions
-from ctxd.engine.shorten import Output, Shortener
+from ctxd.engine.shorten import ResultToShorten, Shortener
 from ctxd.engine.snapshot import Health, Snapshot
 from ctxd.engine.workers import Lane, repeat
 from ctxd.errors import CtxdError
@@ -240,7 +240,7 @@ class Engine:
             answer = Answer(len(to_bytes(result.text)))
         else:
             room = session.room_bytes if result.must_fit else None
-            output = Output(session.name, result, session.focus(result), self.config, fetched, room)
+            output = ResultToShorten(session.name, result, session.focus(result), self.config, fetched, room)
             try:
                 answer = await self._shortener.shorten(output)
                 if answer.text and (caller := callers.current.get()) and caller.has_left():

@@ -33,7 +33,7 @@ _GRACE_S = 0.3  # for work in a thread, once the daemon is stopping
 DELEGATE = Delegate()  # one a process: its rest must outlast the short-lived servers of `ctxd mcp`
 
 
-class Output(Struct, frozen=True):
+class ResultToShorten(Struct, frozen=True):
     """One result, and all that its answer depends on."""
 
     session: str
@@ -69,7 +69,7 @@ class Shortener:
         for step, grace_s in self._steps.items():
             step.deadline = self._stopping_since + grace_s
 
-    async def shorten(self, output: Output) -> Answer:
+    async def shorten(self, output: ResultToShorten) -> Answer:
         """Raises CtxdError when the original must go on unchanged."""
         size = len(output.result.text)
         if size < HEAVY_BYTES:
@@ -80,7 +80,7 @@ class Shortener:
         finally:
             self._heavy_in_hand -= 1
 
-    async def _shorten(self, output: Output) -> Answer:
+    async def _shorten(self, output: ResultToShorten) -> Answer:
         began, lane = time.perf_counter(), self._large if output.is_large else self._usual
         with self._until_stopping(_GRACE_S):
             answer, is_final = await lane.in_thread(self._begin, output)
@@ -117,7 +117,7 @@ class Shortener:
             text = await self._large.in_child("excerpt", link=self._store.path(ref), max_bytes=max_bytes, focus=focus)
         return text or ""
 
-    def _begin(self, output: Output) -> tuple[Answer, bool]:
+    def _begin(self, output: ResultToShorten) -> tuple[Answer, bool]:
         """All that needs no child and no delegate, in one visit to a thread, and whether that was all."""
         result, data = output.result, output.result.original or to_bytes(output.result.text)
         answer = Answer(len(data), ref_of(data))
@@ -152,7 +152,7 @@ class Shortener:
         text = oversized_results.excerpt(result, room_bytes, Links(self._store.files.originals, result.link_tool))
         return replace(answer, tier="L1", reason="the window has no room for it", text=text)
 
-    async def _summarised_in_child(self, output: Output, answer: Answer) -> Answer:
+    async def _summarised_in_child(self, output: ResultToShorten, answer: Answer) -> Answer:
         with self._until_stopping():
             verdict = await self._large.in_child(
                 "shorten",
@@ -163,7 +163,7 @@ class Shortener:
             )
         return _judged(answer, msgspec.convert(verdict, arrival.Verdict))
 
-    def _settled(self, output: Output, answer: Answer) -> Answer:
+    def _settled(self, output: ResultToShorten, answer: Answer) -> Answer:
         """Makes the answer final, unless another connection was first."""
         anyio.from_thread.check_cancelled()  # past the deadline the original has gone on, and this is no answer
         if not output.result.id or output.result.keep == "not replaceable":  # a gateway may yet replace it
@@ -171,7 +171,7 @@ class Shortener:
         first = self._store.settle(output.session, output.result.id, answer.ref, answer.text)
         return answer if output.must_stay_whole else replace(answer, text=first.text)
 
-    async def _with_notes(self, output: Output, answer: Answer) -> Answer:
+    async def _with_notes(self, output: ResultToShorten, answer: Answer) -> Answer:
         summary, limit = answer.text or "", answer.max_bytes
         if not (room := summaries.room_for_notes(summary, limit)):
             return answer
@@ -183,7 +183,7 @@ class Shortener:
             return answer
         return replace(answer, text=summaries.add_notes(summary, notes, limit))
 
-    async def _notes(self, output: Output, ref: str, room: int) -> str:
+    async def _notes(self, output: ResultToShorten, ref: str, room: int) -> str:
         """Notes answer one question about one output. A failure is kept too, for as long as the settings stay."""
         settings, task = output.config.delegate, output.focus.request
         command = output.result.command or output.result.tool

@@ -18,7 +18,7 @@ _MAX_ARGUMENT_CHARS = 4096
 _Key = TypeVar("_Key")
 
 
-class Relay:
+class McpRelay:
     def __init__(self, link: Link, answer: Callable[[Json], None]) -> None:
         """`answer` takes the calls of ctxd's own tools."""
         self._link = link

@@ -9,8 +9,8 @@ from ctxd.mcp import protocol
 from ctxd.mcp.child import Child
 from ctxd.mcp.link import Link
 from ctxd.mcp.protocol import Json
-from ctxd.mcp.relay import Relay
-from ctxd.mcp.stdio import MAX_LINE_BYTES, LongLine, Output, lines
+from ctxd.mcp.relay import McpRelay
+from ctxd.mcp.stdio import MAX_LINE_BYTES, LineWriter, LongLine, lines
 from ctxd.mcp.tools import TOOLS, Tools
 from ctxd.retrieval.retriever import Retriever
 
@@ -18,7 +18,7 @@ ANSWER_GRACE_S = 60  # for the requests that are open when the client closes our
 
 
 def serve_alone(retriever: Retriever) -> None:
-    client = Output(1)
+    client = LineWriter(1)
     with Tools(retriever, client) as tools:
         for line in lines(0):
             if not isinstance(line, bytes):
@@ -43,9 +43,9 @@ def _reply_alone(message: object, tools: Tools) -> Json | None:
 
 def serve_around(child: Child, link: Link, retriever: Retriever) -> int:
     """Relays until the server exits, and returns its exit code."""
-    client = Output(1)
+    client = LineWriter(1)
     with Tools(retriever, client) as tools:
-        relay = Relay(link, tools.answer)
+        relay = McpRelay(link, tools.answer)
         endings = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
         for number in endings:
             signal.signal(number, lambda number, _: child.stop(number))
@@ -59,8 +59,8 @@ def serve_around(child: Child, link: Link, retriever: Retriever) -> int:
     return code
 
 
-def _to_server(relay: Relay, child: Child) -> None:
-    server = Output(child.stdin.fileno())
+def _to_server(relay: McpRelay, child: Child) -> None:
+    server = LineWriter(child.stdin.fileno())
     for line in lines(0):
         server.send(_relayed(relay.from_client, line))
     child.stdin.close()
@@ -70,7 +70,7 @@ def _to_server(relay: Relay, child: Child) -> None:
     child.expect_exit()
 
 
-def _to_client(relay: Relay, child: Child, client: Output) -> None:
+def _to_client(relay: McpRelay, child: Child, client: LineWriter) -> None:
     for line in lines(child.stdout.fileno(), child.gone):
         client.send(_relayed(relay.from_server, line))
     child.expect_exit()  # or the client would wait on a server that can no longer answer

@@ -53,7 +53,7 @@ class _Input(io.RawIOBase):
         return 0
 
 
-class Output:
+class LineWriter:
     """Whole lines from any thread. Once the reader has gone, they are dropped."""
 
     def __init__(self, descriptor: int) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from ctxd.errors import CtxdError
 from ctxd.mcp import protocol
 from ctxd.mcp.protocol import Json
-from ctxd.mcp.stdio import Output
+from ctxd.mcp.stdio import LineWriter
 from ctxd.retrieval.retriever import Retriever
 
 MAX_WAITING_CALLS = 256
@@ -52,7 +52,7 @@ TOOLS = {
 class Tools:
     """Answers calls in turn on a thread of its own, so that a slow one holds up no other traffic."""
 
-    def __init__(self, retriever: Retriever, client: Output) -> None:
+    def __init__(self, retriever: Retriever, client: LineWriter) -> None:
         self._retriever = retriever
         self._client = client
         self._calls: queue.Queue[Json | None] = queue.Queue(MAX_WAITING_CALLS)

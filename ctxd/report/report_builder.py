@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxd.budget.gauge import BYTES_PER_TOKEN
 from ctxd.report.kinds import kind_of
-from ctxd.report.story import Cost, Counts, Cut, Fetch, Miss, Output, Story, Total
+from ctxd.report.story import Cost, Counts, Cut, Fetch, Miss, OutputRow, Story, Total
 from ctxd.session import ledger
 from ctxd.tiers import naming
 
@@ -25,7 +25,7 @@ class ReportBuilder:
         self.story = story
         self.shown: dict[int, str] = {}  # what the model saw of each changed output, by its place
         self._costs: dict[str, Cost] = {}
-        self._latest_with_ref: dict[str | None, Output] = {}
+        self._latest_with_ref: dict[str | None, OutputRow] = {}
         self._tokens_removed = 0.0  # that the window would also hold without ctxd
         self._sizes: list[tuple[int, int]] = []  # the bytes so far at each output, before and after
 
@@ -77,7 +77,7 @@ class ReportBuilder:
 
     def _add_output(self, entry: ledger.Output) -> None:
         story = self.story
-        output = Output(
+        output = OutputRow(
             turn=story.turns,
             tool=entry.tool,
             command=entry.command,
@@ -107,7 +107,7 @@ class ReportBuilder:
         filled = sum(story.fills.values())
         self._sizes.append((filled, filled - story.bytes_before + story.bytes_after))
 
-    def _rerun_of(self, output: Output) -> Output | None:
+    def _rerun_of(self, output: OutputRow) -> OutputRow | None:
         """The excerpt whose command this call runs again, perhaps through another filter, with no write between."""
         for earlier in reversed(self.story.outputs[-_RERUN_WITHIN_CALLS:]):
             if earlier.kind == "writes":
@@ -126,7 +126,7 @@ class ReportBuilder:
             if output.form == "excerpt":
                 self._cost_of(output).fetches += 1
 
-    def _cost_of(self, output: Output) -> Cost:
+    def _cost_of(self, output: OutputRow) -> Cost:
         name = naming.name_of(output.tool, output.command)
         is_command = bool(naming.main_command(output.command or ""))
         table, pattern = ("commands", f"{glob.escape(name)}*") if is_command else ("tools", glob.escape(name) or "*")
@@ -160,7 +160,7 @@ def add_up(total: Total, story: Story) -> None:
     total.costs = _ranked(costs.values())
 
 
-def largest(outputs: list[Output]) -> list[Output]:
+def largest(outputs: list[OutputRow]) -> list[OutputRow]:
     return sorted(outputs, key=lambda output: output.bytes_before, reverse=True)[:LARGEST]
 
 
@@ -168,7 +168,7 @@ def _ranked(costs: Iterable[Cost]) -> list[Cost]:
     return sorted(costs, key=lambda cost: cost.turns, reverse=True)[:MAX_COSTS]
 
 
-def _is_same_call(earlier: Output, later: Output) -> bool:
+def _is_same_call(earlier: OutputRow, later: OutputRow) -> bool:
     if earlier.command and later.command:
         return naming.main_command(earlier.command) == naming.main_command(later.command)
     return earlier.ref == later.ref

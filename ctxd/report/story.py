@@ -13,7 +13,7 @@ _CD = re.compile(r"^\s*cd \S+ *(?:&&|;)")
 _PATH_PARTS = 3
 
 
-class Output(Struct, kw_only=True):
+class OutputRow(Struct, kw_only=True):
     turn: int  # the model call that asked for it, counted from 1
     tool: str | None
     command: str | None
@@ -111,7 +111,7 @@ class Story(Counts, kw_only=True):
     tokens_estimated: bool = False  # from bytes alone, since the agent recorded none
     tokens_left_out: int = 0  # of a system prompt and tools that alone would fill the window
     compactions: list[int] = []  # the turns before which the agent cut its own history
-    outputs: list[Output] = []
+    outputs: list[OutputRow] = []
     fetch_list: list[Fetch] = []
     cut_list: list[Cut] = []
     misses: list[Miss] = []
@@ -125,7 +125,7 @@ class Story(Counts, kw_only=True):
 
 class Total(Counts, kw_only=True):
     sessions: int = 0
-    largest: list[Output] = []
+    largest: list[OutputRow] = []
 
 
 class Texts(Struct, frozen=True):

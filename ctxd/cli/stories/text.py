@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ctxd.cli.stories import wording
 from ctxd.cli.terminal import counted, printable, size
 from ctxd.report.report_builder import largest
-from ctxd.report.story import Counts, Output, Story, Total
+from ctxd.report.story import Counts, OutputRow, Story, Total
 
 WIDTH = 100
 _BAR_CELLS, _CHART_CELLS = 30, 72
@@ -67,7 +67,7 @@ def _section(title: str, sentences: str = "") -> list[str]:
     return ["", title, *textwrap.wrap(sentences, WIDTH, initial_indent="  ", subsequent_indent="  ")]
 
 
-def _fills(counts: Counts, outputs: list[Output]) -> Iterator[str]:
+def _fills(counts: Counts, outputs: list[OutputRow]) -> Iterator[str]:
     if not (whole := sum(counts.fills.values())):
         return
     yield from _section("What fills the window")

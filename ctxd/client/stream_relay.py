@@ -17,7 +17,7 @@ SILENCE_S = 5.0
 _CHUNK_BYTES = 2**16
 
 
-class Relay:
+class StreamRelay:
     def __init__(self, source: int, write: Callable[[bytes], None], hello: dict[str, object]) -> None:
         self._source = source
         self._write = write
@@ -31,23 +31,23 @@ class Relay:
         After that, or after DaemonUnavailable, call this again or `unchanged`.
         """
         hello = self._hello | {"type": "ctxd.hello", "envelopes": True, "heartbeat": True}
-        link = _Link(conn, json.dumps(hello).encode() + b"\n")
+        connection = _Connection(conn, json.dumps(hello).encode() + b"\n")
         leaving = False
         with conn:
-            while not link.closed:
-                unsent = link.unsent(self._unanswered)
+            while not connection.closed:
+                unsent = connection.unsent(self._unanswered)
                 ending = self._input_ended or leaving
                 if ending and not unsent:
-                    link.finish()
-                if link.wait(None if unsent or ending else self._source, sending=bool(unsent)):
+                    connection.finish()
+                if connection.wait(None if unsent or ending else self._source, sending=bool(unsent)):
                     if leaving := not self._unanswered and leave():
                         continue
                     chunk = os.read(self._source, _CHUNK_BYTES)
                     self._unanswered += chunk
                     self._input_ended = not chunk
-                link.send(link.unsent(self._unanswered))
-                link.receive()
-                while envelope := link.next_envelope():
+                connection.send(connection.unsent(self._unanswered))
+                connection.receive()
+                while envelope := connection.next_envelope():
                     answered, self._hello, data = envelope
                     del self._unanswered[:answered]
                     self._write(data)
@@ -61,7 +61,7 @@ class Relay:
             self._write(chunk)
 
 
-class _Link:
+class _Connection:
     """One connection. Its counts start at the first byte of the input that it was given, after the hello."""
 
     def __init__(self, conn: socket.socket, hello: bytes) -> None:

@@ -11,7 +11,7 @@ from ctxd.client.wire import Frame
 from ctxd.refs import ref_of
 
 _VARIABLE_PREFIX = "CONTEXT_MODE_"
-_MAX_NOTE_BYTES = 2**16
+_MAX_SAVED_BYTES = 2**16
 
 
 class Settings(NamedTuple):
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
         return inherited | dict(self.variables) | {"XDG_STATE_HOME": os.path.dirname(self.default_store)}
 
 
-class Note:
+class SavedSettings:
     """What the daemon at a named socket last ran with, kept for a program that starts while it is away."""
 
     def __init__(self, socket: str, own: Settings) -> None:
@@ -47,7 +47,7 @@ class Note:
 
     def read(self) -> Settings | None:
         with suppress(OSError, ValueError), open(self._file, "rb") as file:
-            noted = self._own.of_daemon(json.loads(file.read(_MAX_NOTE_BYTES)))
+            noted = self._own.of_daemon(json.loads(file.read(_MAX_SAVED_BYTES)))
             return noted if noted.store and os.path.isdir(noted.store) else None
         return None
 
