@@ -6,8 +6,9 @@ A history takes its parts and its edits from the slots, and a stream its events.
 import copy
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.events import Event, JsonPath, Keep, Prompt, Said, ToolResult
@@ -29,7 +30,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-class Slot(NamedTuple):
+class Slot(Struct, frozen=True):
     part: Part
     change: Callable[[Any], None] | None = None  # edits the message in place; None where the API allows no edit
     # What a stream tells of a result, given the message's place in the frame: each text, with its own places.
@@ -90,9 +91,10 @@ def events_of(shape: SlotShape, message: Message, at: JsonPath) -> list[Event]:
     role = _ROLES.get(string(message.get("role") or shape.unstated_role))
     events: list[Event] = []
     said: list[str] = []
-    for part, _, outputs, is_streamed, _ in shape.slots(message):
-        if not is_streamed:
+    for slot in shape.slots(message):
+        if not slot.is_streamed:
             continue
+        part = slot.part
         if isinstance(part, Words):
             if role == "assistant":
                 said.append(part.text)
@@ -100,8 +102,8 @@ def events_of(shape: SlotShape, message: Message, at: JsonPath) -> list[Event]:
                 events.append(Prompt(text=part.text))
         elif isinstance(part, Called):
             events.append(replace(part.call, keep="bound for a program") if part.by_program else part.call)
-        if outputs:
-            events += outputs(at)
+        if slot.outputs:
+            events += slot.outputs(at)
     if said and not (text := shape.between_words.join(said)).isspace():
         events.insert(0, Said(text=text))
     return events
@@ -136,7 +138,7 @@ def each_block(content: object, at: JsonPath, read: Callable[[Json, JsonPath], l
 
 
 def unstreamed(slots: list[Slot]) -> list[Slot]:
-    return [slot._replace(is_streamed=False) for slot in slots]
+    return [replace(slot, is_streamed=False) for slot in slots]
 
 
 def outputs_in(content: object, at: JsonPath, result: Result, keep: Keep | None = None) -> list[ToolResult]:
