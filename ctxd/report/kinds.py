@@ -10,8 +10,7 @@ Kind = Literal["reads", "writes", "logs", "searches", "words", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _WRITES = re.compile(r"apply_patch|sed -i|tee\b|cat\b[^|\n]*(?<![2&])>")
-_READS = re.compile(r"(cat|nl|bat|head|tail|sed|git (--no-pager )?(diff|show|blame))\b")
-_SEARCHES = re.compile(r"(e?grep|rg|ag|ls|find|fd|tree|du|wc|git (grep|ls-files))\b")
+_MEASURES = ("du", "wc")
 _SEARCH_TOOLS = re.compile(r"grep|glob|search|find|^ls$|^list(_dir\w*)?$", re.IGNORECASE)
 
 
@@ -33,8 +32,10 @@ def kind_of(output: Output) -> Kind:
 
 
 def _of_command(script: str) -> Kind:
-    program, *arguments = naming.main_command(script) or [""]
-    line = " ".join([shell.program(program), *arguments])
+    words = shell.plain(naming.main_command(script) or [""])
+    line = " ".join(words)
     if _WRITES.match(line) or (line.startswith("cat") and _WRITES.search(script)):
         return "writes"
-    return "reads" if _READS.match(line) else "searches" if _SEARCHES.match(line) else "logs"
+    if calls.prints_files(words):
+        return "reads"
+    return "searches" if calls.searches(words) or calls.lists_files(words) or words[0] in _MEASURES else "logs"

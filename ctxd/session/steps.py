@@ -4,7 +4,6 @@ import json
 import re
 from enum import IntEnum
 from functools import lru_cache
-from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from ctxd.events import ToolResult
 from ctxd.session.masking import mask_command, mask_keys
 from ctxd.text import clip, without_escapes
 from ctxd.tiers import calls, shell
+from ctxd.tiers.purposes import purpose_of
 from ctxd.tiers.summaries.vocabulary import FAILURE_WORDS
 
 MAX_LABEL_BYTES = 200
@@ -22,11 +22,7 @@ _MAX_SLIP_CHARS = 1000
 _MAX_LEADING_WORDS = 4
 _ENDING_CHARS = 600  # at each end of an output, in which it may say how its command ended
 
-# A command *lasts* if it must not be run twice. `_MAY_LAST` is a quick test that spares most commands the parsing.
-# `_LASTING` is matched against a command's first words, without its options.
-_MAY_LAST = re.compile(
-    r"git|gh|glab|curl|deploy|publish|release|migrat|push|upload|apply|destroy|delete|install|up|mail|rollout|aws"
-)
+# A command *lasts* if it must not be run twice. This is matched against its first words, without its options.
 _LASTING = re.compile(
     r"git (?:commit|push|merge|rebase|cherry-pick|revert|am|tag \S+)(?: |$)"
     r"|(?:gh|glab) \S+ (?:create|merge|comment|close|delete|upload|review|run)(?: |$)"
@@ -35,7 +31,7 @@ _LASTING = re.compile(
     r"|(?:\S+ ){0,3}(?:\S*[/:])?(?:deploy|publish|release|migrate|push|upload)"
     r"(?:[-_:][\w-]+)?(?:\.(?:sh|py|js))?(?: |$)"
 )
-_VIEWS = re.compile(r"(?:cat|ls|grep|rg|find|fd|head|tail|less|sed|awk|wc|diff|stat|tree|which|man) [^&;]*$")
+_INSPECTORS = ("wc", "diff", "stat", "which", "man")
 # The word of a lasting command is here only the name of a file or a resource.
 _ONLY_MENTIONS = re.compile(
     r"(?:echo|printf|cd|mkdir|chmod|cp|mv|rm|touch|test|pytest|ruff|mypy|shellcheck) "
@@ -45,9 +41,11 @@ _REHEARSAL = re.compile(r"--(?:dry-?run|help|list|abort)\b|-[hl]$")
 _WRITING_REQUEST = re.compile(
     r"(?:-X|--request|--method)[ =]?(?:POST|PUT|PATCH|DELETE)\b|^curl .* (?:-d|--data|--json)"
 )
-_LASTING_TOOL = re.compile(
-    r"(?:^|_)(?:send|post|create|merge|push|commit|deploy|publish|delete|cancel|book|pay|refund|transfer|submit)(?:_|$)"
+_LASTING_VERBS = frozenset(
+    {"send", "post", "create", "merge", "push", "commit", "deploy", "publish", "delete", "cancel", "book", "pay"}
+    | {"refund", "transfer", "submit"}
 )
+_HARMLESS_WORDS = frozenset({"get", "list", "search", "read", "find", "task", "todo"})
 _RECEIPT = re.compile(r"^(?:\[.+ [0-9a-f]{7,}\] .*|https?://\S+|.*[0-9a-f]{7}\.\.[0-9a-f]{7}.* -> .*)$", re.MULTILINE)
 
 _SLIP = re.compile(
@@ -91,13 +89,13 @@ def with_stated_ending(result: ToolResult) -> ToolResult:
     if not command or result.failed or result.exit_code is not None:
         return result
     is_check = severity_by_command(command) == Severity.CHECK
-    if not (is_check or _MAY_LAST.search(command)):
+    if not (is_check or _does_work(command)):
         return result
     ending = without_escapes(text[-_ENDING_CHARS:])
     if stated := _STATED_EXIT_CODE.search(text, 0, _ENDING_CHARS) or _STATED_EXIT_CODE.search(ending):
         return replace(result, exit_code=int(stated[1]))
     lines = [line for line in ending.splitlines() if line.strip() and not line.startswith("hint:")]
-    last = lines[-1].strip() if lines and not _VIEWS.match(command) else ""
+    last = lines[-1].strip() if lines and not _only_looks(command) else ""
     has_said_so = _OPENS_WITH_FAILURE.match(last) or (is_check and _COUNTS_FAILURES.search(last))
     return replace(result, failed=True) if has_said_so else result
 
@@ -124,16 +122,14 @@ def severity_of(result: ToolResult) -> Severity:
 
 
 def severity_by_command(command: str) -> Severity:
-    return Severity.CHECK if _CHECK.search(command) and not _VIEWS.match(command) else Severity.OTHER
+    return Severity.CHECK if _CHECK.search(command) and not _only_looks(command) else Severity.OTHER
 
 
 def lasting_step(result: ToolResult) -> Step | None:
     """The call, if it did what must not be done twice: a commit, a push, a deployment, a message sent."""
     failed = result.has_failed
     if result.command:
-        if not _MAY_LAST.search(result.command):
-            return None
-        commands = [command.words for command in shell.commands(result.command)]
+        commands = _commands(result.command)
         # Where a list of commands failed, those before the last may have run. The brief shows the exit code.
         if not any(map(_lasts, commands[:-1] if failed else commands)):
             return None
@@ -153,23 +149,38 @@ def is_only_a_commit(step: Step) -> bool:
     return "commit" in step.label and "push" not in step.label
 
 
+@lru_cache(maxsize=64)
+def _commands(script: str) -> list[list[str]]:
+    return [shell.plain(command.words) for command in shell.commands(script)]
+
+
+def _does_work(script: str) -> bool:
+    """Then its output is about itself. What any other command prints may quote another's failure."""
+    commands = _commands(script)
+    changes_git = any(words[0] == "git" and not _looks(words) for words in commands)
+    purpose = purpose_of(None, script)
+    return purpose == "job" or (changes_git and purpose == "unknown") or any(map(_lasts, commands))
+
+
+def _only_looks(script: str) -> bool:
+    commands = _commands(script)
+    return bool(commands) and _looks(commands[0]) and not re.search("[&;]", script)
+
+
+def _looks(words: list[str]) -> bool:
+    return calls.prints_files(words) or calls.searches(words) or calls.lists_files(words) or words[0] in _INSPECTORS
+
+
 def _lasts(words: list[str]) -> bool:
-    if any(map(_REHEARSAL.match, words)):
-        return False
-    program = shell.program(words[0])
-    if program == "curl" or words[:2] == ["gh", "api"]:
-        return bool(_WRITING_REQUEST.search(" ".join([program, *words[1:]])))
-    operands = [
-        word
-        for before, word in pairwise(words)
-        if not word.startswith("-") and " " not in word and (program != "git" or before not in ("-C", "-c"))
-    ]
-    leading = " ".join([program, *operands[:_MAX_LEADING_WORDS]])
-    return bool(_LASTING.match(leading)) and not (_VIEWS.match(leading) or _ONLY_MENTIONS.match(leading))
+    if words[0] == "curl" or words[:2] == ["gh", "api"]:
+        acts = bool(_WRITING_REQUEST.search(" ".join(words)))
+    else:
+        operands = [word for word in words[1:] if not word.startswith("-") and " " not in word]
+        leading = " ".join([words[0], *operands[:_MAX_LEADING_WORDS]])
+        acts = bool(_LASTING.match(leading)) and not (_looks(words) or _ONLY_MENTIONS.match(leading))
+    return acts and not any(map(_REHEARSAL.match, words))
 
 
-@lru_cache(maxsize=256)
 def _is_lasting_tool(tool: str) -> bool:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", calls.tool_names(tool)[1]).lower()
-    only_reads = re.search(r"(?:^|_)(?:get|list|search|read|find|task|todo)(?:_|$)", name)
-    return bool(_LASTING_TOOL.search(name)) and not only_reads and not calls.is_edit_tool(tool)
+    words = calls.words_of(tool)
+    return not _LASTING_VERBS.isdisjoint(words) and _HARMLESS_WORDS.isdisjoint(words) and not calls.is_edit_tool(tool)

@@ -10,6 +10,7 @@ from ctxd.refs import REF_PATTERN
 from ctxd.tiers import shell
 
 SEARCHES = frozenset({"ack", "ag", "egrep", "fgrep", "grep", "rg", "ripgrep", "ugrep", "zgrep"})
+LISTERS = frozenset({"fd", "find", "glob", "ls", "tree"})
 
 _READ_VERBS = frozenset({"read", "view", "open", "get", "cat", "show"})
 _EDIT_VERBS = frozenset({"edit", "multiedit", "write", "create", "replace", "patch", "insert", "append", "delete"})
@@ -25,7 +26,9 @@ _MESSAGE_TOOLS = frozenset(
     | {"todo write", "todowrite", "todoread", "write todos", "tool search"}
 )
 
-_VIEWERS = frozenset({"cat", "nl", "bat", "head", "tail", "sed", "git", "awk", "less", "more", "gh", "glab"})
+_PRINTERS = frozenset({"cat", "nl", "bat", "head", "tail", "sed", "awk", "less", "more"})
+_VIEWERS = _PRINTERS | {"git", "gh", "glab"}
+_GIT_READS = (["git", "diff"], ["git", "show"], ["git", "blame"], ["git", "cat-file"])
 _MANUALS = frozenset({"man", "info", "pydoc", "pydoc3", "perldoc", "ri", "go doc", "git help", "-m pydoc"})
 _CAPS = frozenset({"head", "tail", "sed", "awk"})
 _GH_READS = (["pr", "diff"], ["pr", "view"], ["mr", "diff"], ["mr", "view"], ["issue", "view"], ["gist", "view"])
@@ -84,6 +87,20 @@ def is_read(tool: str | None, command: str | None, arguments: Mapping[str, objec
     return any(map(_shows_source, shell.commands(command or "")))
 
 
+def searches(words: list[str]) -> bool:
+    """Whether a `shell.plain` command looks for lines."""
+    return words[0] in SEARCHES or words[:2] == ["git", "grep"]
+
+
+def lists_files(words: list[str]) -> bool:
+    return words[0] in LISTERS or words[:2] == ["git", "ls-files"]
+
+
+def prints_files(words: list[str]) -> bool:
+    """Any file, a log included. `is_read` is narrower."""
+    return words[0] in _PRINTERS or words[:2] in _GIT_READS
+
+
 def is_capped(command: str | None) -> bool:
     """Whether the agent has itself chosen how many lines of a command's output it wants."""
     return any(
@@ -123,8 +140,8 @@ def search_patterns(command: str | None) -> list[str]:
     """What a command's searches look for."""
     patterns = []
     for each in shell.commands(command or ""):
-        words = each.words[1:] if each.words[:2] == ["git", "grep"] else each.words
-        if shell.program(words[0]) in SEARCHES:
+        if searches(words := shell.plain(each.words)):
+            words = words[words[0] == "git" :]
             given = [word for before, word in pairwise(words) if before == "-e"]
             free = (word for before, word in pairwise(words) if not word.startswith("-") and before not in _TAKES_VALUE)
             patterns += given or [next(free, "")]
@@ -160,8 +177,8 @@ def _shows_source(command: shell.Command) -> bool:
     if shell.program(words[0]) in _RUNS_ANOTHER:
         programs = words if words[0] == "xargs" else words[:-1]  # `alembic upgrade head` reads no file
         words = next((words[at:] for at, word in enumerate(programs) if shell.program(word) in _VIEWERS), words)
-    name, arguments = shell.program(words[0]), words[1:]
-    if name in SEARCHES or words[:2] == ["git", "grep"]:
+    name, *arguments = words = shell.plain(words)
+    if searches(words):
         options = ((_CONTEXT_OPTION.fullmatch(word), following) for word, following in pairwise([*arguments, ""]))
         return any(_is_wide(option[1] or following) for option, following in options if option)
     if "--help" in arguments or _MANUALS.intersection([name, " ".join(words[:2]), " ".join(arguments[:2])]):
@@ -172,7 +189,7 @@ def _shows_source(command: shell.Command) -> bool:
     if name in _CAPS:
         return not is_filter and _selects_lines(words)
     if name == "git":
-        return _git_subcommand(arguments) in ("diff", "show", "blame", "cat-file")
+        return prints_files(words)
     if name in ("gh", "glab"):
         return (arguments[:2] in _GH_READS and "--json" not in arguments) or any(
             word in (".body", ".content") for word in arguments
@@ -190,10 +207,3 @@ def _selects_lines(words: list[str]) -> bool:
 
 def _is_wide(lines: str) -> bool:
     return lines.isascii() and lines.isdigit() and int(lines[:9]) >= _MIN_READ_CONTEXT
-
-
-def _git_subcommand(arguments: list[str]) -> str | None:
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        if not argument.startswith("-") and before not in ("-C", "-c", "--git-dir", "--work-tree"):
-            return argument
-    return None

@@ -14,7 +14,6 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_LISTERS = _set("fd find glob ls tree")
 _QUESTIONS = _set(
     """awk column comm cut df diff dig du getent jq lsblk lsof man mongosh mount mysql netstat nm objdump printenv
     ps psql readelf redis-cli sort sqlite3 ss stat strings uniq wc xxd yq aws az gcloud gh glab"""
@@ -38,7 +37,7 @@ _SUBCOMMAND_WORDS = 4
 @lru_cache(maxsize=64)
 def purpose_of(tool: str | None, command: str | None) -> Purpose:
     """Where a script does several things, an answer beats a log, since an answer loses less."""
-    found = {_of_command(simple.words) for simple in shell.commands(command)} if command else {_of_tool(tool or "")}
+    found = {_of_command(each.words) for each in shell.commands(command)} if command else {_of_tool(tool or "")}
     ranked: tuple[Purpose, ...] = ("plan", "search", "question", "job")
     return next((purpose for purpose in ranked if purpose in found), "unknown")
 
@@ -49,14 +48,15 @@ def _of_tool(tool: str) -> Purpose:
         return "plan"
     if words & {"log", "logs"} and "git" not in words:
         return "job"
-    if words & (calls.SEARCHES | _LISTERS):
+    if words & (calls.SEARCHES | calls.LISTERS):
         return "search"
     return "question" if words & _ASKING_WORDS or "git" in words else "unknown"
 
 
 def _of_command(words: list[str]) -> Purpose:
-    name = shell.program(words[0]).lower()
-    if name in calls.SEARCHES or name in _LISTERS or (name == "git" and "grep" in words):
+    words = shell.plain([words[0].lower(), *words[1:]])
+    name = words[0]
+    if calls.searches(words) or name in calls.LISTERS:
         return "search"
     if name in ("cd", "echo", "printf", "mkdir", "rm", "cp", "mv", "for", "test", "which", "export"):
         return "unknown"  # their arguments are no subcommands
@@ -65,7 +65,7 @@ def _of_command(words: list[str]) -> Purpose:
         return "plan"
     if told & {"logs", "--log", "--log-failed"}:
         return "job"
-    if name in _QUESTIONS or told & _ASKING_WORDS or (name == "git" and "log" in words):
+    if name in _QUESTIONS or told & _ASKING_WORDS or words[:2] == ["git", "log"]:
         return "question"
     return "job" if name in _JOBS or told & _JOB_WORDS else "unknown"
 

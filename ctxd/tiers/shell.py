@@ -27,6 +27,7 @@ _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "do", "while", "u
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish", "ssh", "eval"})
 _WRAPPERS = frozenset({"sudo", "doas", "env", "time", "timeout", "nice", "nohup", "stdbuf", "command", "exec", "npx"})
 _RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda", "bundle", "pnpm", "mise", "ctxd"})
+_GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _WRAPPER_ARGUMENT = re.compile(r"-|\w+=|[\d.]+[smh]?$|(?:run|exec)$")
 
 
@@ -46,6 +47,14 @@ def bounded(script: str) -> str:
 
 def program(word: str) -> str:
     return word.rpartition("/")[2]
+
+
+def plain(words: list[str]) -> list[str]:
+    """The command as every classifier reads it: without its program's folder, or git's options before a subcommand."""
+    name, at = program(words[0]), 1
+    while name == "git" and at < len(words) - 1 and words[at].startswith("-") and words[at] != "--help":
+        at += 2 if words[at] in _GIT_OPTIONS_WITH_VALUE else 1
+    return [name, *words[at:]]
 
 
 def forms(words: list[str]) -> list[str]:

@@ -1,6 +1,8 @@
 import pytest
 
+from ctxd.events import ToolResult
 from ctxd.session.masking import mask_command
+from ctxd.session.steps import with_stated_ending
 from tests.session.driver import Driver
 from tests.session.test_brief import FAILING, journal_of, run, written
 
@@ -77,6 +79,14 @@ def test_looking_is_not_doing(command):
     journal = journal_of()
     run(journal, command)
     assert not journal.done
+
+
+@pytest.mark.parametrize(
+    ("command", "failed"),
+    [("alembic downgrade -1", True), ("git pull", True), ("pip install x", True), ("egrep Exit backup.log", False)],
+)
+def test_an_exit_code_in_an_output_counts_only_for_a_command_that_does_work(command, failed):
+    assert with_stated_ending(ToolResult(text="Exit code 2", command=command)).has_failed == failed
 
 
 def test_a_refused_push_is_not_done_and_a_sent_message_is():
