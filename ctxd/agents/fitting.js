@@ -105,21 +105,23 @@ class ModelCall {
     return plan ? withMessages(this.body, this.sent) : this.body
   }
 
-  // The agent sees the provider's refusal only if a second, smaller request is refused too.
+  // The agent sees the provider's refusal only once the daemon allows no more retries, or can cut no more.
   async send(fetch, url, init) {
-    const response = await fetch(url, init)
-    try {
-      const error = this.cuts && (await errorIn(response, "input" in this.body))
-      if (!error || !(await this.tell({ error, status: response.status })).retry) return response
-      const refused = JSON.stringify(this.sent)
-      await this.fitted()
-      if (JSON.stringify(this.sent) === refused) return response
-      init = withBody(init, withMessages(JSON.parse(init.body), this.sent))
-    } catch {
-      return response
+    for (let retries = 0; ; retries++) {
+      const response = await fetch(url, init)
+      try {
+        const error = this.cuts && (await errorIn(response, "input" in this.body))
+        if (!error || !(await this.tell({ error, status: response.status })).retry) return response
+        if (retries === CTXD.maxRetries) return response
+        const refused = JSON.stringify(this.sent)
+        await this.fitted()
+        if (JSON.stringify(this.sent) === refused) return response
+        init = withBody(init, withMessages(JSON.parse(init.body), this.sent))
+      } catch {
+        return response
+      }
+      response.body?.cancel().catch(() => {})
     }
-    response.body?.cancel().catch(() => {})
-    return fetch(url, init)
   }
 }
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from ctxd.errors import CtxdError
 
+MAX_OVERFLOW_RETRIES = 8  # of one request, whatever `budget.max_retries` allows
+
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:

@@ -7,13 +7,12 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from ctxd.engine.network import cause_of
 from ctxd.gateway.calls import Call
 from ctxd.gateway.replies import ReplyReader
-from ctxd.gateway.upstream import cause_of
 from ctxd.logs import log
 
-HOLD_STREAM_S = 0.2  # the Responses API may report an overflow just after it has announced the response
-HOLD_ERROR_S = 5
+HOLD_S = 5  # the Responses API may report an overflow after it has announced the response; fitting.js waits as long
 MAX_HELD_BYTES = 2**20
 
 
@@ -28,7 +27,7 @@ class Relay:
         """Holds the response back until it shows whether the model has begun, or has refused a request too long."""
         assert self._call
         content = self.response.content
-        deadline = asyncio.get_running_loop().time() + (HOLD_STREAM_S if self.response.ok else HOLD_ERROR_S)
+        deadline = asyncio.get_running_loop().time() + HOLD_S
         with suppress(aiohttp.ClientError, TimeoutError):  # an error is raised again by the next read
             while not self._reader.begun and len(self._held) < MAX_HELD_BYTES:
                 async with asyncio.timeout_at(deadline):

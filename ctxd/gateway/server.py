@@ -9,6 +9,8 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+from ctxd.client.signals import MAX_OVERFLOW_RETRIES
+from ctxd.engine.network import Unreachable
 from ctxd.errors import ConfigError
 from ctxd.framing import jsontext
 from ctxd.gateway.addresses import Settings
@@ -17,7 +19,7 @@ from ctxd.gateway.engines import Engines
 from ctxd.gateway.local_windows import LocalWindows
 from ctxd.gateway.relay import Relay
 from ctxd.gateway.routes import Route, error_body, route_of
-from ctxd.gateway.upstream import Body, Unreachable, Upstream, passed_on, target
+from ctxd.gateway.upstream import Body, Upstream, passed_on, target
 from ctxd.logs import fault, log
 from ctxd.refs import to_bytes
 
@@ -115,13 +117,13 @@ class Gateway:
 
     async def _send_fitted(self, request: web.BaseRequest, url: URL, call: Call, body: bytes) -> Relay:
         fitted = await call.fitted()
-        for is_retry in (False, True):
+        for retries_left in range(MAX_OVERFLOW_RETRIES, -1, -1):
             headers = self._onward_headers(request)
             for name in _OF_THE_OLD_BODY if fitted else ():
                 headers.popall(name, None)
             relay = Relay(await self._upstream.send("POST", url, headers, fitted or body), call)
             try:
-                if not await relay.overflows() or is_retry or (deeper := await call.fitted()) in (None, fitted):
+                if not await relay.overflows() or not retries_left or (deeper := await call.fitted()) in (None, fitted):
                     break
             except BaseException:
                 relay.response.close()

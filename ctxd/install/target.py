@@ -8,6 +8,7 @@ from importlib.resources import files
 from msgspec import Struct
 
 from ctxd import paths
+from ctxd.client.signals import MAX_OVERFLOW_RETRIES
 from ctxd.client.wire import MAX_WAIT_S
 from ctxd.refs import REF_PATTERN
 
@@ -51,6 +52,7 @@ class Target(Struct, frozen=True):
             "fetchCommands": FETCH_COMMANDS,
             "onlyLinks": ONLY_LINKS,
             "edits": os.path.join(self.store, paths.EDITS),
+            "maxRetries": MAX_OVERFLOW_RETRIES,
             "maxWaitMs": HOOK_TIMEOUT_S * 1000,
         }
         header = f"// Written by `ctxd install {agent}`.\nconst CTXD = {json.dumps(settings, indent=2)}\n"

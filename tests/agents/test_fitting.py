@@ -105,3 +105,10 @@ def test_an_overflow_at_the_start_of_a_stream_is_retried(home, failure):
 def test_a_refusal_that_no_cut_mends_reaches_the_agent_whole(home, replies, requests):
     call = one_call(home, {"messages": TALK[:5]}, [{"cuts": True}, *replies], [["refused", {"status": 400}]] * 2)
     assert (len(call["sent"]), call["text"]) == (requests, "refused")
+
+
+def test_a_request_is_retried_for_as_long_as_the_daemon_asks_and_cuts_deeper(home):
+    deeper = CUT | {"messages": [json.dumps(STUB), 4]}
+    replies = [{"cuts": True}, {"retry": True}, CUT, {"retry": True}, deeper]
+    call = one_call(home, {"messages": TALK[:5]}, replies, [*[["refused", {"status": 400}]] * 2, ["fine"]])
+    assert ([len(each["messages"]) for each in call["sent"]], call["text"]) == ([5, 3, 2], "fine")

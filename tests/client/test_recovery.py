@@ -1,4 +1,4 @@
-"""`call`, on both clients: it cuts before the window fills, and retries exactly once after an overflow."""
+"""`call`, on both clients: it cuts before the window fills, and retries after an overflow."""
 
 import copy
 import json
@@ -163,13 +163,26 @@ def test_after_a_stop_only_a_new_request_gets_another_handoff(daemon, call):
     assert call(model, [*messages, user("Just one test, then")]) == completion("Added.")
 
 
-@pytest.mark.parametrize(("max_retries", "attempts"), [(0, 1), (5, 2)])
-def test_it_never_retries_more_than_once(start_daemon, call, max_retries, attempts):
+@pytest.mark.parametrize(("max_retries", "attempts"), [(0, 1), (3, 4), (50, 9)])
+def test_it_retries_as_often_as_the_config_allows(start_daemon, call, max_retries, attempts):
     start_daemon(f"[budget]\nmax_retries = {max_retries}")
-    model = Model(*[RuntimeError(TOO_LONG)] * 6)
+    model = Model(*[RuntimeError(TOO_LONG)] * 10)
     with pytest.raises(ContextOverflow):
         call(model, history())
     assert len(model.asked) == attempts
+
+
+def test_an_ask_that_succeeds_before_each_overflow_is_retried_once(daemon):
+    client, attempts = Client(), []
+
+    def ask(messages):
+        attempts.append(messages)
+        client.usage(100, 10)
+        raise RuntimeError(TOO_LONG)
+
+    with pytest.raises(ContextOverflow):
+        client.call(ask, history())
+    assert len(attempts) == 2
 
 
 def test_other_errors_pass_untouched(daemon, call):

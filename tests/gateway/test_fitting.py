@@ -112,6 +112,14 @@ def test_an_overflow_is_tried_again_only_once(gateway, upstream):
     assert f"too long: {tokens_in(upstream.requests[1])} tokens" in answer.json["error"]["message"]
 
 
+@pytest.mark.parametrize("max_retries", [0, 2])
+def test_it_is_tried_again_as_often_as_the_config_allows(start_gateway, upstream, max_retries):
+    gateway = start_gateway(upstream.url, config=f"[budget]\nmax_retries = {max_retries}")
+    talk = Anthropic("unknown").read(30)
+    upstream.answer = lambda request: talk.overflow(tokens_in(request), tokens_in(request) - 100)
+    assert talk.send(gateway).status == 400 and len(upstream.requests) == 1 + max_retries
+
+
 def test_an_overflow_that_no_cut_can_help_is_passed_on_at_once(gateway, upstream):
     talk = Chat("unknown")
     upstream.answer = talk.model_with(10)
@@ -240,6 +248,12 @@ def test_a_daemon_of_another_version_is_done_without(start_gateway, start_daemon
     gateway, talk = start_gateway(upstream.url), with_log(Anthropic("unknown"))
     upstream.answer = talk.model_with(WINDOW)
     assert talk.send(gateway).status == 200 and gateway.logged("tiered") and not daemon.logged("tiered")
+
+
+def test_shortening_is_off_where_the_variable_says_even_with_a_daemon_named(start_gateway, daemon, upstream):
+    gateway = start_gateway(upstream.url, "--socket", str(daemon.socket), env={"CONTEXT_MODE_DISABLED": "1"})
+    talk = with_log(Anthropic("unknown"))
+    assert talk.send(gateway).status == 200 and sent(upstream, talk) == talk.messages
 
 
 def test_with_no_daemon_a_saved_config_takes_effect_and_a_broken_store_loses_no_cut(start_gateway, upstream):

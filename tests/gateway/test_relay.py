@@ -29,7 +29,7 @@ async def test_only_the_announcement_of_a_response_is_held(monkeypatch, chunks, 
     async def hear(reader, chunk, last):
         return any(isinstance(ending, Failure) for ending in reader.read(chunk, last=last))
 
-    monkeypatch.setattr(relay, "HOLD_STREAM_S", 3600)
+    monkeypatch.setattr(relay, "HOLD_S", 3600)
     content = SimpleNamespace(readany=readany, at_eof=lambda: not chunks)
     response = SimpleNamespace(status=200, ok=True, headers={}, content=content)
     assert await relay.Relay(response, SimpleNamespace(hear=hear)).overflows() == overflows and chunks == unread
