@@ -1,11 +1,20 @@
-"""The one bounded table."""
+"""Tables that keep only the entries written last: `Recent` for look-ups, and `remember` where a dict is needed."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 MAX_REMEMBERED = 512
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+
+def remember(table: dict[Key, Value], key: Key, value: Value, limit: int) -> None:
+    """Writes an entry, and drops the one written longest ago if that makes more than `limit`."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > limit:
+        del table[next(iter(table))]
 
 
 class Recent(Generic[Value]):
@@ -22,7 +31,4 @@ class Recent(Generic[Value]):
         return self._entries.pop(key, None)
 
     def put(self, key: Hashable, value: Value) -> None:
-        self._entries.pop(key, None)
-        self._entries[key] = value
-        if len(self._entries) > self._limit:
-            del self._entries[next(iter(self._entries))]
+        remember(self._entries, key, value, self._limit)

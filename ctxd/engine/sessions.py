@@ -13,6 +13,7 @@ from ctxd.engine.learning import Learnt
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.logs import log
+from ctxd.recent import remember
 from ctxd.session.ledger import Entry, Output, Source
 from ctxd.session.names import Key
 from ctxd.session.record import Record
@@ -182,9 +183,8 @@ class Sessions:
 
     def _changed(self, session: Session) -> None:
         if session.record.active_at and session.is_worth_keeping:
-            self._unsaved[session.name, session.agent] = session
-            if len(self._unsaved) > 2 * MAX_IN_MEMORY:  # the store is failing, or cannot keep up
-                del self._unsaved[next(iter(self._unsaved))]
+            # The limit is reached only if the store is failing, or cannot keep up.
+            remember(self._unsaved, (session.name, session.agent), session, 2 * MAX_IN_MEMORY)
         if self._has_work and not self._work_waits.is_set():
             self._work_waits.set()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from ctxd.budget.limit import Lesson
 from ctxd.config import Config
 from ctxd.events import ToolCall
-from ctxd.recent import Recent
+from ctxd.recent import Recent, remember
 from ctxd.session.ledger import Entry
 
 MAX_LEARNT_WINDOWS = 500
@@ -37,16 +37,12 @@ class SharedState:
         """Notes the limit that an error stated for a model, or with None forgets it."""
         self.learnt_windows.pop(model, None)
         if tokens:
-            self.learnt_windows[model] = tokens
-        if len(self.learnt_windows) > MAX_LEARNT_WINDOWS:
-            del self.learnt_windows[next(iter(self.learnt_windows))]
+            remember(self.learnt_windows, model, tokens, MAX_LEARNT_WINDOWS)
         self.windows_changed = True
 
     def learn_limit(self, key: str, lesson: Lesson) -> None:
         self.lessons.put(key, lesson)
-        self.unsaved_lessons[key] = lesson
-        if len(self.unsaved_lessons) > MAX_LESSONS:
-            del self.unsaved_lessons[next(iter(self.unsaved_lessons))]
+        remember(self.unsaved_lessons, key, lesson, MAX_LESSONS)
 
     def enter(self, session: str, entry: Entry) -> None:
         self.entries.append((session, entry))
