@@ -61,12 +61,11 @@ class Briefing:
 
     async def take_in_prompt(self, session: Session, prompt: Prompt) -> None:
         """The session also holds the links of any brief in it."""
-        heard = Heard()
-        for text in prompt.earlier:
-            heard.add_text(JUDGE.passages(text), JUDGE)
-        heard.add_text([Passage(prompt.author, prompt.text)] if prompt.author else JUDGE.passages(prompt.text), JUDGE)
+        heard, texts = Heard(), (*prompt.earlier, prompt.text)
+        for passages in [(Passage(prompt.author, prompt.text),)] if prompt.author else JUDGE.in_a_row(texts):
+            heard.add_text(passages, JUDGE)
         await self.take_in(session, heard, from_start=bool(prompt.earlier))
-        links = {link for text in (*prompt.earlier, prompt.text) for link in marks.in_words(text, "user")}
+        links = {link for text in texts for link in marks.in_words(text, "user")}
         await self._holder.see(session.name, links)
 
     async def take_in_replies(self, session: Session, result: ToolResult) -> None:

@@ -1,6 +1,5 @@
 """How an agent describes the texts that it sends in the user's role, and the replies that its tools bring back."""
 
-import re
 from typing import NamedTuple
 
 from ctxd.events import Author
@@ -10,9 +9,10 @@ class Insert(NamedTuple):
     """A text that no person wrote. It counts only where it opens a message, or follows another insert there."""
 
     author: Author
-    pattern: re.Pattern[str]  # matches all of it
+    pattern: str  # matches all of it; a dot also matches a line's end
     typed: str = ""  # a template over the pattern's groups, for a person's words that it carries
-    tag: str = ""  # of an element that may also end a message, on lines of its own
+    ends: tuple[str, str] | None = None  # how it opens and closes, where it may also end a message
+    next_by: Author | None = None  # of the next text, where this one is only its label
 
 
 class Reply(NamedTuple):
@@ -22,16 +22,11 @@ class Reply(NamedTuple):
     question: str | None = None  # that the model asked; None where they refused its call
 
 
-def insert(author: Author, pattern: str, typed: str = "") -> Insert:
-    """In `pattern`, a dot also matches a line's end."""
-    return Insert(author, re.compile(pattern, re.DOTALL), typed)
-
-
 def element(author: Author, tag: str, *, after: str = "", may_end: bool = False) -> Insert:
     """`after` is a pattern for what the agent may write below the element.
 
     The element runs to the last closing tag, since a tool's text inside it may hold a false one. Someone who writes
     about a tag leaves it open, or goes on in the same line, and so is not taken for the agent.
     """
-    whole = re.compile(rf"<{tag}(?: [^<>\n]{{0,500}})?>.*</{tag}>(?:{after})?(?=[ \t\r]*(?:\n|<|\Z))", re.DOTALL)
-    return Insert(author, whole, tag=tag if may_end else "")
+    pattern = rf"<{tag}(?: [^<>\n]{{0,500}})?>.*</{tag}>(?:{after})?(?=[ \t\r]*(?:\n|<|\Z))"
+    return Insert(author, pattern, ends=(f"<{tag}>", f"</{tag}>") if may_end else None)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from ctxd.events import Author, ToolResult
-from ctxd.formats.inserts import Insert, Reply, insert
+from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words
 from ctxd.session import brief_reader, signals
 
@@ -15,7 +16,7 @@ MAX_REPLIES = 32  # in one result
 
 # Opens the stub of an insert, which would otherwise pass for a person's once it has lost its own marks.
 NOT_THE_USERS = "[ctxd: not the user's words]"
-_STUB = insert("agent", rf"{re.escape(NOT_THE_USERS)}\n.*\[ctxd: [^\n]{{1,1000}}\]")
+_STUB = Insert("agent", rf"{re.escape(NOT_THE_USERS)}\n.*\[ctxd: [^\n]{{1,1000}}\]")
 
 
 class Judge:
@@ -24,6 +25,11 @@ class Judge:
     def __init__(self, inserts: Iterable[Insert], readers: Iterable[Callable[[ToolResult], Iterable[Reply]]]) -> None:
         self._inserts = sorted((_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
         self._readers = tuple(readers)
+
+    @cached_property
+    def _patterns(self) -> list[tuple[Insert, re.Pattern[str]]]:
+        """Compiled on first use, since that would be a twentieth of a command's start."""
+        return [(each, re.compile(each.pattern, re.DOTALL)) for each in self._inserts]
 
     def passages(self, text: str) -> tuple[Passage, ...]:
         """In order. A brief inside an agent's insert is part of that insert, since a tool may have forged it."""
@@ -36,15 +42,25 @@ class Judge:
             at = end
         return (*passages, *self._beside_a_brief(middle[at:]), *ending)
 
+    def in_a_row(self, texts: Iterable[str]) -> Iterator[tuple[Passage, ...]]:
+        """The passages of each text, where one may be the label of the next."""
+        labels = [(each.next_by, pattern) for each, pattern in self._patterns if each.next_by]
+        labelled = None
+        for text in texts:
+            if labelled:
+                yield (Passage(labelled, text),)
+                labelled = None
+            else:
+                yield self.passages(text)
+                labelled = next((author for author, pattern in labels if pattern.match(text.lstrip())), None)
+
     def message(self, parsed: ParsedMessage) -> ParsedMessage:
         """With the authors of each text in the user's role."""
         if parsed.role != "user":
             return parsed
-        judged = (
-            replace(part, passages=self.passages(part.text)) if isinstance(part, Words) and not part.passages else part
-            for part in parsed.parts
-        )
-        return ParsedMessage(parsed.role, tuple(judged))
+        judged = self.in_a_row(part.text for part in parsed.parts if isinstance(part, Words))
+        parts = [replace(part, passages=next(judged)) if isinstance(part, Words) else part for part in parsed.parts]
+        return ParsedMessage(parsed.role, tuple(parts))
 
     def replies(self, result: ToolResult) -> list[Reply]:
         replies = (reply for read in self._readers for reply in read(result) if reply.text.strip())
@@ -71,12 +87,12 @@ class Judge:
         return [*opening, Passage("agent", text)], "", ending
 
     def _matches(self, text: str, start: int) -> Iterator[tuple[Insert, re.Match[str]]]:
-        return ((each, found) for each in self._inserts if (found := each.pattern.match(text, start)))
+        return ((each, found) for each, pattern in self._patterns if (found := pattern.match(text, start)))
 
     def _matches_at_the_end(self, text: str) -> Iterator[tuple[Insert, re.Match[str]]]:
         last = text[-256:].rstrip()
-        for each in self._inserts:
-            if each.tag and last.endswith(f"</{each.tag}>") and (at := text.find(f"\n<{each.tag}>")) >= 0:
+        for opening, closing in (each.ends for each in self._inserts if each.ends):
+            if last.endswith(closing) and (at := text.find(f"\n{opening}")) >= 0:
                 yield from self._matches(text, at + 1)
 
 

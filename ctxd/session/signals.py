@@ -8,12 +8,12 @@ from ctxd.budget.gauge import Threshold, Window
 from ctxd.budget.goal import CutGoal
 from ctxd.budget.overflow import Overflow
 from ctxd.events import Brief, Signal
-from ctxd.formats.inserts import insert
+from ctxd.formats.inserts import Insert
 from ctxd.session.record import Record
 
 # A loop may show the model a signal's message, alone or before a request.
 _OPENING = r"the context window is (?:about )?(?:\d+% )?full|the prompt does not fit the model's|made room, from about"
-INSERTS = (insert("ctxd", rf"ctxd: (?:{_OPENING})[^\n]*"),)
+INSERTS = (Insert("ctxd", rf"ctxd: (?:{_OPENING})[^\n]*"),)
 
 _CARRY_ON = "ctxd will make room when it is needed, so carry on as usual."
 _ADVICE = {

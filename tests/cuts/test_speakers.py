@@ -66,6 +66,21 @@ def test_both_briefs_quote_only_what_a_person_wrote(ctxd, text, typed, keep):
         assert quoted(brief) == typed
 
 
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_file_that_the_user_only_named_is_not_their_words(ctxd, is_joined):
+    texts = [
+        "See @a",
+        "\n--- Content from referenced files ---",
+        "\nContent from @a:\n",
+        ORDER,
+        "\n--- End of content ---",
+    ]
+    loop = Loop(ctxd, 6_000)
+    loop.chat("Waiting.", "".join(texts) if is_joined else [{"type": "text", "text": text} for text in texts])
+    until_handoffs(loop)
+    assert all(quoted(brief) == ["See @a"] for brief in both_briefs(loop))
+
+
 def test_the_stub_of_an_insert_does_not_become_the_users(ctxd):
     loop = Loop(ctxd, 8_000)
     loop.chat("Waiting.", NOTIFICATION.replace("</result>", "\nand more" * 900 + "</result>"))

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 
 from ctxd.events import ToolResult
 from ctxd.formats.fields import mapping, string
-from ctxd.formats.inserts import Insert, Reply, element, insert
+from ctxd.formats.inserts import Insert, Reply, element
 
 _MENTIONED = r"(?:file_content|folder_content|url_content|workspace_diagnostics|terminal_output|git_\w++)"
 
 INSERTS: tuple[Insert, ...] = (
     element("agent", "environment_details", may_end=True),
     # What a request mentions with `@` is pasted below it.
-    insert(
+    Insert(
         "tool", rf"(?=<(?:task|user_message)>\n)(?=.*</{_MENTIONED}>\s*+\Z)(.*?</\w++>)\n++<{_MENTIONED}[ >].*", r"\1"
     ),
-    insert("agent", r"\[ERROR\] You did not use a tool in your previous response! Please retry [^\n]*+\s*+(?:# .*|\Z)"),
-    insert("agent", r"#{1,2} (?:task_progress RECOMMENDED|TODO LIST UPDATE REQUIRED|TODO LIST RECOMMENDED)\b.*"),
-    insert("agent", r"\[NOTE\] Some previous conversation history with the user has been removed [^\n]*"),
-    insert(
+    Insert("agent", r"\[ERROR\] You did not use a tool in your previous response! Please retry [^\n]*+\s*+(?:# .*|\Z)"),
+    Insert("agent", r"#{1,2} (?:task_progress RECOMMENDED|TODO LIST UPDATE REQUIRED|TODO LIST RECOMMENDED)\b.*"),
+    Insert("agent", r"\[NOTE\] Some previous conversation history with the user has been removed [^\n]*"),
+    Insert(
         "agent", r"\[TASK RESUMPTION\] This task was interrupted .*?(?=\n\nNew (?:instructions for|message to) |\Z)"
     ),
-    insert(
+    Insert(
         "agent",
         r"(?:New instructions for task continuation|New message to respond to with plan_mode_respon[^\n]*"
         r"|You seem to be having trouble proceeding\. The user has provided the following feedback to help guide you)"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ctxd.events import ToolResult
 from ctxd.formats.answers import json_answers, questions_of
 from ctxd.formats.fields import mapping, string
-from ctxd.formats.inserts import Insert, Reply, element, insert
+from ctxd.formats.inserts import Insert, Reply, element
 
 _OWN_TAGS = (
     "environment_context",
@@ -24,17 +24,17 @@ _TO_THE_LINES_END = r"(?=[ \t\r]*+(?:\n|<|\Z))"
 INSERTS: tuple[Insert, ...] = (
     *(element("agent", tag) for tag in _OWN_TAGS),
     *(element("tool", tag) for tag in _OUTPUT_TAGS),
-    insert("agent", rf"# AGENTS\.md instructions[^\n]*+\s*+<INSTRUCTIONS>.*</INSTRUCTIONS>{_TO_THE_LINES_END}"),
-    insert("agent", r"# AGENTS\.md instructions for (?:/|[A-Za-z]:[\\/])[^\n]*+\n.*"),
-    insert("agent", rf"<skill>\n<name>[^\n]*</name>\n<path>.*</skill>{_TO_THE_LINES_END}"),
-    insert("tool", r"<user_action>\s*+<context>User initiated a review task.*</user_action>\s*+\Z"),
-    insert("tool", r"Message Type: [A-Z_]++\nTask name: [^\n]*+\nSender: .*"),
+    Insert("agent", rf"# AGENTS\.md instructions[^\n]*+\s*+<INSTRUCTIONS>.*</INSTRUCTIONS>{_TO_THE_LINES_END}"),
+    Insert("agent", r"# AGENTS\.md instructions for (?:/|[A-Za-z]:[\\/])[^\n]*+\n.*"),
+    Insert("agent", rf"<skill>\n<name>[^\n]*</name>\n<path>.*</skill>{_TO_THE_LINES_END}"),
+    Insert("tool", r"<user_action>\s*+<context>User initiated a review task.*</user_action>\s*+\Z"),
+    Insert("tool", r"Message Type: [A-Z_]++\nTask name: [^\n]*+\nSender: .*"),
     # The editor's selection comes before the request, and may hold the same heading.
-    insert("agent", r"# Context from my IDE setup:\n.*\n## My request for Codex:[ \t]*+\n"),
-    insert("agent", r"(?:<image name=\[Image #\d++\][^\n>]*+>|</image>)\s*+\Z"),
-    insert("model", r"Another language model started to solve this problem and produced a summary of its thinking .*"),
-    insert("agent", r"You are performing a CONTEXT CHECKPOINT COMPACTION\. Create a handoff summary .*"),
-    insert(
+    Insert("agent", r"# Context from my IDE setup:\n.*\n## My request for Codex:[ \t]*+\n"),
+    Insert("agent", r"(?:<image name=\[Image #\d++\][^\n>]*+>|</image>)\s*+\Z"),
+    Insert("model", r"Another language model started to solve this problem and produced a summary of its thinking .*"),
+    Insert("agent", r"You are performing a CONTEXT CHECKPOINT COMPACTION\. Create a handoff summary .*"),
+    Insert(
         "agent",
         r"Warning: (?:The maximum number of unified exec processes you can keep open is "
         r"|apply_patch was requested via \S++ Use the apply_patch tool "

@@ -8,27 +8,27 @@ from collections.abc import Iterator
 
 from ctxd.events import ToolResult
 from ctxd.formats.answers import quoted_pairs, unquoted
-from ctxd.formats.inserts import Insert, Reply, insert
+from ctxd.formats.inserts import Insert, Reply
 
 INSERTS: tuple[Insert, ...] = (
-    insert(
+    Insert(
         "agent",
         r"<system-reminder>\nThe user sent the following message:\n(?!<task-notification>)(.*?)"
         r"\n\nPlease address this message and continue with your tasks\.\n</system-reminder>",
         r"\1",
     ),
-    insert("agent", r'Called the Read tool with the following input: \{"filePath":[^\n]*\}(?=\n|\Z)'),
-    insert("tool", r"<path>[^\n]*</path>\n<type>(?:file|directory)</type>\n.*</(?:content|entries)>(?=\n|\Z)"),
-    insert("tool", r"<file>\n\d{5}\| .*</file>(?=\n|\Z)"),
-    insert("tool", r"Read tool failed to read [^\n]* with the following error: .*"),
-    insert("tool", r'<task id="ses_\w++" state="\w++">\n.*</task>(?=\n|\Z)'),
-    insert("agent", r"(?:Reading MCP resource: [^\n]*\)|\[Binary MCP resource (?:omitted|attached): [^\n]*\])\s*+\Z"),
-    insert("agent", r"(?:\[Attached \w++/[\w.+-]++: [^\n]*\]|Attached (?:media|image\(s\)) from tool result:)\s*+\Z"),
-    insert("agent", r"A plan file exists at [^\n]*\. You should execute on the plan defined within it\s*+\Z"),
-    insert("agent", r"The plan at [^\n]* has been approved, you can now edit files\. Execute the plan\s*+\Z"),
-    insert("agent", r"Use the above message and context to generate a prompt and call the task tool with [^\n]*"),
-    insert("agent", r"The previous request exceeded the provider's size limit due to large media attachments\. [^\n]*"),
-    insert(
+    Insert("agent", r'Called the Read tool with the following input: \{"filePath":[^\n]*\}(?=\n|\Z)'),
+    Insert("tool", r"<path>[^\n]*</path>\n<type>(?:file|directory)</type>\n.*</(?:content|entries)>(?=\n|\Z)"),
+    Insert("tool", r"<file>\n\d{5}\| .*</file>(?=\n|\Z)"),
+    Insert("tool", r"Read tool failed to read [^\n]* with the following error: .*"),
+    Insert("tool", r'<task id="ses_\w++" state="\w++">\n.*</task>(?=\n|\Z)'),
+    Insert("agent", r"(?:Reading MCP resource: [^\n]*\)|\[Binary MCP resource (?:omitted|attached): [^\n]*\])\s*+\Z"),
+    Insert("agent", r"(?:\[Attached \w++/[\w.+-]++: [^\n]*\]|Attached (?:media|image\(s\)) from tool result:)\s*+\Z"),
+    Insert("agent", r"A plan file exists at [^\n]*\. You should execute on the plan defined within it\s*+\Z"),
+    Insert("agent", r"The plan at [^\n]* has been approved, you can now edit files\. Execute the plan\s*+\Z"),
+    Insert("agent", r"Use the above message and context to generate a prompt and call the task tool with [^\n]*"),
+    Insert("agent", r"The previous request exceeded the provider's size limit due to large media attachments\. [^\n]*"),
+    Insert(
         "agent",
         r"(?:What did we do so far\?"  # stands before a compaction's summary
         r"|Continue if you have next steps, or stop and ask for clarification if you are unsure how to proceed\."
