@@ -26,14 +26,20 @@ def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = N
         except (ValueError, RecursionError):
             arguments = None
     given = mapping(arguments)
-    command = next(filter(None, map(command_line, map(given.get, _COMMAND_KEYS))), None)
-    path = next(filter(None, map(string, map(given.get, _PATH_KEYS))), None)
+    command = path = None
+    for key in _COMMAND_KEYS:
+        if key in given and (command := command_line(given[key])):
+            break
+    for key in _PATH_KEYS:
+        if key in given and (path := string(given[key]) or None):
+            break
     return ToolCall(id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, keep=keep)
 
 
 def keep_for(item: Json) -> Keep | None:
     """In the Anthropic and Responses APIs, code that the model wrote may call a tool, and it gets the result."""
-    return None if mapping(item.get("caller")).get("type") in (None, "direct") else "bound for a program"
+    is_direct = "caller" not in item or mapping(item["caller"]).get("type") in (None, "direct")
+    return None if is_direct else "bound for a program"
 
 
 def command_line(command: object) -> str | None:

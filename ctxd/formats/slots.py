@@ -28,6 +28,7 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 class Slot(Struct, frozen=True):
@@ -150,7 +151,7 @@ def outputs_in(content: object, at: JsonPath, result: Result, keep: Keep | None 
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return _ENCODER.encode(value)
 
 
 def setter(holder: Json, key: str) -> Callable[[Any], None]:

@@ -13,7 +13,7 @@ _TEXTS = ("text", "input_text", "output_text")
 def block_slots(block: Json, text_type: str) -> list[Slot]:
     """A block that is no call, result or thought. `text_type` is what this API calls a block of text."""
     if _is_text(block):
-        return [*words(block, "text"), *_citations(block)]
+        return words(block, "text") + _citations(block) if "citations" in block else words(block, "text")
     if media := _media(block):
         name = string(block.get("title") or block.get("filename") or mapping(block.get("file")).get("filename"))
         return [Slot(replace(media, name=name), lambda text: become(block, {"type": text_type, "text": text}))]
@@ -31,10 +31,16 @@ def result_slots(
 
     if content is None or isinstance(content, str):
         return [Slot(replace(blank, text=content or ""), None if blank.fixed else setter(holder, key), outputs)]
-    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
-        return [Slot(blank, None, outputs, is_malformed=True)]
-    siblings: list[Json] = content
-    texts = [block for block in siblings if _is_text(block)]
+    siblings = content if isinstance(content, list) else [None]
+    texts: list[Json] = []
+    others: list[Slot] = []
+    for block in siblings:
+        if not isinstance(block, dict):
+            return [Slot(blank, None, outputs, is_malformed=True)]
+        if _is_text(block):
+            texts.append(block)
+        else:
+            others += block_slots(block, text_type)
 
     def change(text: str) -> None:
         if not texts:
@@ -46,7 +52,6 @@ def result_slots(
             remove(siblings, block)
 
     result = replace(blank, text="\n".join(block["text"] for block in texts))
-    others = [slot for block in siblings if not _is_text(block) for slot in block_slots(block, text_type)]
     return [Slot(result, None if blank.fixed else change, outputs), *others]
 
 

@@ -34,7 +34,9 @@ class Requests(Dialect):
         told = _history_events(objects(frame[key]), key)
         events = _without_repeats(told)
         if _may_overflow_unseen(frame, told):
-            events.insert(0, Sent(spoken_chars=sum(len(each.text) for each in told if isinstance(each, Prompt | Said))))
+            events.insert(
+                0, Sent(spoken_chars=sum(len(each.text) for each in told if isinstance(each, (Prompt, Said))))
+            )
         model, window = REQUESTS.model(frame), REQUESTS.window(frame)
         return attributed([ModelSeen(window=window), *events] if model or window else events, model=model)
 
@@ -43,7 +45,7 @@ def _may_overflow_unseen(request: Json, told: list[Event]) -> bool:
     """Not so a small request, or one that asks the provider to trim it."""
     if REQUESTS.asks_for_trimming(request):
         return False
-    return sum(len(each.text) for each in told if isinstance(each, Prompt | Said | ToolResult)) >= _SMALL_REQUEST_CHARS
+    return sum(len(each.text) for each in told if isinstance(each, (Prompt, Said, ToolResult))) >= _SMALL_REQUEST_CHARS
 
 
 def _message_events(message: Json, at: JsonPath) -> list[Event]:
@@ -63,7 +65,7 @@ def _history_events(messages: list[tuple[int, Json]], key: str) -> list[Event]:
             pairing.unanswered.clear()
         number = 0  # stored answers are known by these ids, in which prompts are not counted
         for event in found:
-            if isinstance(event, ToolCall | ToolResult) and not event.id:
+            if isinstance(event, (ToolCall, ToolResult)) and not event.id:
                 event = pairing.with_id(event, f"{key}.{index}.{number}")
             events.append(event)
             number += not isinstance(event, Prompt)
@@ -77,7 +79,7 @@ def _without_repeats(events: list[Event]) -> list[Event]:
     return [
         replace(event, earlier=said[:-1]) if isinstance(event, Prompt) else event
         for event in events
-        if not isinstance(event, Prompt | Said) or event is last[type(event)]
+        if not isinstance(event, (Prompt, Said)) or event is last[type(event)]
     ]
 
 

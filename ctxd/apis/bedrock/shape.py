@@ -61,8 +61,11 @@ def opens_with_untyped_block(message: Raw) -> bool:
 def has_untyped_blocks(message: Json) -> bool:
     """A loop may leave out the type of a text in Chat too, but that has other roles and fields."""
     content = message.get("content")
-    if not isinstance(content, list) or any("type" in block for block in content if isinstance(block, dict)):
+    if not isinstance(content, list):
         return False
+    for block in content:
+        if isinstance(block, dict) and "type" in block:
+            return False
     return message.get("role") in ("user", "assistant") and not message.get("tool_calls")
 
 

@@ -28,6 +28,7 @@ from ctxd.formats.slots import (
 from ctxd.history import Media, Message, Result, Words
 
 _USUAL_KEYS = ("output", "error", "result", "content")
+_MEDIA_KEYS = frozenset(("inlineData", "inline_data", "fileData", "file_data"))
 _SMALL_CHARS = 1024
 
 
@@ -91,7 +92,7 @@ def _part(part: Json, at: JsonPath) -> list[Slot]:
         return [*hidden, *called(call.get("id"), call.get("name"), call, "args", fixed=signed)]
     if reply := mapping(_field(part, "functionResponse")):
         return _reply(reply, (*at, "functionResponse" if part.get("functionResponse") else "function_response"), signed)
-    if media := _media(part):
+    if not _MEDIA_KEYS.isdisjoint(part) and (media := _media(part)):
         slot = Slot(replace(media, fixed=True)) if signed else Slot(media, lambda text: become(part, {"text": text}))
         return [*hidden, slot]
     if text := string(part.get("text")):
@@ -117,20 +118,28 @@ def _reply(reply: Json, at: JsonPath, signed: bool) -> list[Slot]:
     def outputs(message_at: JsonPath) -> list[ToolResult]:
         """A stream's frame keeps its form, so each large string is an output of its own."""
         place = (*message_at, *at, "response")
-        only = next(iter(response)) if len(response) == 1 else None
-        if only in _USUAL_KEYS and isinstance(response[only], str):
+        if only := _only_key(response):
             return outputs_in(response[only], (*place, only), result)
         blank = outputs_in(None, (), result)
         return with_structured([], blank[0], reply.get("response"), place) or blank
 
-    attached = _each_part(reply.get("parts"), (), lambda part, _: [_attached(part, reply, signed)])
-    slots = [Slot(result, None if signed else change, outputs), *unstreamed(attached)]
+    slots = [Slot(result, None if signed else change, outputs)]
+    if "parts" in reply:
+        slots += unstreamed(_each_part(reply["parts"], (), lambda part, _: [_attached(part, reply, signed)]))
     if key and (len(response) > 1 or key not in _USUAL_KEYS):
         slots.append(opaque({**response, key: "…"}))
     return slots
 
 
+def _only_key(response: Json) -> str | None:
+    """Most responses are one string under a usual key."""
+    only = next(iter(response)) if len(response) == 1 else None
+    return only if only in _USUAL_KEYS and isinstance(response[only], str) else None
+
+
 def _main_key(response: Json) -> str | None:
+    if only := _only_key(response):
+        return only
     strings = [key for key, value in response.items() if isinstance(value, str)]
     key = max(strings, key=lambda key: len(response[key]), default=None)
     if key is None or len(as_json({**response, key: ""})) > _SMALL_CHARS:

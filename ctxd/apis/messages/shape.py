@@ -25,6 +25,8 @@ from ctxd.history import Media, Message, Result, Thought
 
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _PLAIN_REASONING = ("reasoning_content", "reasoning", "thinking")
+_LISTED_REASONING = ("thinking_blocks", "reasoning_details")
+_REASONING = frozenset((*_PLAIN_REASONING, *_LISTED_REASONING))
 
 
 class Messages(SlotShape):
@@ -38,9 +40,14 @@ class Messages(SlotShape):
         return super().role(message)
 
     def slots(self, message: Message) -> list[Slot]:
-        if len(message) == 2 and "role" in message and "content" in message:  # most are, and speed counts here
-            return _content(message)
-        return [*_reasoning(message), *_content(message), *_ollama_images(message), *_chat_calls(message)]
+        slots = _content(message)
+        if not _REASONING.isdisjoint(message):
+            slots[:0] = _reasoning(message)
+        if "images" in message:
+            slots += _ollama_images(message)
+        if "tool_calls" in message or "function_call" in message:
+            slots += _chat_calls(message)
+        return slots
 
     def say(self, text: str, after: Message | None) -> Message:
         return said(text, after, "text")
@@ -79,7 +86,7 @@ def _block(block: Json, at: JsonPath, siblings: list[Json]) -> list[Slot]:
 
 def _reasoning(message: Message) -> list[Slot]:
     """Reasoning beside the content. LiteLLM and OpenRouter carry Claude's signed blocks there."""
-    slots = [*_listed_thoughts(message, "thinking_blocks"), *_listed_thoughts(message, "reasoning_details")]
+    slots = [slot for key in _LISTED_REASONING for slot in _listed_thoughts(message, key)]
     size = max(len(string(message.get(key))) for key in _PLAIN_REASONING)
     if size and not slots:  # beside a list, the plain text only repeats it
         return [Slot(Thought(size, bound=False))]
@@ -130,5 +137,7 @@ def _chat_call(call: Json, _: JsonPath) -> list[Slot]:
 
 def _is_signed(call: Json) -> bool:
     """Gemini's signature, as its own Chat endpoint and as LiteLLM pass it."""
+    if "extra_content" not in call and "provider_specific_fields" not in call:
+        return False
     holders = (mapping(call.get("extra_content")).get("google"), call.get("provider_specific_fields"))
     return any(mapping(holder).get("thought_signature") for holder in holders)
