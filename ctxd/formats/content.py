@@ -12,7 +12,6 @@ SLOT = "\0ctxd\0"  # stands where a replacement is to go
 
 _MANY_BLOCKS = 4
 _TEXT_BLOCKS = ("text", "input_text", "output_text", None)
-_CONTENT = str | list | None
 
 
 def texts(content: object, at: JsonPath) -> list[tuple[JsonPath, str]]:
@@ -98,7 +97,7 @@ def results(
     keep: Keep | None = None,
 ) -> list[ToolResult]:
     """One result for each output in a tool's content, or an empty one: a silent edit still changed its file."""
-    if not isinstance(content, _CONTENT):
+    if content is not None and not isinstance(content, (str, list)):
         raise WrongShape("a tool result's content is neither a string nor a list of blocks")
     return [
         ToolResult(
