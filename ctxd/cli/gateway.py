@@ -11,6 +11,7 @@ import argparse
 import os
 from functools import partial
 
+from ctxd.agents import upstreams
 from ctxd.cli import options
 from ctxd.cli.terminal import complain
 from ctxd.daemon import last_good
@@ -28,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ctxd.gateway import service
 
-    sources, upstream = options.sources(args), addresses.fixed(args.upstream)
+    sources, upstream = options.sources(args), upstreams.fixed(args.upstream)
     config = last_good.usable(sources, sources.read())
     listener = addresses.listen(args.listen)
     settings = addresses.Settings(_secret(config.store.dir), upstream, own_folder=current_folder())

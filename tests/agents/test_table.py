@@ -37,4 +37,4 @@ def test_the_table_imports_none_of_the_modules_that_are_loaded_on_demand():
     program = "import sys, ctxd.agents; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     parts = {module.rpartition(".")[2] for module in modules if module.startswith("ctxd.agents.")}
-    assert "stream" in parts and parts.isdisjoint(ON_DEMAND)
+    assert "stream" in parts and parts.isdisjoint(ON_DEMAND) and "ctxd.tiers" not in modules
