@@ -13,7 +13,7 @@ from ctxd.store import Store
 
 def count_fetch(locations: Locations, fetch: Fetch) -> None:
     """Never fails: the reader has been served, and a count is not worth an error."""
-    message = {"type": "ctxd.fetched", "route": fetch.route, "size": fetch.size, "ref": fetch.ref, "part": fetch.part}
+    message = {"type": "ctxd.fetched"} | {name: getattr(fetch, name) for name in ("route", "size", "ref", "part")}
     with suppress(CtxdError, OSError):
         sources = locations.sources()
         if conn := embedded.to_daemon(sources, tiering=False):
