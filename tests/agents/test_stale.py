@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ctxd.agents import part_of
+from ctxd.agents import HOOKED, INSTALLABLE
 from ctxd.client import wire
 from ctxd.errors import CtxdError
 from ctxd.install.target import source
@@ -30,7 +30,7 @@ STALE_PAYLOADS = [
 
 
 def result(agent, session="s", **fields):
-    return part_of(agent, "setup").probe(session, log_of()) | fields
+    return INSTALLABLE[agent]().probe(session, log_of()) | fields
 
 
 def is_shortened(daemon, agent, payload):
@@ -59,7 +59,7 @@ def test_a_stale_plugins_session_is_refused_until_it_is_installed_again(daemon, 
         with pytest.raises(CtxdError, match=f"ctxd install {agent}"):
             is_shortened(daemon, agent, payload)
     assert is_shortened(daemon, agent, result(agent, session="another"))
-    assert is_shortened(daemon, agent, result(agent, protocol=part_of(agent, "hooks").PROTOCOL))
+    assert is_shortened(daemon, agent, result(agent, protocol=HOOKED[agent]().PROTOCOL))
 
 
 def test_an_older_daemon_counts_as_none_and_everyone_says_to_restart_it(start_daemon):

@@ -51,7 +51,7 @@ def test_bad_arguments_and_payloads_exit_0_and_name_the_cause(daemon):
     for args, payload, cause in (
         ([], PAYLOAD, "expected `ctxd hook AGENT`"),
         (["claude", "--what"], PAYLOAD, "expected `ctxd hook AGENT`"),
-        (["cursor"], PAYLOAD, "no agent 'cursor'"),
+        (["cursor"], PAYLOAD, "no hooks for 'cursor'"),
         (["claude"], b"", "not JSON"),
         (["claude"], b"\xff\xfe\xfd", "not JSON"),
         (["claude"], b"[]", "payload"),
