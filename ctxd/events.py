@@ -63,6 +63,7 @@ class ToolCall(Event, frozen=True, kw_only=True):
     command: str | None = None
     path: str | None = None
     input: dict[str, Any] | None = None  # the arguments
+    patched: tuple[str, ...] = ()  # the files of a patch, which has no one path
     keep: Keep | None = None  # for its result
 
 
@@ -85,6 +86,7 @@ class ToolResult(Event, frozen=True, kw_only=True):
     command: str | None = None
     path: str | None = None
     input: dict[str, Any] | None = None  # the call's arguments
+    patched: tuple[str, ...] = ()
     exit_code: int | None = None
     failed: bool = False  # the agent's error flag
     copies: tuple[Copy, ...] = ()  # every place in this frame that holds the text

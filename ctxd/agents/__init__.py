@@ -1,17 +1,12 @@
 """The coding agents that ctxd knows. Each is a folder, and an entry in AGENTS. All else here is derived from that."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING
 
 from ctxd.agents import claude, cline, codex, gemini, opencode, pi
 from ctxd.agents.agent import SetupWithSwitch
 from ctxd.agents.host import Disabled, Host
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
-
-if TYPE_CHECKING:
-    from ctxd.session.judge import Judge
 
 # Where a frame or a request could be either of two agents', the earlier one is asked first.
 AGENTS = (claude.AGENT, opencode.AGENT, gemini.AGENT, codex.AGENT, pi.AGENT, cline.AGENT)
@@ -22,25 +17,6 @@ HOOKED = {agent.name: agent.hooks for agent in AGENTS if agent.hooks}
 INSTALLABLE = {agent.name: agent.setup for agent in AGENTS if agent.setup}
 REPLAYABLE = {agent.name: agent.saved for agent in AGENTS if agent.saved}
 WRAPPABLE = {agent.name: agent.launch for agent in AGENTS if agent.launch}
-
-
-@cache
-def _judge() -> "Judge":
-    from ctxd.session.judge import Judge
-
-    inserts = (each for agent in AGENTS for each in agent.inserts)
-    return Judge(inserts, (agent.replies_in for agent in AGENTS if agent.replies_in))
-
-
-# JUDGE is made on first use. It brings the summarisers with it, and `ctxd wrap` would keep its agent waiting for them.
-if TYPE_CHECKING:
-    JUDGE: Judge
-else:
-
-    def __getattr__(name: str) -> "Judge":
-        if name != "JUDGE":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _judge()
 
 
 async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:

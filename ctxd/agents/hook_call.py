@@ -110,7 +110,7 @@ def result_of(call: ToolCall, *, exit_code: int | None = None, failed: bool = Fa
     """A result that lacks only its text."""
     return ToolResult(
         text="", id=call.id or None, tool=call.tool, command=call.command, path=call.path,
-        input=call.input, exit_code=exit_code, failed=failed,
+        input=call.input, patched=call.patched, exit_code=exit_code, failed=failed,
     )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.events import Compacted, Event, ModelSeen, Prompt, Said, ToolCall, ToolResult, Usage
 from ctxd.history import Passage, typed_in
 
@@ -100,6 +100,7 @@ class Builder:
             command=call.command,
             path=call.path,
             input=call.input,
+            patched=call.patched,
             exit_code=result.exit_code,
             failed=result.failed,
             keep=result.keep,

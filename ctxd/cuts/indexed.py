@@ -169,6 +169,7 @@ def _result(part: Result, called: Called, id: str) -> ToolResult:
         command=call.command,
         path=call.path,
         input=call.input,
+        patched=call.patched,
         exit_code=part.exit_code,
         failed=part.failed,
         keep="bound for a program" if called.by_program else "not replaceable" if part.fixed else None,

@@ -6,7 +6,7 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.cuts import marks
 from ctxd.cuts.marks import Link
 from ctxd.engine.holding import Holder

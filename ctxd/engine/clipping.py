@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from ctxd.agents import AGENTS, JUDGE
+from ctxd.agents import AGENTS
+from ctxd.agents.judge import JUDGE
 from ctxd.cuts import clipped
 from ctxd.cuts.clipped import Clipping, Whole
 from ctxd.cuts.indexed import IndexedHistory, Outline

@@ -9,7 +9,7 @@ import anyio
 from msgspec.structs import replace
 
 from ctxd import logs
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.budget.gauge import setting_to_add
 from ctxd.budget.overflow import Overflow
 from ctxd.config import Config

@@ -7,7 +7,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import DelegateSettings
 from ctxd.cuts import transcript

@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Iterable
 from itertools import islice
 
-from ctxd.events import Event, Keep, ToolCall, ToolResult
+from ctxd.events import Event, Keep, ToolCall
 from ctxd.formats.fields import Json, mapping, name, string
 
 MAX_ARGUMENT_CHARS = 64 * 1024
-MAX_CHANGED_FILES = 200
+MAX_PATCHED_FILES = 64
 
 _COMMAND_KEYS = ("command", "cmd")
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path", "filename", "file")
 _SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh -l?c ")
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]{1,1024})", re.MULTILINE)
 
 
 def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = None) -> ToolCall:
@@ -33,7 +33,10 @@ def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = N
     for key in _PATH_KEYS:
         if key in given and (path := string(given[key]) or None):
             break
-    return ToolCall(id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, keep=keep)
+    patched = patched_paths(given.values()) if "patch" in string(tool) else ()
+    return ToolCall(
+        id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, patched=patched, keep=keep
+    )
 
 
 def keep_for(item: Json) -> Keep | None:
@@ -57,15 +60,10 @@ def command_line(command: object) -> str | None:
     return line or None
 
 
-def changed_files(id: str | None, paths: Iterable[object]) -> list[ToolResult]:
-    """A patch has no one path, so each file that it changed is told as an edit with no output."""
-    named = islice(filter(None, map(string, paths)), MAX_CHANGED_FILES)
-    return [ToolResult(text="", id=id and f"{id}:{path}", tool="edit", path=path) for path in named]
-
-
-def patched_paths(patch: object) -> list[str]:
-    """The files in a patch of the `*** Begin Patch` kind."""
-    return _PATCHED_FILE.findall(string(patch))
+def patched_paths(texts: Iterable[object]) -> tuple[str, ...]:
+    """The files in any patches of the `*** Begin Patch` kind."""
+    paths = (found[1] for text in texts for found in _PATCHED_FILE.finditer(string(text)))
+    return tuple(islice(paths, MAX_PATCHED_FILES))
 
 
 class PartialCall:

@@ -24,6 +24,7 @@ def joined(result: ToolResult, call: ToolCall) -> ToolResult:
         command=result.command or call.command,
         path=result.path or call.path,
         input=result.input or call.input,
+        patched=result.patched or call.patched,
         cwd=result.cwd or call.cwd,
         keep=call.keep or result.keep,
     )

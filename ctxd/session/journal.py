@@ -88,9 +88,10 @@ class Journal(Struct, omit_defaults=True):
         self.last_words = clip(text.strip(), _MAX_WORDS_BYTES) or self.last_words
 
     def note_change(self, result: ToolResult) -> None:
-        """The file that a call has edited, if any."""
-        if result.path and result.tool and not result.has_failed and calls.is_edit_tool(result.tool):
-            self._note_file(clip(result.path, MAX_LABEL_BYTES))
+        """The files that a call has edited, if any."""
+        edited = (result.path,) if result.path and result.tool and calls.is_edit_tool(result.tool) else ()
+        for path in () if result.has_failed else result.patched or edited:
+            self._note_file(clip(path, MAX_LABEL_BYTES))
 
     def note_result(self, result: ToolResult, ref: str | None, quote: str) -> None:
         """`ref` is the output's, if it is stored. `quote` stands for a failure's output that is not."""

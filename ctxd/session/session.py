@@ -214,7 +214,7 @@ class Session:
 
     def see_past_result(self, result: ToolResult) -> None:
         """One that the model had before ctxd joined the session. It concerns only the brief."""
-        self._note_in_journal(calls.bounded(result), Answer(len(result.text)))
+        self._note_in_journal(with_stated_ending(calls.bounded(result)), Answer(len(result.text)))
 
     def joined(self, result: ToolResult) -> ToolResult:
         """The result, with what it lacks taken from its call."""
@@ -235,7 +235,7 @@ class Session:
         sighting = self.name, result.id, result.path, fetched, answer.ref or result.text
         if (result.id and self._shared.seen_before(*sighting)) or answer.repeat:
             return Outcome(answer.text, repeat=True)
-        self._note_in_journal(result, answer)
+        self._note_in_journal(result := with_stated_ending(result), answer)
         if result.keep == "bound for a program":
             return Outcome()
         shown_bytes = result.shown_bytes or answer.size
@@ -301,10 +301,11 @@ class Session:
         return unstated.tokens_if_truncated(sent_chars, usage.input_tokens, window.tokens) if window else None
 
     def _note_in_journal(self, result: ToolResult, answer: Answer) -> None:
-        if self.main and result.path:  # the main agent's brief lists what its sub-agents changed too
+        if self.main and (
+            result.path or result.patched
+        ):  # the main agent's brief lists what its sub-agents changed too
             self.main.record.active_at = self.record.active_at
             self.main.record.journal.note_change(result)
-        result = with_stated_ending(result)
         quote = (answer.quote or result.text) if result.has_failed and not answer.text else ""
         self.record.journal.note_change(result)
         self.record.journal.note_result(result, answer.ref if answer.text else None, quote)

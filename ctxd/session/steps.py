@@ -86,10 +86,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
 def with_stated_ending(result: ToolResult) -> ToolResult:
     """Most APIs have no flag for a failed command. Then its output may give the exit code, or end in a failure."""
     command, text = result.command, result.text
-    if not command or result.failed or result.exit_code is not None:
+    if not command or result.exit_code is not None:
         return result
     is_check = severity_by_command(command) == Severity.CHECK
-    if not (is_check or _does_work(command)):
+    if not (result.failed or is_check or _does_work(command)):
         return result
     ending = without_escapes(text[-_ENDING_CHARS:])
     if stated := _STATED_EXIT_CODE.search(text, 0, _ENDING_CHARS) or _STATED_EXIT_CODE.search(ending):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.events import ToolResult
 from ctxd.formats.inserts import Reply
 

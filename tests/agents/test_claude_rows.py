@@ -2,8 +2,8 @@
 
 import json
 
-from ctxd.agents import JUDGE
 from ctxd.agents.claude.rows import SHAPE, as_messages, as_rows
+from ctxd.agents.judge import JUDGE
 from ctxd.history import Called, Media, Opaque, Result, Words
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}

@@ -204,7 +204,7 @@ def test_codex_leaves_a_scripts_result_alone_but_briefs_on_its_failure_and_patch
     transcript = file_of(home / "t.jsonl", codex_rows(9000, id=payload["tool_use_id"], exit_code=4))
     assert ask("codex", payload | {"transcript_path": transcript}) is None
     patch = {"command": "*** Begin Patch\n*** Update File: src/cart.py\n*** End Patch"}
-    assert ask("codex", payload | {"tool_name": "apply_patch", "tool_input": patch}) is None
+    assert ask("codex", payload | {"tool_use_id": "exec-2", "tool_name": "apply_patch", "tool_input": patch}) is None
     brief = context_in(ask("codex", {"hook_event_name": "SessionStart", "source": "compact", "session_id": "s"}))
     assert "src/cart.py" in brief and "OK line 00250" in brief
     assert not daemon.logged("tiered")

@@ -54,8 +54,8 @@ def test_claude_tells_of_a_full_window_three_times():
 def test_codex_lists_the_files_of_a_patch():
     item = {"id": "i", "type": "file_change", "status": "completed", "changes": [{"path": "a"}, {"path": "b"}]}
     found = read({"type": "item.completed", "item": item}, only=ToolResult)
-    assert [(result.tool, result.path, result.text) for result in found] == [("edit", "a", ""), ("edit", "b", "")]
-    assert read({"type": "item.completed", "item": item | {"status": "failed"}}, only=ToolResult) == []
+    assert [(result.patched, result.failed) for result in found] == [(("a", "b"), False)]
+    assert read({"type": "item.completed", "item": item | {"status": "failed"}}, only=ToolResult)[0].failed
 
 
 def test_codexs_retries_are_not_failures():
@@ -111,10 +111,14 @@ def test_opencodes_nested_sub_agents_belong_to_the_first_session():
 def test_opencodes_global_stream_wraps_its_events():
     patch = {"patchText": "*** Begin Patch\n*** Update File: a.py\n*** End Patch"}
     state = {"status": "completed", "input": patch, "output": OUT, "metadata": {"output": "...\n\n" + OUT[9:]}}
-    frame = {"payload": served("message.part.updated", part={"type": "tool", "callID": "c", "state": state})}
+    frame = {
+        "payload": served(
+            "message.part.updated", part={"type": "tool", "tool": "apply_patch", "callID": "c", "state": state}
+        )
+    }
     events = read(frame)
     assert "out line" not in str(replaced(frame, events))
-    assert events[-1].path == "a.py"
+    assert events[-1].patched == ("a.py",)
 
 
 def test_pi_keeps_a_cut_output_in_its_details_too():

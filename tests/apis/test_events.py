@@ -114,5 +114,5 @@ def test_a_second_text_of_one_result_does_not_answer_the_next_call():
 def test_a_patch_tells_of_each_file_in_both_of_openais_apis():
     patch = {"name": "apply_patch", "input": "*** Begin Patch\n*** Update File: a.py\n*** Add File: b.py\n"}
     item = {"type": "custom_tool_call", "call_id": "t", **patch}
-    assert [each.path for each in read(item, only=ToolResult)] == ["a.py", "b.py"]
+    assert [call.patched for call in read(item)] == [("a.py", "b.py")]
     assert read({"role": "assistant", "tool_calls": [{"id": "t", "custom": patch}]}) == read(item)

@@ -40,12 +40,6 @@ def shows_exit_codes(agent, route):
     return route not in THROUGH_AN_API or agents.WRITERS[agent].tells_model_of_exit_code
 
 
-def known_to_differ(cases, differs, reason):
-    """Such a case fails the suite once it agrees, so that its exception is removed."""
-    fails = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-    return [pytest.param(*case, marks=[fails] if differs(*case[:2]) else []) for case in cases]
-
-
 @dataclass
 class Run:
     engine: Engine
@@ -107,11 +101,7 @@ async def test_a_cut_quotes_the_same_speakers(run, agent, api):
 
 @pytest.mark.parametrize(
     ("agent", "route", "format"),
-    known_to_differ(
-        [each for each in ROUTES if each[0] == "codex"],
-        lambda agent, route: route in (routes.histories, routes.transcript),
-        "a history and a transcript keep one path for each call",
-    ),
+    [each for each in ROUTES if each[0] == "codex"],
     ids=named,
 )
 async def test_every_file_of_a_patch_is_listed(run, home, agent, route, format):
@@ -122,11 +112,7 @@ async def test_every_file_of_a_patch_is_listed(run, home, agent, route, format):
 
 @pytest.mark.parametrize(
     ("agent", "route", "format"),
-    known_to_differ(
-        [each for each in ROUTES if shows_exit_codes(*each[:2])],
-        lambda agent, route: (route in THROUGH_AN_API) or (agent, route) == ("gemini", routes.stream),
-        "an exit code that only the text states is lost beside an error flag, and never reaches the ledger",
-    ),
+    [each for each in ROUTES if shows_exit_codes(*each[:2])],
     ids=named,
 )
 async def test_a_failures_exit_code_is_the_same(run, home, agent, route, format):

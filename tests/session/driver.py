@@ -4,7 +4,7 @@ import tomllib
 
 import msgspec
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.config import Config
 from ctxd.events import Failure, ModelSeen, Outcome, Prompt, ToolResult, Usage
 from ctxd.session.answer import Answer

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxd.agents import JUDGE
+from ctxd.agents.judge import JUDGE
 from ctxd.events import ToolResult
 from ctxd.history import typed_in
 from ctxd.session import brief

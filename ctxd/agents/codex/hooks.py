@@ -14,7 +14,7 @@ from ctxd.agents.hook_call import HookCall, result_of
 from ctxd.agents.host import Host
 from ctxd.apis import RESPONSES
 from ctxd.events import Failure, Keep, ToolCall, Usage
-from ctxd.formats.calls import changed_files, patched_paths, tool_call
+from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, integer, mapping, objects, positive, string
 
@@ -95,12 +95,11 @@ def _read_tail(rows: Iterator[Json], call_id: str) -> _Tail:
 
 
 async def _tier(hook: HookCall, call: ToolCall, response: object, item: Json) -> str | None:
-    if call.tool == "apply_patch":
-        for change in changed_files(call.id, patched_paths(call.command)):
-            await hook.submit(change)
-        return None
     scripted = call.id.startswith(_SCRIPTED)
     keep: Keep = "bound for a program" if scripted else "not replaceable"
+    if call.tool == "apply_patch":
+        await hook.note(replace(result_of(call), command=None), string(response), keep)  # its command is the patch
+        return None
     if isinstance(response, dict):
         text, hook.cut_bytes = _mcp_text(response), _MCP_CUT_BYTES
         result = result_of(call, failed=response.get("isError") is True)

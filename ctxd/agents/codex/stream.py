@@ -8,7 +8,7 @@ from ctxd.agents.codex.items import authored_blocks, output_and_exit_code
 from ctxd.agents.prompts import written_by
 from ctxd.apis import RESPONSES
 from ctxd.events import Compacted, Event, ModelSeen, ToolResult, Usage
-from ctxd.formats.calls import changed_files, command_line, tool_call
+from ctxd.formats.calls import MAX_PATCHED_FILES, command_line, tool_call
 from ctxd.formats.content import results, spoken
 from ctxd.formats.copies import with_structured
 from ctxd.formats.dialect import SUCCEEDED, Dialect, LastFailure, attributed
@@ -113,7 +113,8 @@ def _item(item: Json) -> Sequence[Event]:
     elif kind == "mcp_tool_call":
         events = _mcp_results(item, id, failed)
     elif kind == "file_change":
-        events = changed_files(id, [] if failed else (change.get("path") for _, change in objects(item.get("changes"))))
+        paths = filter(None, (string(change.get("path")) for _, change in objects(item.get("changes"))))
+        events = [ToolResult(text="", id=id, tool="apply_patch", patched=(*paths,)[:MAX_PATCHED_FILES], failed=failed)]
     else:
         return []
     return [SUCCEEDED, *events]

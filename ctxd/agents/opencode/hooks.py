@@ -10,7 +10,7 @@ from ctxd.agents.opencode.limit import limit_of, window_of
 from ctxd.agents.opencode.stream import call_size, failure_in, is_from_script
 from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Usage
-from ctxd.formats.calls import changed_files, patched_paths, tool_call
+from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, integer, mapping, objects, string
 
@@ -69,9 +69,6 @@ async def _tier(hook: HookCall, given: Json, output: Json, *, failed: bool) -> J
     if output.get("content"):
         hook.cut_bytes = _MCP_CUT_BYTES
         return reply_of(content=await hook.tier_content(result, output["content"]), notice=hook.notice, line=hook.line)
-    if not failed:
-        for change in changed_files(call.id, patched_paths(mapping(given.get("args")).get("patchText"))):
-            await hook.submit(change)
     text = string(output.get("output"))
     note = found[0] if (found := _SHELL_NOTE.search(text[-2100:])) else ""
     whole = await saved_output(string(metadata.get("outputPath")))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ctxd.agents.prompts import written_by
 from ctxd.events import Compacted, Event, Failure, JsonPath, ModelSeen
-from ctxd.formats.calls import changed_files, patched_paths, tool_call
+from ctxd.formats.calls import tool_call
 from ctxd.formats.content import results, spoken
 from ctxd.formats.copies import field, with_copies
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
@@ -198,9 +198,8 @@ def tool_results(part: Json, at: JsonPath) -> list[Event]:
         exit_code=integer(metadata.get("exit")),
         failed=failed,
     )
-    found = [replace(each, input=call.input) for each in found]
+    found = [replace(each, input=call.input, patched=call.patched) for each in found]
     if is_from_script(call.id):
         return [replace(each, keep="bound for a program") for each in found]
     places = [place for keys in _OUTPUT_COPIES for place in field(metadata, (*at, "state", "metadata"), *keys)]
-    patched = [] if failed else patched_paths(mapping(state.get("input")).get("patchText"))
-    return [*with_copies(found, places), *changed_files(call.id, patched)]
+    return [*with_copies(found, places)]

@@ -8,7 +8,7 @@ import re
 from msgspec.structs import replace
 
 from ctxd.events import ToolCall
-from ctxd.formats.calls import MAX_ARGUMENT_CHARS, changed_files, patched_paths, tool_call
+from ctxd.formats.calls import MAX_ARGUMENT_CHARS, patched_paths, tool_call
 from ctxd.formats.fields import Json, string
 from ctxd.formats.slots import Slot, as_json
 from ctxd.history import Called
@@ -23,14 +23,13 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 def free_form_call(id: object, tool: object, holder: Json) -> Slot:
     """Its text reads as the argument `input`."""
     text = string(holder.get("input"))
-    paths = patched_paths(text)
-    call = replace(tool_call(id, tool, {"input": text}), path=next(iter(paths), None))
+    paths = patched_paths([text])
+    call = replace(tool_call(id, tool, {"input": text}), path=next(iter(paths), None), patched=paths)
 
     def change(new: Json) -> None:
         holder["input"] = string(new.get("input")) or as_json(new)
 
-    part = Called(_scripted(call, text) if call.tool == "exec" else call)
-    return Slot(part, change, lambda _: changed_files(call.id or None, paths))
+    return Slot(Called(_scripted(call, text) if call.tool == "exec" else call), change)
 
 
 def _scripted(call: ToolCall, script: str) -> ToolCall:
@@ -39,12 +38,13 @@ def _scripted(call: ToolCall, script: str) -> ToolCall:
     if not (tools := set(_TOOL_CALL.findall(script))):
         return call
     literals = [(bool(found["key"]), _unescaped(found["text"])) for found in _LITERAL.finditer(script)]
-    path = next((path for _, text in literals for path in patched_paths(text)), None)
+    paths = patched_paths(text for _, text in literals)
+    call = replace(call, path=next(iter(paths), None), patched=paths)
     if _SHELL_TOOL not in tools:
-        return replace(call, tool=tools.pop() if len(tools) == 1 else call.tool, path=path)
+        return replace(call, tool=tools.pop() if len(tools) == 1 else call.tool)
     # Commands that are not written in place are mostly a list that the script loops over.
     commands = [text for is_command, text in literals if is_command] or [text for _, text in literals if " " in text]
-    return replace(call, command="\n".join(commands) or None, path=path)
+    return replace(call, command="\n".join(commands) or None)
 
 
 def _unescaped(text: str) -> str:
