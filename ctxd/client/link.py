@@ -11,7 +11,7 @@ from typing import TypeVar
 from ctxd import paths
 from ctxd.client.standin_settings import SavedSettings, Settings
 from ctxd.client.standins import standins
-from ctxd.client.wire import DaemonStalled, Frame, exchange
+from ctxd.client.wire import DaemonMismatch, DaemonStalled, Frame, exchange
 from ctxd.errors import DaemonUnavailable
 
 REST_AFTER_STALL_S = 15.0
@@ -46,7 +46,8 @@ class _Daemon:
         if isinstance(error, DaemonStalled):  # or every call would wait for it in turn
             self.rests_until = time.monotonic() + REST_AFTER_STALL_S
         if not self._is_away:
-            _log.info("ctxd: %s; a stand-in does its work meanwhile", error)
+            level = logging.WARNING if isinstance(error, DaemonMismatch) else logging.INFO  # only the user can mend it
+            _log.log(level, "ctxd: %s; a stand-in does its work meanwhile", error)
         self._is_away = True
 
 

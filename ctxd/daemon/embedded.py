@@ -2,8 +2,10 @@
 
 import os
 import socket
+import sys
 import threading
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,10 +26,18 @@ def find_daemon(sources: Sources, *, tiering: bool = True, session: object = Non
     """
     if tiering and (os.environ.get(paths.IN_DELEGATE) or os.environ.get("CONTEXT_MODE_DISABLED")):
         return None  # the daemon knows nothing of this process's variables
-    with suppress(CtxdError):
+    try:
         ping = wire.request(sources.socket, {"type": "ctxd.ping"})
-        return ping if sources.suits(ping, variables=tiering and not session) else None
-    return None
+    except CtxdError as error:
+        if isinstance(error, wire.DaemonMismatch):
+            _say_once(f"ctxd: {error}; this command goes on without it")
+        return None
+    return ping if sources.suits(ping, variables=tiering and not session) else None
+
+
+@cache
+def _say_once(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def to_daemon(sources: Sources, *, tiering: bool = True, session: object = None) -> socket.socket | None:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from ctxd import Client
 from ctxd.agents import HOOKED, INSTALLABLE
 from ctxd.client import wire
 from ctxd.errors import CtxdError
@@ -62,10 +63,13 @@ def test_a_stale_plugins_session_is_refused_until_it_is_installed_again(daemon, 
     assert is_shortened(daemon, agent, result(agent, protocol=HOOKED[agent]().PROTOCOL))
 
 
-def test_an_older_daemon_counts_as_none_and_everyone_says_to_restart_it(start_daemon):
+def test_an_older_daemon_counts_as_none_and_everyone_says_to_restart_it(start_daemon, caplog):
     daemon_of_protocol(start_daemon, None)
     hook = ctxd("hook", "claude", input=json.dumps(result("claude")).encode())
     assert hook.stdout == b"" and wire.OLDER_DAEMON in hook.stderr.decode()
+    piped = ctxd("pipe", input=b"{}\n")
+    assert (piped.stdout, piped.stderr.decode().count(wire.OLDER_DAEMON)) == (b"{}\n", 1)
+    assert Client().tier("ok") == "ok" and wire.OLDER_DAEMON in caplog.text
     assert "restart the daemon" in succeed("install", "pi")
     failures = [line for line in ctxd("doctor").stdout.decode().splitlines() if line.startswith("FAIL")]
     assert [line.split()[1] for line in failures if line.endswith(wire.OLDER_DAEMON)] == ["daemon", "pi"]
