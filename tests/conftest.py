@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,8 @@ from hypothesis import settings
 
 from tests import forked
 from tests.harness import Daemon
+
+_IN_MEMORY = "/dev/shm"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +27,15 @@ def pytest_configure():
         os.environ.pop(name, None)
     sys.dont_write_bytecode = False
     gc.set_threshold(50_000)  # by default a third of an SDK's import goes in collections that free nothing
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The plain tests often wait for a deadline, so they share cores. The marked ones need a core each."""
+    return min(2 * (os.cpu_count() or 1), 8) if _is_plain(config) else None
+
+
+def _is_plain(config):
+    return config.option.markexpr in config.getini("addopts")
 
 
 def pytest_collection_finish():
@@ -54,10 +67,20 @@ def anyio_backend():
     return "asyncio"
 
 
+@cache
+def _folder_in_memory():
+    """Syncing to a disk is half of what storing a text costs. Containers often allow little here, and no programs."""
+    with suppress(OSError):
+        system = os.statvfs(_IN_MEMORY)
+        if system.f_bavail * system.f_frsize > 2**31 and not system.f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
+            return _IN_MEMORY
+    return None
+
+
 @pytest.fixture(autouse=True)
-def home(monkeypatch):
+def home(pytestconfig, monkeypatch):
     """A scratch HOME with a short path, and none of the user's ctxd settings."""
-    scratch = Path(tempfile.mkdtemp(prefix="ctxd-"))
+    scratch = Path(tempfile.mkdtemp(prefix="ctxd-", dir=_folder_in_memory() if _is_plain(pytestconfig) else None))
     for name in list(os.environ):
         if name.startswith(("CTXD_", "CONTEXT_MODE_", "XDG_")) and name != "CTXD_TEST_TOOLS":
             monkeypatch.delenv(name)

@@ -4,13 +4,13 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from pathlib import Path
 
-CTXD = str(Path(sys.executable).with_name("ctxd"))
+from tests.forked import CTXD, ColdPopen
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 TOOLS = Path(os.environ.get("CTXD_TEST_TOOLS") or Path.home() / ".cache" / "ctxd-test-tools")
@@ -100,10 +100,10 @@ class Daemon:
             self.config.parent.mkdir(parents=True, exist_ok=True)
             self.config.write_text(config)
 
-    def start(self):
+    def start(self, popen=None):
         with self.log_file.open("ab") as log:
             starts = len(self.logged("started"))
-            self.process = subprocess.Popen(self.command, stderr=log, env=os.environ | self.env)
+            self.process = (popen or subprocess.Popen)(self.command, stderr=log, env=os.environ | self.env)
         eventually(lambda: self.process.poll() is not None or len(self.logged("started")) > starts)
         assert self.process.poll() is None, self.log_file.read_text()
         return self
@@ -114,8 +114,9 @@ class Daemon:
             self.process.wait()
 
     def restart(self):
+        """In a new interpreter, since forks share one seed for hashing, and so one order of sets."""
         self.kill()
-        return self.start()
+        return self.start(ColdPopen)
 
     def logged(self, event):
         lines = [line for line in self.log_file.read_text().splitlines() if line.startswith("{") and line.endswith("}")]

@@ -1,4 +1,4 @@
-"""Each framework for real, with its adapter, against a strict scripted model. They are slow to import, so marked."""
+"""Each framework for real, with its adapter, against a strict scripted model."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from tests.client.mocks import CAUSE, endpoint
 from tests.cuts.providers import SYSTEM
 from tests.harness import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.xdist_group("sdks")
 
 WINDOW = 8000
 TASK = "Read the manual. Never push to origin."
@@ -21,12 +21,13 @@ TASK = "Read the manual. Never push to origin."
 
 def langchain(url, api, streamed, window):
     from langchain.agents import create_agent
-    from langchain_anthropic import ChatAnthropic
     from langchain_openai import ChatOpenAI
 
     from ctxd.adapters.langchain import CtxdMiddleware
 
     if api == "anthropic":
+        from langchain_anthropic import ChatAnthropic
+
         model = ChatAnthropic(model="mock", base_url=url, api_key="dummy", max_tokens=100)
     else:
         options = {"use_responses_api": api == "responses", "streaming": streamed, "stream_usage": True}
@@ -43,17 +44,20 @@ def langchain(url, api, streamed, window):
 
 def pydantic_ai(url, api, streamed, window):
     from pydantic_ai import Agent
-    from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.providers.anthropic import AnthropicProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from ctxd.adapters.pydantic_ai import Ctxd
 
-    provider = (AnthropicProvider if api == "anthropic" else OpenAIProvider)(base_url=url, api_key="dummy")
-    kind = {"anthropic": AnthropicModel, "chat": OpenAIChatModel, "responses": OpenAIResponsesModel}[api]
+    if api == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        kind, provider = AnthropicModel, AnthropicProvider
+    else:
+        kind, provider = OpenAIChatModel if api == "chat" else OpenAIResponsesModel, OpenAIProvider
     name = "gpt-5.5" if api == "responses" else "mock"  # it returns reasoning only to a model that it knows
-    model = kind(name, provider=provider, settings={"max_tokens": 100})
+    model = kind(name, provider=provider(base_url=url, api_key="dummy"), settings={"max_tokens": 100})
     agent = Agent(model, instructions=SYSTEM, tools=[read, write, shell], capabilities=[Ctxd(window=window)])
 
     async def listen(_, events):
@@ -101,7 +105,10 @@ SETUPS = [
     *((openai_agents, "chat", streamed) for streamed in (False, True)),
     *((openai_agents, "responses", streamed) for streamed in (False, True)),
 ]
-every_setup = pytest.mark.parametrize(("framework", "api", "streamed"), SETUPS)
+every_setup = pytest.mark.parametrize(
+    ("framework", "api", "streamed"),
+    [pytest.param(*setup, marks=() if setup[1:] == ("chat", False) else pytest.mark.slow) for setup in SETUPS],
+)
 every_framework = pytest.mark.parametrize("framework", [langchain, pydantic_ai, openai_agents])
 
 
@@ -113,6 +120,7 @@ def agent(model, framework, api="chat", streamed=False, window=WINDOW):
         yield lambda task: runner.run(run(task))
 
 
+@pytest.mark.slow
 @every_setup
 def test_a_run_of_three_windows_is_cut_and_finishes(daemon, framework, api, streamed):
     model = ScriptedModel([*work(30), ("ctxd_search", {"query": "p0 line 17"})], WINDOW)
@@ -148,6 +156,7 @@ def test_an_output_is_shortened_and_its_link_can_be_followed(daemon, framework, 
     assert "compiling module_123.c" in fetched and "useless" in missing
 
 
+@pytest.mark.slow
 @every_framework
 def test_two_conversations_of_one_agent_see_nothing_of_each_other(daemon, framework):
     model = ScriptedModel([("shell", {"command": "make secret"})], WINDOW)
@@ -166,6 +175,7 @@ def test_what_can_never_fit_is_a_clear_error(daemon, framework):
     assert model.overflows == 2
 
 
+@pytest.mark.slow
 @every_framework
 def test_with_no_daemon_a_run_is_cut_and_searched_all_the_same(framework, caplog):
     model = ScriptedModel([*work(12), ("ctxd_search", {"query": "p0 line 17"})], WINDOW)
@@ -176,6 +186,7 @@ def test_with_no_daemon_a_run_is_cut_and_searched_all_the_same(framework, caplog
     assert not model.overflows and "ctxd" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(3))
 def test_the_manuals_examples_run(daemon, monkeypatch, capsys, number):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL)[number]

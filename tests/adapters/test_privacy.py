@@ -11,7 +11,7 @@ import pytest
 from ctxd.refs import ref_of
 from tests.client.mocks import build_log, completion, endpoint
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.xdist_group("sdks")
 
 NAMES = ["ADA", "BEN", "CY"]
 person = ContextVar("person")
@@ -94,6 +94,7 @@ def openai_agents(url):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares_an_opening", [False, True])
 @pytest.mark.parametrize("framework", [langchain, pydantic_ai, openai_agents])
 def test_each_finds_its_own_text_and_opens_no_other(daemon, framework, shares_an_opening):

@@ -4,11 +4,13 @@ import hashlib
 import json
 
 BYTES_PER_TOKEN = 3
+_canonical = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 
 def piece(value):
     """A part of the prompt, in a form in which JSON layout and cache marks make no difference."""
-    return json.dumps(_unmarked(value), sort_keys=True, ensure_ascii=False).encode(errors="replace")
+    text = _canonical(value)
+    return (_canonical(_unmarked(value)) if '"cache_control"' in text else text).encode(errors="replace")
 
 
 def _unmarked(value):

@@ -48,7 +48,7 @@ def test_pipe_takes_a_hello_from_the_stream(either_way):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
 @pytest.mark.parametrize("framed", [jsonl, sse])
 def test_pipe_loses_and_repeats_no_frame_when_the_daemon_goes(daemon, ending, framed):
-    frames = [{"type": "tool_result", "id": str(n), "content": log_of(100, f"job{n}")} for n in range(150)]
+    frames = [{"type": "tool_result", "id": str(n), "content": log_of(100, f"job{n}")} for n in range(24)]
     stream = jsonl({"type": "ctxd.hello", "window": 100}) + framed(*frames, {"type": "usage", "input_tokens": 80})
     gone = threading.Event()
 

@@ -124,7 +124,7 @@ def test_a_closed_stream_breaks_nothing(closed, printed):
 
 
 def test_a_reader_that_leaves_ends_an_endless_command():
-    ran = in_bash("ctxd run -- yes | head -1; echo ${PIPESTATUS[0]}")
+    ran = in_bash("ctxd run -- yes $'y\\n'$(printf %04000d) | head -1; echo ${PIPESTATUS[0]}")
     assert ran.stdout == b"y\n141\n"
 
 

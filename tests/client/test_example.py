@@ -18,7 +18,7 @@ WINDOW = 512
 def run_agent(url, *requests, window=WINDOW):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-client.md").read_text(), re.DOTALL)[1]
     return subprocess.run(
-        [sys.executable, "-c", code, f"{url}/v1", MODEL, str(window)],
+        [sys.executable, "-c", f"import gc; gc.disable()\n{code}", f"{url}/v1", MODEL, str(window)],
         input="".join(f"{request}\n" for request in requests),
         env=os.environ | {"OPENAI_API_KEY": "dummy"},
         capture_output=True,

@@ -4,6 +4,7 @@ import fcntl
 import gzip
 import itertools
 import json
+import os
 import re
 import socket
 import stat
@@ -35,7 +36,8 @@ def test_every_link_gives_back_the_exact_original(daemon, home, framed):
     (home / "test_many.py").write_text(
         "import pytest\n@pytest.mark.parametrize('n', range(300))\ndef test(n): assert n != 137"
     )
-    run = subprocess.run([sys.executable, "-m", "pytest", "-v"], cwd=home, capture_output=True)
+    no_plugins = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run([sys.executable, "-m", "pytest", "-v"], cwd=home, env=no_plugins, capture_output=True)
     originals = [run.stdout, *outputs()]
     replies = frames_of(daemon.exchange(framed(*(result(original.decode()) for original in originals))))
     assert "assert 137 != 137" in replies[0]["content"]

@@ -5,7 +5,7 @@ import pytest
 from tests.gateway.talks import Anthropic, Chat, Responses
 from tests.llama import MODEL, llama_server
 
-pytestmark = [pytest.mark.model, pytest.mark.xdist_group("llama")]
+pytestmark = pytest.mark.model
 
 WINDOW = 1024
 

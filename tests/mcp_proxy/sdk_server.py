@@ -1,9 +1,13 @@
 """A server written with the official SDK, which speaks every revision of the protocol."""
 
+import gc
+import os
 from typing import Annotated
 
-from mcp.server import MCPServer
-from pydantic import BaseModel, Field
+gc.disable()  # a third of the SDK's import would go in collections
+
+from mcp.server import MCPServer  # noqa: E402
+from pydantic import BaseModel, Field  # noqa: E402
 
 server = MCPServer("builder")
 
@@ -25,3 +29,4 @@ def echo(text: str) -> str:
 
 
 server.run()
+os._exit(0)
