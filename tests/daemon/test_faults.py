@@ -16,6 +16,8 @@ from ctxd.daemon.connection import MIN_SHARED_BUFFER_BYTES
 from tests.harness import ctxd, eventually, jsonl
 from tests.samples import NEEDLE, frames_of, link_in, log_of
 
+pytestmark = pytest.mark.xdist_group("load")  # side by side, they would starve each other into deadlines
+
 
 def peak_mib(daemon):
     return int(Path(f"/proc/{daemon.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
