@@ -47,6 +47,12 @@ class SetupWithSwitch(Setup, Protocol):
         """The setting that stops its hooks, if the user has set it."""
 
 
+@runtime_checkable
+class SetupWithPermissions(Setup, Protocol):
+    def too_broad(self, target: Target, read: Read) -> str | None:
+        """A permission of an earlier install's that opens every project's originals, if it is still there."""
+
+
 class Saved(Protocol):
     """An agent's `saved.py`, for `ctxd replay`."""
 

@@ -20,6 +20,7 @@ from functools import partial
 
 from ctxd import __version__, paths
 from ctxd.agents import INSTALLABLE, switched_off
+from ctxd.agents.agent import SetupWithPermissions
 from ctxd.cli import installs, options
 from ctxd.client import wire
 from ctxd.config import Config
@@ -133,13 +134,11 @@ def _check_leftovers(name: str, args: argparse.Namespace) -> None:
 
 
 def _leak(name: str, target: Target) -> str | None:
-    """`setup.too_broad`, where an agent has it, names a rule that opens every original."""
-    too_broad = name in INSTALLABLE and getattr(INSTALLABLE[name](), "too_broad", None)
-    trial = Installation(name)
-    if not too_broad or not (rule := too_broad(target, trial.read)):
+    setup, trial = INSTALLABLE[name]() if name in INSTALLABLE else None, Installation(name)
+    if not isinstance(setup, SetupWithPermissions) or not (rule := setup.too_broad(target, trial.read)):
         return None
     trial.install(installs.plan_for(name), target)
-    remedy = "remove it" if too_broad(target, trial.read) else _install_again(name, target)
+    remedy = "remove it" if setup.too_broad(target, trial.read) else _install_again(name, target)
     return f"{rule} lets the model read every project's outputs without asking; {remedy}"
 
 
