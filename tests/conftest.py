@@ -58,7 +58,7 @@ def forked_starts():
 
 @pytest.fixture
 def cold_starts(monkeypatch):
-    """For a test of what ctxd imports or how much memory it takes. Name it before any fixture that starts ctxd."""
+    """For a test of ctxd's imports, memory or seed for hashing. Name it before any fixture that starts ctxd."""
     monkeypatch.setattr(subprocess, "Popen", forked.ColdPopen)
 
 

@@ -2,14 +2,17 @@
 
 import json
 import os
+import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
-from tests.forked import CTXD, ColdPopen
+from tests.forked import CTXD
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -100,10 +103,10 @@ class Daemon:
             self.config.parent.mkdir(parents=True, exist_ok=True)
             self.config.write_text(config)
 
-    def start(self, popen=None):
+    def start(self):
         with self.log_file.open("ab") as log:
             starts = len(self.logged("started"))
-            self.process = (popen or subprocess.Popen)(self.command, stderr=log, env=os.environ | self.env)
+            self.process = subprocess.Popen(self.command, stderr=log, env=os.environ | self.env)
         eventually(lambda: self.process.poll() is not None or len(self.logged("started")) > starts)
         assert self.process.poll() is None, self.log_file.read_text()
         return self
@@ -113,10 +116,15 @@ class Daemon:
             self.process.kill()
             self.process.wait()
 
+    def stall(self):
+        """Stops it between two writes, so that others can still use its store."""
+        with closing(sqlite3.connect(self.store / "index.db", timeout=60)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            self.process.send_signal(signal.SIGSTOP)
+
     def restart(self):
-        """In a new interpreter, since forks share one seed for hashing, and so one order of sets."""
         self.kill()
-        return self.start(ColdPopen)
+        return self.start()
 
     def logged(self, event):
         lines = [line for line in self.log_file.read_text().splitlines() if line.startswith("{") and line.endswith("}")]

@@ -59,7 +59,7 @@ def test_the_daemon_carries_on_from_what_was_done_without_it(daemon, monkeypatch
     monkeypatch.setattr(link, "REST_AFTER_STALL_S", 0)
     client, messages = Client(window=8000), history(Chat())
     client.tier(LOG, tool="bash", command="make before", exit_code=1)
-    daemon.kill() if outage == "killed" else daemon.process.send_signal(signal.SIGSTOP)
+    daemon.kill() if outage == "killed" else daemon.stall()
     fitted = client.fit(messages)
     client.prompt("Said in between")
     daemon.start() if outage == "killed" else daemon.process.send_signal(signal.SIGCONT)

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -167,10 +168,15 @@ class Loop:
         folder = Path(re.search(r"(/\S+/originals)/[0-9a-f]{20}", self.text)[1])
         found, unread = {}, [self.text]
         while unread:
-            for ref in set(re.findall(r"\b[0-9a-f]{20}\b", unread.pop())) - found.keys():
+            for ref in _refs_in(unread.pop()) - found.keys():
                 found[ref] = (folder / ref).read_bytes()
                 unread.append(found[ref].decode(errors="replace"))
         return list(found.values())
+
+
+@lru_cache(maxsize=1024)
+def _refs_in(text):
+    return set(re.findall(r"\b[0-9a-f]{20}\b", text))
 
 
 def strings(value):

@@ -9,12 +9,13 @@ from tests.harness import ctxd, jsonl
 from tests.samples import frames_of, link_in, log_of
 
 
-def test_a_killed_daemon_repeats_the_cut_and_what_left_can_be_read_and_searched(daemon):
+def test_a_killed_daemon_repeats_the_cut_and_what_left_can_be_read_and_searched(daemon, request):
     loop = Loop(OnSocket(daemon), 8_000)
     loop.chat("The vault code is zebra42.", "Remember it.")
     while not loop.cuts:
         loop.chat("Noted. " * 100, "Go on.")
     before = loop.fit()
+    request.getfixturevalue("cold_starts")  # forks share one seed for hashing, and so one order of sets
     daemon.restart()
     assert loop.fit() == before and len(loop.cuts) == 1 and "zebra42" not in loop.text
     brief = ctxd("get", loop.cuts[0]["anchor"]).stdout.decode()

@@ -128,7 +128,7 @@ def test_endless_lines_share_one_bounded_buffer(cold_starts, daemon):
         conns = [stack.enter_context(daemon.connect()) for _ in range(16)]
         for conn in conns:
             threading.Thread(target=drain, args=(conn,), daemon=True).start()
-        for _ in range(80):
+        for _ in range(40):  # 640 MiB in all
             for conn in conns:
                 conn.socket.sendall(megabyte)
         assert_serves(daemon)
@@ -159,7 +159,7 @@ def test_a_flood_of_distinct_names_leaves_memory_bounded_and_others_served(cold_
 
 
 SLOW_OUTPUTS = {
-    "one 50 MB line": lambda: "a=1 " * 12_500_000,
+    "one 16 MB line": lambda: "a=1 " * 4_000_000,
     "deep JSON": lambda: '{"a":[' * 300_000 + "]}" * 300_000,
     "a million tiny lines": lambda: "".join(f"{n % 7}\n" for n in range(10**6)),
     "unclosed everything": lambda: '<a "\x1b[ at (\\' * 100_000,

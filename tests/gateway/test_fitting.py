@@ -5,7 +5,6 @@ import itertools
 import json
 import re
 import shutil
-import signal
 import sys
 from contextlib import closing
 from threading import Event
@@ -238,7 +237,7 @@ def test_a_daemon_that_stalls_is_done_without(start_gateway, daemon, upstream):
     gateway, talk = start_gateway(upstream.url), Anthropic("unknown").read(9)
     upstream.answer = talk.model_with(WINDOW)
     talk.send(gateway)
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.stall()
     assert talk.send(gateway).status == 200 and upstream.requests[-1].body == upstream.requests[-2].body
 
 

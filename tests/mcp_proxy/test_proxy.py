@@ -138,7 +138,7 @@ def test_the_daemon_may_die_hang_and_come_back(daemon, start_proxy):
     daemon.start()
     tiered = len(daemon.logged("tiered"))
     eventually(lambda: proxy.call(build_log(name=os.urandom(4).hex())) and len(daemon.logged("tiered")) > tiered, 90)
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.stall()
     assert proxy.call(LOG) == summary
 
 
