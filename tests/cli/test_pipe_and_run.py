@@ -64,6 +64,8 @@ def test_pipe_loses_and_repeats_no_frame_when_the_daemon_goes(daemon, ending, fr
         threading.Thread(target=write).start()
         first = pipe.stdout.readline()
         daemon.process.send_signal(ending)
+        if ending != signal.SIGSTOP:
+            daemon.process.wait(60)  # or it might finish the whole stream as it stops
         gone.set()
         *results, warning, _ = frames_of(first + pipe.stdout.read())
         assert b"carrying on in this process" in pipe.stderr.read()
