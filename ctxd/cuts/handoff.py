@@ -140,7 +140,7 @@ class Handoffs:
         """The brief replaces an earlier one, or joins the last opening message, or stands where the steps were."""
         if self._opening_brief:
             spot, old, old_brief = self._opening_brief
-            around = "\n".join(filter(None, map(str.strip, old.text.split(old_brief, 1))))
+            around = "\n".join(filter(None, map(str.strip, old.text.replace("\r\n", "\n").split(old_brief, 1))))
             new = "\n\n".join(filter(None, (around, text)))
             return Handoff(gone, text, None, {spot: new}, weight_of(Words(new)) - weight_of(old), originals, journal)
         indexed = self._indexed

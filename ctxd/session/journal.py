@@ -65,8 +65,12 @@ class Journal(Struct, omit_defaults=True):
         known = {each.identity for each in self.requests}
         missed = [] if self.dropped else _before_the_first(said, self.requests, from_start)
         noted = [*(each for each in missed if each.identity not in known), *self.requests]
-        unread = said[_already_noted(said, noted, from_start) :]
-        self.keep([*noted, *(each for each in unread if not (each.is_reply and each.identity in known))])
+        for message in said[_already_noted(said, noted, from_start) :]:
+            if not message.is_reply:
+                noted.append(message)
+            elif not _is_latest_reply(message, noted):
+                noted = [*(each for each in noted if each != message), message]
+        self.keep(noted)
         self.trim()
 
     def keep(
@@ -158,6 +162,12 @@ def _before_the_first(said: list[UserMessage], noted: list[UserMessage], from_st
     if first is None:
         return [each for each in said[:1] if not each.is_reply]
     return said[: told.index(first)] if from_start and first in told else []
+
+
+def _is_latest_reply(reply: UserMessage, noted: list[UserMessage]) -> bool:
+    """To its question. The user may change their mind, and change it back."""
+    same = (each for each in reversed(noted) if (each.question, each.refused) == (reply.question, reply.refused))
+    return next((each.identity for each in same), None) == reply.identity
 
 
 def _already_noted(said: list[UserMessage], noted: list[UserMessage], from_start: bool) -> int:

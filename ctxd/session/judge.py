@@ -10,8 +10,9 @@ from ctxd.events import Author, ToolResult
 from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words
 from ctxd.session import brief_reader, signals
+from ctxd.session.brief_form import END
 
-MAX_INSERTS = 256  # at each end of one text; what lies between more than that is taken for the agent's
+MAX_INSERTS = 256  # in one text; the rest of it is then taken for the agent's
 MAX_REPLIES = 32  # in one result
 
 # Opens the stub of an insert, which would otherwise pass for a person's once it has lost its own marks.
@@ -32,15 +33,10 @@ class Judge:
         return [(each, re.compile(each.pattern, re.DOTALL)) for each in self._inserts]
 
     def passages(self, text: str) -> tuple[Passage, ...]:
-        """In order. A brief inside an agent's insert is part of that insert, since a tool may have forged it."""
-        passages, middle, ending = self._split(text)
-        if not (briefs := brief_reader.spans(middle)):
-            return (*passages, *_passage("person", middle), *ending)
-        at = 0
-        for start, end in briefs:
-            passages += [*self._beside_a_brief(middle[at:start]), Passage("ctxd", middle[start:end])]
-            at = end
-        return (*passages, *self._beside_a_brief(middle[at:]), *ending)
+        """In order. A text that is all a person's stays exactly as it was written."""
+        plain = text.replace("\r\n", "\n").lstrip("\ufeff").strip()
+        passages = self._with_appended_brief(plain) or self._between_inserts(plain, self._between_briefs)
+        return (Passage("person", text),) if passages == [Passage("person", plain)] else tuple(passages)
 
     def in_a_row(self, texts: Iterable[str]) -> Iterator[tuple[Passage, ...]]:
         """The passages of each text, where one may be the label of the next."""
@@ -66,34 +62,51 @@ class Judge:
         replies = (reply for read in self._readers for reply in read(result) if reply.text.strip())
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
 
-    def _beside_a_brief(self, text: str) -> list[Passage]:
-        opening, middle, ending = self._split(text.strip())
-        return [*opening, *_passage("person", middle), *ending]
+    def _with_appended_brief(self, text: str) -> list[Passage]:
+        """A cut adds its brief to the opening message, which may be an insert that has no closing mark.
 
-    def _split(self, text: str) -> tuple[list[Passage], str, list[Passage]]:
-        """The inserts that open the text, what follows them, and the inserts that end it."""
-        opening: list[Passage] = []
-        ending: list[Passage] = []
+        Otherwise a brief inside an insert is part of that insert, since a tool may have forged it.
+        """
+        briefs = brief_reader.spans(text) if text.endswith(END) else []
+        if not briefs or briefs[-1][1] < len(text):
+            return []
+        before = self._between_inserts(text[: briefs[-1][0]], self._between_briefs)
+        return [] if before and before[-1].author == "tool" else [*before, Passage("ctxd", text[briefs[-1][0] :])]
+
+    def _between_briefs(self, text: str) -> list[Passage]:
+        passages, at = list[Passage](), 0
+        for start, end in brief_reader.spans(text):
+            passages += [*self._between_inserts(text[at:start], _persons), Passage("ctxd", text[start:end])]
+            at = end
+        return [*passages, *self._between_inserts(text[at:], _persons)] if at else _persons(text)
+
+    def _between_inserts(self, text: str, unmarked: Callable[[str], list[Passage]]) -> list[Passage]:
+        """`unmarked` judges what no insert covers."""
+        passages: list[Passage] = []
         for _ in range(MAX_INSERTS):
-            start = len(text) - len(text.lstrip("\ufeff").lstrip())
-            if found := next(self._matches(text, start), None):
-                opening += _parts_of(*found)
-                text = text[found[1].end() :].strip()
-            elif found := next(self._matches_at_the_end(text), None):
-                ending[:0] = _parts_of(*found)
-                text = text[: found[1].start()].strip()
+            text = text.strip()
+            if found := self._opening_insert(text):
+                passages += _parts_of(*found)
+                text = text[found[1].end() :]
+            elif at := self._start_of_last_inserts(text):
+                passages += unmarked(text[:at].strip())
+                text = text[at:]
             else:
-                return opening, text, ending
-        return [*opening, Passage("agent", text)], "", ending
+                return [*passages, *unmarked(text)]
+        return [*passages, Passage("agent", text)]
 
-    def _matches(self, text: str, start: int) -> Iterator[tuple[Insert, re.Match[str]]]:
-        return ((each, found) for each, pattern in self._patterns if (found := pattern.match(text, start)))
+    def _opening_insert(self, text: str) -> tuple[Insert, re.Match[str]] | None:
+        return next(((each, found) for each, pattern in self._patterns if (found := pattern.match(text))), None)
 
-    def _matches_at_the_end(self, text: str) -> Iterator[tuple[Insert, re.Match[str]]]:
-        last = text[-256:].rstrip()
-        for opening, closing in (each.ends for each in self._inserts if each.ends):
-            if last.endswith(closing) and (at := text.find(f"\n{opening}")) >= 0:
-                yield from self._matches(text, at + 1)
+    def _start_of_last_inserts(self, text: str) -> int:
+        """Where the kind of insert that ends the text first opens a line; 0 if none does."""
+        ends = (each.ends for each in self._inserts if each.ends)
+        starts = (text.find(f"\n{opening}") + 1 for opening, closing in ends if text.endswith(closing))
+        return next((at for at in starts if at and self._opening_insert(text[at:])), 0)
+
+
+def _persons(text: str) -> list[Passage]:
+    return _passage("person", text)
 
 
 def _parts_of(insert: Insert, found: re.Match[str]) -> list[Passage]:
@@ -105,4 +118,4 @@ def _parts_of(insert: Insert, found: re.Match[str]) -> list[Passage]:
 
 
 def _passage(author: Author, text: str) -> list[Passage]:
-    return [Passage(author, text)] if text.strip().strip("\ufeff") else []
+    return [Passage(author, text)] if text else []

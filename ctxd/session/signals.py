@@ -12,8 +12,11 @@ from ctxd.formats.inserts import Insert
 from ctxd.session.record import Record
 
 # A loop may show the model a signal's message, alone or before a request.
-_OPENING = r"the context window is (?:about )?(?:\d+% )?full|the prompt does not fit the model's|made room, from about"
-INSERTS = (Insert("ctxd", rf"ctxd: (?:{_OPENING})[^\n]*"),)
+_OPENING = (
+    r"the context window is (?:about )?(?:\d+% )?full|the prompt does not fit the model's context window"
+    r"|made room, from about [\d,]+ to [\d,]+ tokens"
+)
+INSERTS = (Insert("ctxd", rf"ctxd: (?:{_OPENING})(?: \([^)\n]*\))?\.[^\n]*"),)
 
 _CARRY_ON = "ctxd will make room when it is needed, so carry on as usual."
 _ADVICE = {

@@ -18,7 +18,7 @@ _NO_STRAY_CLOSING_TAG = r"(?!(?>.*?<(?=/?system-reminder>))/)"
 _HOOK_EVENT = r"(?:(?:Subagent)?Stop|TeammateIdle|Task(?:Created|Completed)|(?:Pre|Post)Tool\w++|UserPromptSubmit)"
 _COMMAND_NAME = r"<command-name>/?(?P<name>[^<\n]++)</command-name>"
 _COMMAND_MESSAGE = r"<command-message>[^<\n]*+</command-message>"
-_COMMAND_ARGS = r"(?:\s*+<command-args>(?P<args>.*)</command-args>|(?!\s*+<skill-format>))(?=\s*+(?:<|\Z))"
+_COMMAND_ARGS = r"(?:\s*+<command-args>(?P<args>.*?)</command-args>|(?!\s*+<skill-format>))(?=\s*+(?:<|\Z))"
 
 _TYPED_REMINDER = Insert(
     "agent", rf"<system-reminder>\n{_TYPED_MEANWHILE}(?:{_HOW_TO_TAKE_IT})?\n</system-reminder>", r"\1"
@@ -29,7 +29,7 @@ _REMINDERS = (
     # Any other reminder that opens a text ends at its first closing tag, so a request between two is kept.
     Insert(
         "agent",
-        rf"\A<system-reminder>(?!{_QUOTING})(?>.*?</system-reminder>)(?=[ \t\r]*\n){_NO_STRAY_CLOSING_TAG}",
+        rf"<system-reminder>(?!{_QUOTING})(?>.*?</system-reminder>)(?=[ \t\r]*\n){_NO_STRAY_CLOSING_TAG}",
     ),
     element("agent", "system-reminder", may_end=True),
 )
@@ -66,7 +66,7 @@ _OTHER_AGENTS = (
 )
 _NOTES = (
     Insert("model", r"This session is being continued from a previous conversation that ran out of context\. The .*"),
-    Insert("agent", rf"{_HOOK_EVENT}(?::\S++)? hook feedback:(?:\n| \[).*"),
+    Insert("tool", rf"{_HOOK_EVENT}(?::\S++)? hook feedback:(?:\n| \[).*"),
     element("agent", "user-prompt-submit-hook"),
     Insert("agent", r"Base directory for this skill: (?:/|[A-Za-z]:[\\/]|none\n)[^\n]*+\n.*"),
     Insert("agent", r"Tool loaded\.(?:\n\[id:[^\]\n]++\])*+\s*+\Z"),
@@ -95,8 +95,9 @@ INSERTS: tuple[Insert, ...] = (*_REMINDERS, *_COMMANDS, *_OTHER_AGENTS, *_NOTES)
 
 _ASKING_TOOL = "AskUserQuestion"
 # A failure of one of these opens with Claude Code's own words, never with a page's, a server's or a sub-agent's.
-_LOCAL_TOOLS = frozenset(
-    ("Bash", "PowerShell", "Read", "Edit", "MultiEdit", "Write", "NotebookEdit", "EnterPlanMode", "ExitPlanMode")
+_LOCAL_TOOLS = (
+    *("Bash", "PowerShell", "Read", "Grep", "Glob", "Edit", "MultiEdit", "Write", "NotebookEdit"),
+    *("EnterPlanMode", "ExitPlanMode"),
 )
 _ANSWERED = re.compile(
     r"(?:User has answered your questions|Your questions have been answered|The user answered): "
@@ -108,7 +109,7 @@ _NOTE = re.compile(r"(?: user)? notes: |\.? They also wrote: ")
 _PREVIEW = " selected preview:\n"
 _REFUSED = re.compile(
     r"(?:The user doesn't want to proceed with this tool use|Permission for this tool use was denied)\. The tool use "
-    r"was rejected \(eg\. if it was a file edit, the new_string was NOT written to the file\)\. "
+    r"was rejected(?: \([^()\n]{1,200}\))?\. "
     r"(?:To tell you how to proceed, the|The) user said:\s"
 )
 _AFTER_REASON = re.compile(r"\n\n(?:Note: The user's next message may contain |<system-reminder>\n)")

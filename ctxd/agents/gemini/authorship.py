@@ -26,7 +26,7 @@ INSERTS: tuple[Insert, ...] = (
         r"This is for your information only\.\n```json\n.*?\n```",
     ),
     Insert("tool", rf"{_FILES[0]}(?:\s*+\Z|\s*+Content from @.*)", ends=_FILES),
-    Insert("agent", r"Content from @[^\n]*:\n\s*+\Z", next_by="tool"),
+    Insert("agent", r"Content from @[^\n]*:\s*+\Z", next_by="tool"),
     Insert("agent", rf"{_FILES[1]}\s*+\Z"),
     Insert(
         "tool",
