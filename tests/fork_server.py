@@ -19,7 +19,7 @@ import threading
 from contextlib import suppress
 
 NUMBER = struct.Struct("i")
-_IMPORTED_ON_USE = ("anyio._backends._asyncio", "anyio.to_thread", "watchfiles", "encodings.idna")
+_IMPORTED_ON_USE = ("anyio._backends._asyncio", "anyio.from_thread", "watchfiles", "ctypes", "importlib.readers")
 
 
 def import_ctxd():
