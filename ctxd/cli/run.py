@@ -87,8 +87,10 @@ class _HeldOutput:
         if len(self._held) > MAX_OUTPUT_BYTES:
             complain(f"the output is larger than {size(MAX_OUTPUT_BYTES)}, and passes unchanged")
             self._too_large = True
-            self._print_the_rest()
-            self._held.clear()
+            try:
+                self._print_the_rest()
+            finally:  # or it would be summarised at the end, for a reader that has gone
+                self._held.clear()
             return
         had_begun = self._preview.begun
         passed, quoted = self._preview.see(self._held, time.monotonic())

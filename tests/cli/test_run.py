@@ -123,9 +123,10 @@ def test_a_closed_stream_breaks_nothing(closed, printed):
     assert (ran.returncode, ran.stdout, ran.stderr) == (3, printed, b"")
 
 
-def test_a_reader_that_leaves_ends_an_endless_command():
+def test_a_reader_that_leaves_ends_an_endless_command(home):
     ran = in_bash("ctxd run -- yes $'y\\n'$(printf %04000d) | head -1; echo ${PIPESTATUS[0]}")
     assert ran.stdout == b"y\n141\n"
+    assert not list(home.glob("**/originals/*"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
