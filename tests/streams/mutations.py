@@ -14,7 +14,14 @@ def streams():
     requests = [[{key: [call, result]}, call, result] for key, call, result in test_replies.HISTORIES.values()]
     calls = [stream for _, stream in test_replies.CALLS.values()]
     deltas = [[source("a", 1)] for source in SOURCES]
-    found = [*map(frames, NAMES), *requests, *calls, *deltas, *test_replies.FAILURES.values(), *test_replies.STREAMED_CALLS]
+    found = [
+        *map(frames, NAMES),
+        *requests,
+        *calls,
+        *deltas,
+        *test_replies.FAILURES.values(),
+        *test_replies.STREAMED_CALLS,
+    ]
     return [stream[:60] for stream in found]
 
 
