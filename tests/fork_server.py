@@ -32,6 +32,17 @@ def import_ctxd():
                 importlib.import_module(name)
 
 
+def compile_patterns():
+    """Those that a daemon compiles on first use, and so would compile again in every fork."""
+    with suppress(Exception):  # as for a broken module
+        from ctxd.agents.judge import JUDGE
+        from ctxd.budget.overflow import recognise
+
+        JUDGE.passages("Fix it.")
+        for error in ("The server is down.", "prompt is too long"):
+            recognise(error)
+
+
 def serve():
     """Returns only in a fork, with the descriptors of its request."""
     requests, channels = socket.socket(fileno=os.dup(0)), {}
@@ -112,6 +123,7 @@ def run(code):
 if __name__ == "__main__":
     gc.disable()
     import_ctxd()
+    compile_patterns()
     gc.freeze()  # or each fork would copy every page that a collection looks at
     gc.enable()
     run(become_command(*serve()))

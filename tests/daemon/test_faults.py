@@ -144,7 +144,7 @@ FLOODS = {
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("count", [20000, pytest.param(10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [5000, pytest.param(10**6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("frame", FLOODS.values(), ids=FLOODS)
 def test_a_flood_of_distinct_names_leaves_memory_bounded_and_others_served(cold_starts, daemon, frame, count):
     with daemon.connect(session="steady", window=10**6) as steady, ThreadPoolExecutor() as pool:

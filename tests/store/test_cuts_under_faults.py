@@ -53,12 +53,12 @@ def assert_nothing_lost(loop, daemon):
 
 @pytest.mark.parametrize("death", DEATHS)
 def test_a_daemon_killed_during_a_cut_makes_the_same_cut_again(start_daemon, death):
-    daemon = start_daemon(prefix=[sys.executable, "-c", DYING, DEATHS[death]])
+    daemon = start_daemon(prefix=[sys.executable, "-P", "-c", DYING, DEATHS[death]])
     loop = overfull(daemon)
     with suppress(ValueError, ConnectionError):
         loop.fit()
     assert daemon.process.wait(20) == -9
-    daemon.command = daemon.command[4:]
+    daemon.command = daemon.command[5:]
     daemon.start()
     after_the_death = loop.fit()
     assert_nothing_lost(loop, daemon)
