@@ -10,9 +10,9 @@ from ctxd.session.heard import Heard
 
 def heard_in(indexed: IndexedHistory, indexes: Iterable[int], results: Mapping[Spot, PairedResult]) -> Heard:
     """Only the `results` that are given can carry a reply."""
-    heard, replied_in = Heard(), {place for place, _ in results}
+    heard = Heard()
     for index in indexes:
-        if indexed.outlines[index].role == "user" or indexed.places[index] in replied_in:
+        if indexed.outlines[index].role == "user" or results:  # with none, no other message need be parsed
             for spot, part in indexed.parts(index):
                 if isinstance(part, Words):
                     heard.add_text(part.passages, indexed.judge)
