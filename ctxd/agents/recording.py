@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxd.agents.judge import JUDGE
 from ctxd.events import Compacted, Event, ModelSeen, Prompt, Said, ToolCall, ToolResult, Usage
 from ctxd.history import Passage, typed_in
+from ctxd.session.calls import joined
 
 _BARE_COMMAND = re.compile(r"/[\w:-]+")
 
@@ -93,19 +94,8 @@ class Builder:
         if call is None or call.id in self._answered:
             return
         self._answered.add(call.id)
-        whole = ToolResult(
-            text=result.text,
-            id=call.id,
-            tool=call.tool,
-            command=call.command,
-            path=call.path,
-            input=call.input,
-            patched=call.patched,
-            exit_code=result.exit_code,
-            failed=result.failed,
-            keep=result.keep,
-        )
-        self._unanswered().given.append(whole)
+        bare = ToolResult(text=result.text, id=call.id, exit_code=result.exit_code, failed=result.failed)
+        self._unanswered().given.append(replace(joined(bare, call), keep=result.keep))
 
     def _unanswered(self) -> RecordedCall:
         if self.transcript.exchanges[-1].answer:

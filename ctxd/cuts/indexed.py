@@ -19,6 +19,7 @@ from ctxd.events import ToolCall, ToolResult
 from ctxd.framing import jsontext
 from ctxd.history import Called, History, Media, Message, ParsedMessage, Part, Result, Thought, Words
 from ctxd.refs import to_bytes
+from ctxd.session.calls import joined
 from ctxd.session.judge import Judge
 
 Spot = tuple[int, int]  # place and slot
@@ -161,19 +162,15 @@ def _id_at(spot: Spot) -> str:
 
 
 def _result(part: Result, called: Called, id: str) -> ToolResult:
-    call = called.call
-    return ToolResult(
+    result = ToolResult(
         text=part.text,
         id=id,
-        tool=call.tool or part.tool,
-        command=call.command,
-        path=call.path,
-        input=call.input,
-        patched=call.patched,
+        tool=called.call.tool or part.tool,
         exit_code=part.exit_code,
         failed=part.failed,
         keep="bound for a program" if called.by_program else "not replaceable" if part.fixed else None,
     )
+    return joined(result, called.call)
 
 
 def outline_of(parsed: ParsedMessage) -> Outline:
