@@ -73,10 +73,7 @@ class Journal(Struct, omit_defaults=True):
         self.keep(noted)
         self.trim()
 
-    def keep(
-        self,
-        requests: list[UserMessage],
-    ) -> None:
+    def keep(self, requests: list[UserMessage]) -> None:
         """These become the user's messages."""
         self.first = requests[0] if requests else None
         self.between = tuple(requests[1:-1])

@@ -301,9 +301,8 @@ class Session:
         return unstated.tokens_if_truncated(sent_chars, usage.input_tokens, window.tokens) if window else None
 
     def _note_in_journal(self, result: ToolResult, answer: Answer) -> None:
-        if self.main and (
-            result.path or result.patched
-        ):  # the main agent's brief lists what its sub-agents changed too
+        # The main agent's brief lists what its sub-agents changed too.
+        if self.main and (result.path or result.patched):
             self.main.record.active_at = self.record.active_at
             self.main.record.journal.note_change(result)
         quote = (answer.quote or result.text) if result.has_failed and not answer.text else ""
