@@ -3,8 +3,6 @@
 import gzip
 import json
 import socket
-import ssl
-import subprocess
 import threading
 import time
 from email.utils import formatdate
@@ -17,7 +15,7 @@ from ctxd.config import DelegateSettings
 from ctxd.engine import delegate_calls
 from ctxd.engine.delegate import FAILURES_BEFORE_REST, FIRST_REST_S, MAX_AT_ONCE, Delegate, DelegateFailed
 from tests.client.mocks import completion, endpoint, is_running
-from tests.gateway.servers import Reply, Upstream
+from tests.gateway.servers import Reply, Upstream, self_signed
 from tests.harness import eventually
 
 pytestmark = pytest.mark.anyio
@@ -280,12 +278,7 @@ async def test_a_login_in_the_url_is_sent_in_place_of_the_key(monkeypatch):
 
 
 async def test_nothing_is_sent_until_the_certificate_is_trusted(monkeypatch, home):
-    certificate, key = home / "certificate.pem", home / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = self_signed(home)
     with Upstream(tls) as server:
         server.answer = lambda _: Reply(completion("noted"))
         assert "not trusted" in await reason(DelegateSettings(url=server.url)) and not server.requests

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import ssl
 import subprocess
 import threading
 from collections.abc import Iterable
@@ -34,6 +35,17 @@ class Reply:
     body: bytes | dict | Iterable = b"{}"
     status: int = 200
     headers: dict = field(default_factory=dict)
+
+
+def self_signed(folder):
+    """TLS for an upstream on loopback, and the file of its certificate."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate
 
 
 class Upstream(ThreadingHTTPServer):

@@ -4,7 +4,6 @@ import gzip
 import http.client
 import json
 import socket
-import ssl
 import stat
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.gateway.servers import Reply, Upstream
+from tests.gateway.servers import Reply, Upstream, self_signed
 from tests.harness import ctxd
 
 CHAT = "/v1/chat/completions"
@@ -210,12 +209,7 @@ def test_the_proxy_variables_are_honoured_and_netrc_is_not(start_gateway, upstre
 
 @pytest.mark.parametrize("variable", [None, "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
 def test_a_certificate_is_checked_against_the_cas_that_the_variables_name(start_gateway, home, variable):
-    certificate, key = home / "certificate.pem", home / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = self_signed(home)
     with Upstream(tls) as upstream:
         answer = start_gateway(upstream.url, env=variable and {variable: str(certificate)}).send(CHAT, HELLO)
     assert answer.status == (200 if variable else 502)
