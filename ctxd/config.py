@@ -71,6 +71,7 @@ class TierRule(_Section, frozen=True):
     l1_bytes: Size | None = None
     read_bytes: Size | None = None
     lossless: bool | None = None
+    keep: bool | None = None
 
 
 class ModelRule(_Section, frozen=True):

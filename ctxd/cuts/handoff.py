@@ -15,6 +15,7 @@ from ctxd.cuts.weights import weight_of
 from ctxd.history import Result, Words
 from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief, brief_reader
+from ctxd.session.brief_work import Stored
 from ctxd.session.heard import Heard
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.steps import Step, with_stated_ending
@@ -93,7 +94,7 @@ class Handoffs:
         refs += [request.whole_ref for request in journal.requests if request.ref or request.whole_ref in texts]
         originals += [to_bytes(texts[ref]) for ref in refs if ref in texts]
         journal.failures = tuple(self._with_quote(step, texts) for step in journal.failures)
-        stored = brief.Stored({ref: inputs.links.path(ref) for ref in refs}, notes, inputs.links.tool)
+        stored = Stored({ref: inputs.links.path(ref) for ref in refs}, notes, inputs.links.tool)
         text = brief.write(journal, stored, self._max_bytes, int(share * self._max_request_bytes))
         journal.trim(max(self._max_bytes, self._max_request_bytes), None)
         journal.steps = journal.outputs = ()

@@ -1,6 +1,6 @@
 """What a cut is made from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from msgspec import Struct
 
@@ -16,3 +16,4 @@ class CutInputs(Struct, frozen=True):
     exchanges: Mapping[Spot, PairedResult]  # in those
     answers: Answers
     links: Links
+    kept: Set[Spot]  # the results with `keep = true` in their rule

@@ -17,6 +17,7 @@ from ctxd.events import Brief, Prompt, ToolResult
 from ctxd.history import Passage
 from ctxd.logs import log
 from ctxd.session import brief
+from ctxd.session.brief_work import Stored
 from ctxd.session.heard import Heard
 from ctxd.session.session import Session
 from ctxd.session.steps import Step
@@ -48,7 +49,7 @@ class Briefing:
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
-            return brief.write(journal, brief.Stored({ref: self._store.path(ref) for ref in linked}), limit)
+            return brief.write(journal, Stored({ref: self._store.path(ref) for ref in linked}), limit)
 
         # A request that the journal holds whole is stored only if this brief has to link to it.
         unstored = {each.whole_ref: each.text for each in requests if not each.ref}

@@ -218,7 +218,7 @@ class Engine:
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome
         if isinstance(event, History):
-            return await self._fitter.fit(session, event, partial(self._result, session), self.config.delegate)
+            return await self._fitter.fit(session, event, partial(self._result, session), self.config)
         if isinstance(event, Prompt):
             await self._briefing.take_in_prompt(session, event)
             return Outcome()

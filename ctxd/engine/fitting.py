@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
-from ctxd.config import DelegateSettings
+from ctxd.config import Config
 from ctxd.cuts import transcript
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, PairedResult, Spot
@@ -62,17 +62,17 @@ class Fitter:
         self._holder = holder
         self._briefing = briefing
 
-    async def fit(self, session: Session, history: History, arrive: Arrive, delegate: DelegateSettings) -> Outcome:
+    async def fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
         try:
-            return await self._fit(session, history, arrive, delegate)
+            return await self._fit(session, history, arrive, config)
         except Exception as error:  # to send the whole history now would undo what the model has seen, and overflow
             log.error("fallback", session=session.name, meanwhile="the edits in memory are repeated", **cause(error))
             session.see_fallback()
             view = View() if history.want == "shorten" else self._views.get((session.name, session.agent))
             return Outcome(messages=_messages(_from_memory(history, view)))
 
-    async def _fit(self, session: Session, history: History, arrive: Arrive, delegate: DelegateSettings) -> Outcome:
+    async def _fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         key = session.name, session.agent
         view = View() if history.want == "shorten" else self._views.get(key)
         try:
@@ -101,7 +101,7 @@ class Fitter:
         is_just_cut = reading.cut.length >= indexed.firm_length
         if not (goal := session.see_history(history, size_of(history, shown), is_just_cut=is_just_cut)):
             return Outcome(messages=_messages(shown), signal=session.threshold())
-        return await self._cut(session, indexed, view, goal, delegate)
+        return await self._cut(session, indexed, view, goal, config)
 
     async def keep_transcript(self, session: Session, history: History) -> None:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
@@ -180,12 +180,12 @@ class Fitter:
         return settled
 
     async def _cut(
-        self, session: Session, indexed: IndexedHistory, view: View, goal: CutGoal, delegate: DelegateSettings
+        self, session: Session, indexed: IndexedHistory, view: View, goal: CutGoal, config: Config
     ) -> Outcome:
         uncut = partial(Outcome, messages=_messages(view.shown))
         try:
-            inputs = await self._lane.in_thread(self._inputs, session.name, indexed, view)
-            made = await self._cutter.cut(session, inputs, goal, delegate)
+            inputs = await self._lane.in_thread(self._inputs, session.name, indexed, view, config)
+            made = await self._cutter.cut(session, inputs, goal, config.delegate)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", _messages(view.shown))
         except CtxdError as error:
@@ -198,11 +198,13 @@ class Fitter:
         self._views.put((session.name, session.agent), replace(view, shown=shown, cut=cut))
         return Outcome(messages=_messages(shown), signal=signal)
 
-    def _inputs(self, session: str, indexed: IndexedHistory, view: View) -> CutInputs:
+    def _inputs(self, session: str, indexed: IndexedHistory, view: View, config: Config) -> CutInputs:
         indexes = kept(indexed, view.cut)
         exchanges, _ = indexed.exchanges(indexes)
         answers, _ = self._earlier_answers(session, indexed.history, exchanges, view.settled)
-        return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history))
+        results = ((spot, replace(each.result, cwd=indexed.history.cwd)) for spot, each in exchanges.items())
+        protected = {spot for spot, result in results if policy.is_kept(result, config)}
+        return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history), protected)
 
     def _links(self, history: History) -> Links:
         return Links(self._store.files.originals, history.link_tool)

@@ -1,16 +1,13 @@
 """Writes the brief from which a model carries on. It quotes the journal and adds no judgement."""
 
-from collections.abc import Callable, Iterable, Mapping
-
-from msgspec import Struct
+from collections.abc import Mapping
 
 from ctxd.budget.gauge import BYTES_PER_TOKEN
 from ctxd.session import brief_form as form
+from ctxd.session import brief_work
 from ctxd.session.brief_form import size
+from ctxd.session.brief_work import Parts, Render, Stored
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
-from ctxd.session.masking import mask_command
-from ctxd.session.steps import Step, is_only_a_commit
-from ctxd.session.todos import Todo
 from ctxd.session.user_messages import UserMessage, by_right_to_room
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
@@ -32,17 +29,6 @@ _AFTER_CUT = (
 )
 _AFTER_CUT_SHORT = "Older turns were moved out; the recent ones follow. What was done stays done."
 _ROOMY_BYTES = 1500  # a smaller brief has no room for a full introduction
-
-_Render = Callable[[int], str]  # a part's text, in so many bytes
-_Parts = dict[str, tuple[float, _Render]]  # by heading, with its share of the room, in order of right to it
-
-
-class Stored(Struct, frozen=True):
-    """What the store and the delegate have to add. A ref with no link is gone."""
-
-    links: Mapping[str, str]
-    notes: str = ""
-    link_tool: str | None = None  # with which the model follows links, where it has no shell
 
 
 def limit_for(window_tokens: int | None) -> int:
@@ -67,7 +53,10 @@ def write(journal: Journal, stored: Stored, max_bytes: int, max_request_bytes: i
     opening = _cut_opening(journal, stored, max_bytes) if is_for_a_cut else _fresh_opening(journal, max_bytes)
     room = max_bytes - size(opening + form.END) - 1
     messages = _Messages(journal, stored, is_for_a_cut)
-    parts, preamble = _work(journal, stored) | ({} if is_for_a_cut else _trail(journal, stored)), ""
+    parts, preamble = (
+        brief_work.state(journal, stored) | ({} if is_for_a_cut else brief_work.trail(journal, stored)),
+        "",
+    )
     if max_request_bytes is None or max_request_bytes <= room:
         parts = {form.REQUESTS: messages.part(room), **parts}
     elif ahead := messages.within(max_request_bytes - _framing(form.PREAMBLE_TITLE) - 1, only_ends_grow=True):
@@ -109,7 +98,7 @@ def _framing(heading: str) -> int:
     return len(f"{heading}\n\n\n")
 
 
-def _share_out(parts: _Parts, total: int) -> dict[str, str]:
+def _share_out(parts: Parts, total: int) -> dict[str, str]:
     """Parts get their share of the room in order, and then whatever is left, in the same order."""
     room, texts = total, dict.fromkeys(parts, "")
     for share_only in (True, False):
@@ -134,7 +123,7 @@ class _Messages:
         self._least = [self._shortest(request) for request in self._requests]
         self._least_bytes = sum(size(entry) + 1 for entry in self._least) + size(self._gap(self._dropped))
 
-    def part(self, room: int) -> tuple[float, _Render]:
+    def part(self, room: int) -> tuple[float, Render]:
         """They take more than their usual share if that lets all of them stay."""
         needed = (self._least_bytes + _framing(form.REQUESTS) + 1) / max(room, 1)
         return (needed if _REQUESTS_SHARE < needed <= 1 else _REQUESTS_SHARE), self.within
@@ -193,71 +182,3 @@ def _occasion(message: UserMessage) -> str:
     """The model's own words stand outside the fence, so that they do not pass for the user's."""
     line = form.ANSWER if message.question else form.REFUSAL
     return line.format(form.code(message.question or message.refused)) + "\n" if message.is_reply else ""
-
-
-def _work(journal: Journal, stored: Stored) -> _Parts:
-    """Where the work stands."""
-    todos = [_todo(todo) for todo in journal.todos]
-    done = [f"- {_outcome(step)}" + (f": {form.code(step.quote)}" if step.quote else "") for step in journal.done]
-    files = [f"- {form.code(path)}" for path in journal.files]
-    commits_first = sorted(range(len(done)), key=lambda at: not is_only_a_commit(journal.done[at]))
-    return {
-        form.TODOS: (0.25, lambda room: _listed(todos, room, reversed(range(len(todos))))),
-        form.DONE: (0.2, lambda room: _listed(done, room, commits_first, journal.has_more_done)),
-        form.FAILURES: (0.3, lambda room: _failures(journal.failures, stored, room)),
-        form.FILES: (0.15, lambda room: _newest(files, room, journal.has_more_files)),
-        form.WORDS: (0.15, lambda room: form.quoted(journal.last_words, room)),
-        form.NOTES: (0.2, lambda room: form.quoted(stored.notes, room)),
-    }
-
-
-def _trail(journal: Journal, stored: Stored) -> _Parts:
-    """What the recent turns would show, where there are none."""
-    failed_refs = {step.ref for step in journal.failures}
-    links = [
-        f"- {_outcome(step)}: {stored.links[step.ref]}"
-        for step in journal.outputs
-        if step.ref and step.ref in stored.links and step.ref not in failed_refs
-    ]
-    return {
-        form.OUTPUTS: (0.15, lambda room: _newest(links, room)),
-        form.STEPS: (0.1, lambda room: _newest([f"- {_outcome(step)}" for step in journal.steps], room)),
-    }
-
-
-def _todo(todo: Todo) -> str:
-    line = form.one_line(f"#{todo.id} {todo.text}" if todo.id else todo.text)
-    return f"- [ ] {line}{form.STARTED if todo.started else ''}"
-
-
-def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
-    entries: dict[int, str] = {}
-    for at in sorted(range(len(failures)), key=lambda at: (failures[at].severity, at), reverse=True):
-        step = failures[at]
-        link = stored.links.get(step.ref or "")
-        title = f"- {_outcome(step)}" + (f": {link}" if link else "")
-        if size(title) > room:
-            break
-        quote = form.quoted(step.quote, room - size(title) - 1)
-        entries[at] = f"{title}\n{quote}".rstrip("\n")
-        room -= size(entries[at]) + 1
-    return "\n".join(entries[at] for at in sorted(entries))
-
-
-def _newest(lines: list[str], room: int, has_more: bool = False) -> str:
-    return _listed(lines, room, range(len(lines)), has_more)
-
-
-def _listed(lines: list[str], room: int, first_to_go: Iterable[int], has_more: bool = False) -> str:
-    kept = dict(enumerate(lines))
-    for at in first_to_go:
-        text = "\n".join([*kept.values(), *([form.MORE] if has_more or len(kept) < len(lines) else [])])
-        if size(text) <= room:
-            return text
-        del kept[at]
-    return ""
-
-
-def _outcome(step: Step) -> str:
-    ending = f"exit {step.exit_code}" if step.exit_code is not None else "failed" if step.failed else ""
-    return form.code(mask_command(step.label)) + (f" ({ending})" if ending else "")  # older stores hold it unmasked

@@ -5,7 +5,9 @@ Whatever others wrote is inside a fence, or on one line after a bullet. So none 
 
 import re
 
-from ctxd.refs import to_bytes
+from msgspec import Struct
+
+from ctxd.refs import REF_PATTERN, to_bytes
 from ctxd.session.masking import mask_keys
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE
@@ -16,6 +18,7 @@ TRANSCRIPT = "Transcript: "
 
 REQUESTS = "## The user's messages"
 TODOS = "## Still to do"
+RUNNING = "## Still running"
 DONE = "## Done: do not repeat"
 FAILURES = "## Latest failures"
 FILES = "## Files changed"
@@ -23,12 +26,25 @@ STEPS = "## Latest steps"
 WORDS = "## The agent's last words"
 NOTES = "## A model's notes (may be wrong)"
 OUTPUTS = "## Stored outputs"
-READING_ORDER = (REQUESTS, TODOS, DONE, FILES, FAILURES, STEPS, WORDS, NOTES, OUTPUTS)
+READING_ORDER = (REQUESTS, TODOS, RUNNING, DONE, FILES, FAILURES, STEPS, WORDS, NOTES, OUTPUTS)
 ANSWER, REFUSAL = "Asked {}, the user answered:", "The user refused {}, and said:"
 STARTED = " (in progress)"
 MORE = "- (and more)"  # ends a list that is not complete
 
+LINKED_REF = re.compile(f"({REF_PATTERN})$")
+
 _MIN_QUOTE_BYTES = 24
+
+
+class Block(Struct, frozen=True):
+    """A line of the brief's own, or all that is inside one fence."""
+
+    line: str = ""
+    quote: str = ""
+
+
+def with_next(blocks: list[Block]) -> list[tuple[Block, Block]]:
+    return list(zip(blocks, [*blocks[1:], Block()], strict=False))
 
 
 def size(text: str) -> int:

@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from msgspec import Struct
-
 from ctxd.refs import REF_PATTERN
 from ctxd.session import brief_form as form
-from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
-from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, severity_by_command
-from ctxd.session.todos import MAX_TODOS, Todo
+from ctxd.session import brief_work
+from ctxd.session.brief_form import Block
+from ctxd.session.journal import Journal
 from ctxd.session.user_messages import UserMessage
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE
@@ -22,19 +20,9 @@ _TITLE = re.compile(rf"(?:{re.escape(form.PREAMBLE_TITLE)}|{re.escape(BRIEF_TITL
 # The last two are in briefs that earlier releases wrote.
 _REQUEST_HEADINGS = (form.PREAMBLE_TITLE, form.REQUESTS, "## First request", "## Latest request")
 _FENCE = re.compile("`{3,}")
-_STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?:: (?:(`+) ?(.+?) ?\5|.+))?")
-_TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
-_LINKED_REF = re.compile(f"({REF_PATTERN})$")
 _LINKED_PATH = re.compile(rf"/({REF_PATTERN})\s*$")
 _OCCASIONS = [re.compile(line.format(r"(`+) ?(.+?) ?\1")) for line in (form.ANSWER, form.REFUSAL)]
 _GAP = re.compile(r"\((\d{1,9}) more ")
-
-
-class _Block(Struct, frozen=True):
-    """A line of the brief's own, or all that is inside one fence."""
-
-    line: str = ""
-    quote: str = ""
 
 
 def read(text: str) -> Journal | None:
@@ -58,7 +46,7 @@ def linked_refs(text: str) -> tuple[list[str], list[str]]:
     return under(BRIEF_TITLE), under(*_REQUEST_HEADINGS, form.FAILURES, form.OUTPUTS)
 
 
-def _briefs(text: str) -> Iterator[tuple[dict[str, list[_Block]], int, int]]:
+def _briefs(text: str) -> Iterator[tuple[dict[str, list[Block]], int, int]]:
     """The sections of each, and where it starts and ends."""
     end = 0
     for title in islice(_TITLE.finditer(text), _MAX_TITLES):
@@ -67,13 +55,13 @@ def _briefs(text: str) -> Iterator[tuple[dict[str, list[_Block]], int, int]]:
             yield parsed[0], title.start(), end
 
 
-def _sections(text: str, newline: str) -> tuple[dict[str, list[_Block]], int] | None:
+def _sections(text: str, newline: str) -> tuple[dict[str, list[Block]], int] | None:
     """The blocks under each heading, and the brief's length. None if it has no end."""
-    sections: dict[str, list[_Block]] = defaultdict(list)
+    sections: dict[str, list[Block]] = defaultdict(list)
     heading, fence, inside, at = "", "", list[str](), 0
     for line in text.split(newline):
         if fence and line == fence:
-            sections[heading].append(_Block(quote="\n".join(inside)))
+            sections[heading].append(Block(quote="\n".join(inside)))
             fence, inside = "", []
         elif fence:
             inside.append(line)
@@ -86,17 +74,17 @@ def _sections(text: str, newline: str) -> tuple[dict[str, list[_Block]], int] | 
         elif line.startswith("#"):
             heading = line
         elif line:
-            sections[heading].append(_Block(clip(line, _MAX_LINE_BYTES)))
+            sections[heading].append(Block(clip(line, _MAX_LINE_BYTES)))
         at += len(line) + len(newline)
     return None
 
 
-def _journal(sections: dict[str, list[_Block]]) -> Journal:
+def _journal(sections: dict[str, list[Block]]) -> Journal:
     journal, requests = Journal(), []
     said = [block for heading in _REQUEST_HEADINGS for block in sections[heading]]
-    for above, (block, below) in zip([_Block(), *said], _with_next(said), strict=False):
+    for above, (block, below) in zip([Block(), *said], form.with_next(said), strict=False):
         if block.quote:
-            whole = _LINKED_REF.search(below.line)
+            whole = form.LINKED_REF.search(below.line)
             question, refused = (found[2] if (found := line.fullmatch(above.line)) else "" for line in _OCCASIONS)
             requests.append(UserMessage(block.quote, whole[1] if whole else None, question, refused))
         elif gap := _GAP.match(block.line):
@@ -105,28 +93,5 @@ def _journal(sections: dict[str, list[_Block]]) -> Journal:
     for block in sections[BRIEF_TITLE]:
         if block.line.startswith(form.TRANSCRIPT):
             journal.transcript = block.line.removeprefix(form.TRANSCRIPT)
-    todos = filter(None, (_TODO.fullmatch(block.line) for block in sections[form.TODOS]))
-    journal.todos = tuple(Todo(todo[2], bool(todo[3]), todo[1] or "") for todo in todos)[:MAX_TODOS]
-    journal.done = _steps(sections[form.DONE])
-    journal.failures = _steps(sections[form.FAILURES], are_failures=True)
-    journal.files = tuple(step.label for step in _steps(sections[form.FILES]))
-    journal.has_more_files = _Block(form.MORE) in sections[form.FILES]
-    journal.has_more_done = _Block(form.MORE) in sections[form.DONE]
-    journal.last_words = "".join(block.quote for block in sections[form.WORDS])
+    brief_work.read_into(journal, sections)
     return journal
-
-
-def _steps(blocks: list[_Block], are_failures: bool = False) -> tuple[Step, ...]:
-    steps = []
-    for block, below in _with_next(blocks):
-        if found := _STEP.fullmatch(block.line):
-            label, exit_code = clip(found[2], MAX_LABEL_BYTES), int(found[3]) if found[3] else None
-            ref, quote = _LINKED_REF.search(block.line), clip(found[6] or below.quote, MAX_QUOTE_BYTES)
-            severity = severity_by_command(label) if are_failures else Severity.OTHER
-            failed = bool(are_failures or exit_code or found[4])
-            steps.append(Step(label, exit_code, failed, ref[1] if ref else None, quote, severity))
-    return tuple(steps)
-
-
-def _with_next(blocks: list[_Block]) -> list[tuple[_Block, _Block]]:
-    return list(zip(blocks, [*blocks[1:], _Block()], strict=False))

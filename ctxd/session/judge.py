@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ctxd.events import Author, ToolResult
+from ctxd.formats.guides import Guide
 from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words
 from ctxd.session import brief_reader, signals
@@ -61,6 +62,10 @@ class Judge:
     def replies(self, result: ToolResult) -> list[Reply]:
         replies = (reply for read in self._readers for reply in read(result) if reply.text.strip())
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
+
+    def guides(self, source: ToolResult | Passage) -> list[Guide]:
+        """Those in a result that is joined to its call, or in a text that stands in the user's role."""
+        return []
 
     def _with_appended_brief(self, text: str) -> list[Passage]:
         """A cut adds its brief to the opening message, which may be an insert that has no closing mark.

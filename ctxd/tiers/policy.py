@@ -18,6 +18,7 @@ MAX_BRIEF_BYTES = 8000
 _MAX_WRAPPING_BYTES = 1024  # what an agent may put around a summary: an exit code, a duration, tags
 _MAX_FOLDERS = 64
 _NO_RULE = TierRule()
+_NOT_TIERS = ("tier", "keep")  # the keys of a rule that `[tiers]` lacks
 
 
 class Decision(Struct, frozen=True):
@@ -39,13 +40,13 @@ def decide(result: ToolResult, size: int, config: Config) -> Decision:
     if is_fetched(result, config):
         return Decision("L0", "fetched from the store")
     rule = _rule_for(result, config)
-    tiers = replace(config.tiers, **{key: value for key, value in _set_in(rule).items() if key != "tier"})
+    tiers = replace(config.tiers, **{key: value for key, value in _set_in(rule).items() if key not in _NOT_TIERS})
     if not tiers.enabled or calls.opts_out(result.command):
         return Decision("L0", "disabled")
     if _is_own_output(result.text, size):
         return Decision("L0", "ctxd's own text")
     terms = Decision("L1" if size < tiers.l1_bytes else "L2", l1_bytes=tiers.l1_bytes, read_bytes=tiers.read_bytes)
-    if rule.tier == "L0":
+    if rule.tier == "L0" or (rule.keep and not rule.tier):
         return Decision("L0", "a rule keeps it whole")
     if rule.tier and not rule.lossless:
         return replace(terms, tier=rule.tier, forced=True)
@@ -58,6 +59,11 @@ def decide(result: ToolResult, size: int, config: Config) -> Decision:
     if fits and calls.is_message(result.tool, result.input):
         return Decision("L0", "written for the model")
     return replace(terms, is_read=is_read, lossless=tiers.lossless or (fits and calls.is_capped(result.command)))
+
+
+def is_kept(result: ToolResult, config: Config) -> bool:
+    """Whether a rule says that the output governs the work, and so is among the last texts to leave at a cut."""
+    return bool(_rule_for(result, config).keep)
 
 
 def is_fetched(result: ToolResult, config: Config) -> bool:

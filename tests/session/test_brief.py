@@ -9,6 +9,7 @@ from ctxd.history import typed_in
 from ctxd.session import brief
 from ctxd.session.brief_form import END, MORE, PREAMBLE_TITLE, REQUESTS
 from ctxd.session.brief_reader import read
+from ctxd.session.brief_work import Stored
 from ctxd.session.journal import Journal
 from ctxd.session.user_messages import UserMessage
 from ctxd.tiers.policy import BRIEF_TITLE
@@ -42,12 +43,12 @@ def run(journal, command=None, text="", exit_code=0, **fields):
 
 
 def written(journal, max_bytes=8000, **stored):
-    return brief.write(journal, brief.Stored(Links(), **stored), max_bytes)
+    return brief.write(journal, Stored(Links(), **stored), max_bytes)
 
 
 def handoff(journal, max_bytes=8000, max_request_bytes=10**6):
     journal = msgspec.structs.replace(journal, transcript=TRANSCRIPT)
-    return brief.write(journal, brief.Stored(Links()), max_bytes, max_request_bytes)
+    return brief.write(journal, Stored(Links()), max_bytes, max_request_bytes)
 
 
 def around_briefs(text):
@@ -186,7 +187,7 @@ def test_requests_that_fit_are_not_cut_for_other_parts():
 def test_a_request_that_a_brief_cut_is_inherited_with_its_ref():
     journal = journal_of("word " * 9000)
     for links in (Links(), {}):
-        inherited = read(brief.write(journal, brief.Stored(links), 8000))
+        inherited = read(brief.write(journal, Stored(links), 8000))
         assert inherited.first.ref == journal.first.ref
 
 
@@ -204,7 +205,7 @@ def test_a_brief_is_read_with_windows_line_ends_and_after_a_mention_of_its_title
 
 
 def test_a_model_with_no_shell_is_told_of_its_tool():
-    text = brief.write(at_work("Go."), brief.Stored(Links(), link_tool="fetch"), 8000, 8000)
+    text = brief.write(at_work("Go."), Stored(Links(), link_tool="fetch"), 8000, 8000)
     assert "with `fetch`." in text and "ctxd get" not in text
 
 

@@ -1,0 +1,119 @@
+"""The parts of a brief that say where the work stands: how each is written, and how it is read back."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import Struct
+
+from ctxd.session import brief_form as form
+from ctxd.session.brief_form import Block, size
+from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
+from ctxd.session.masking import mask_command
+from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, is_only_a_commit, severity_by_command
+from ctxd.session.todos import MAX_TODOS, Todo
+from ctxd.text import clip
+
+_STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?:: (?:(`+) ?(.+?) ?\5|.+))?")
+_TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
+
+Render = Callable[[int], str]  # a part's text, in so many bytes
+Parts = dict[str, tuple[float, Render]]  # by heading, with its share of the room, in order of right to it
+
+
+class Stored(Struct, frozen=True):
+    """What the store and the delegate have to add. A ref with no link is gone."""
+
+    links: Mapping[str, str]
+    notes: str = ""
+    link_tool: str | None = None  # with which the model follows links, where it has no shell
+
+
+def state(journal: Journal, stored: Stored) -> Parts:
+    """Where the work stands."""
+    todos = [_todo(todo) for todo in journal.todos]
+    done = [f"- {_outcome(step)}" + (f": {form.code(step.quote)}" if step.quote else "") for step in journal.done]
+    files = [f"- {form.code(path)}" for path in journal.files]
+    commits_first = sorted(range(len(done)), key=lambda at: not is_only_a_commit(journal.done[at]))
+    return {
+        form.TODOS: (0.25, lambda room: _listed(todos, room, reversed(range(len(todos))))),
+        form.DONE: (0.2, lambda room: _listed(done, room, commits_first, journal.has_more_done)),
+        form.FAILURES: (0.3, lambda room: _failures(journal.failures, stored, room)),
+        form.FILES: (0.15, lambda room: _newest(files, room, journal.has_more_files)),
+        form.WORDS: (0.15, lambda room: form.quoted(journal.last_words, room)),
+        form.NOTES: (0.2, lambda room: form.quoted(stored.notes, room)),
+    }
+
+
+def trail(journal: Journal, stored: Stored) -> Parts:
+    """What the recent turns would show, where there are none."""
+    failed_refs = {step.ref for step in journal.failures}
+    links = [
+        f"- {_outcome(step)}: {stored.links[step.ref]}"
+        for step in journal.outputs
+        if step.ref and step.ref in stored.links and step.ref not in failed_refs
+    ]
+    return {
+        form.OUTPUTS: (0.15, lambda room: _newest(links, room)),
+        form.STEPS: (0.1, lambda room: _newest([f"- {_outcome(step)}" for step in journal.steps], room)),
+    }
+
+
+def _todo(todo: Todo) -> str:
+    line = form.one_line(f"#{todo.id} {todo.text}" if todo.id else todo.text)
+    return f"- [ ] {line}{form.STARTED if todo.started else ''}"
+
+
+def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
+    entries: dict[int, str] = {}
+    for at in sorted(range(len(failures)), key=lambda at: (failures[at].severity, at), reverse=True):
+        step = failures[at]
+        link = stored.links.get(step.ref or "")
+        title = f"- {_outcome(step)}" + (f": {link}" if link else "")
+        if size(title) > room:
+            break
+        quote = form.quoted(step.quote, room - size(title) - 1)
+        entries[at] = f"{title}\n{quote}".rstrip("\n")
+        room -= size(entries[at]) + 1
+    return "\n".join(entries[at] for at in sorted(entries))
+
+
+def _newest(lines: list[str], room: int, has_more: bool = False) -> str:
+    return _listed(lines, room, range(len(lines)), has_more)
+
+
+def _listed(lines: list[str], room: int, first_to_go: Iterable[int], has_more: bool = False) -> str:
+    kept = dict(enumerate(lines))
+    for at in first_to_go:
+        text = "\n".join([*kept.values(), *([form.MORE] if has_more or len(kept) < len(lines) else [])])
+        if size(text) <= room:
+            return text
+        del kept[at]
+    return ""
+
+
+def _outcome(step: Step) -> str:
+    ending = f"exit {step.exit_code}" if step.exit_code is not None else "failed" if step.failed else ""
+    return form.code(mask_command(step.label)) + (f" ({ending})" if ending else "")  # older stores hold it unmasked
+
+
+def read_into(journal: Journal, sections: Mapping[str, list[Block]]) -> None:
+    todos = filter(None, (_TODO.fullmatch(block.line) for block in sections[form.TODOS]))
+    journal.todos = tuple(Todo(todo[2], bool(todo[3]), todo[1] or "") for todo in todos)[:MAX_TODOS]
+    journal.done = _steps(sections[form.DONE])
+    journal.failures = _steps(sections[form.FAILURES], are_failures=True)
+    journal.files = tuple(step.label for step in _steps(sections[form.FILES]))
+    journal.has_more_files = Block(form.MORE) in sections[form.FILES]
+    journal.has_more_done = Block(form.MORE) in sections[form.DONE]
+    journal.last_words = "".join(block.quote for block in sections[form.WORDS])
+
+
+def _steps(blocks: list[Block], are_failures: bool = False) -> tuple[Step, ...]:
+    steps = []
+    for block, below in form.with_next(blocks):
+        if found := _STEP.fullmatch(block.line):
+            label, exit_code = clip(found[2], MAX_LABEL_BYTES), int(found[3]) if found[3] else None
+            ref, quote = form.LINKED_REF.search(block.line), clip(found[6] or below.quote, MAX_QUOTE_BYTES)
+            severity = severity_by_command(label) if are_failures else Severity.OTHER
+            failed = bool(are_failures or exit_code or found[4])
+            steps.append(Step(label, exit_code, failed, ref[1] if ref else None, quote, severity))
+    return tuple(steps)
