@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # the daemon and `ctxd wrap` import this at their start
     from ctxd.events import ToolResult
     from ctxd.formats.dialect import Dialect
     from ctxd.formats.fields import Json
+    from ctxd.formats.guides import Guides
     from ctxd.formats.inserts import Insert, Reply
     from ctxd.install.edits import Edit
     from ctxd.install.installation import Read
@@ -97,3 +98,4 @@ class Agent(Struct, frozen=True, kw_only=True):
     setup: Callable[[], Setup] | None = None
     saved: Callable[[], Saved] | None = None
     launch: Callable[[], Launcher] | None = None
+    guides: Callable[[], Guides] | None = None

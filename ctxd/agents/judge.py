@@ -4,5 +4,7 @@ from ctxd.agents import AGENTS
 from ctxd.session.judge import Judge
 
 JUDGE = Judge(
-    (each for agent in AGENTS for each in agent.inserts), (agent.replies_in for agent in AGENTS if agent.replies_in)
+    (each for agent in AGENTS for each in agent.inserts),
+    (agent.replies_in for agent in AGENTS if agent.replies_in),
+    (agent.guides for agent in AGENTS if agent.guides),
 )

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
 from ctxd.events import Author, ToolResult
-from ctxd.formats.guides import Guide
+from ctxd.formats.guides import Guide, Guides
 from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words
 from ctxd.session import brief_reader, signals
@@ -15,6 +16,8 @@ from ctxd.session.brief_form import END
 
 MAX_INSERTS = 256  # in one text; the rest of it is then taken for the agent's
 MAX_REPLIES = 32  # in one result
+MAX_GUIDES = 64  # in one result or passage
+MAX_GUIDE_NAME_CHARS = 200
 
 # Opens the stub of an insert, which would otherwise pass for a person's once it has lost its own marks.
 NOT_THE_USERS = "[ctxd: not the user's words]"
@@ -24,14 +27,27 @@ _STUB = Insert("agent", rf"{re.escape(NOT_THE_USERS)}\n.*\[ctxd: [^\n]{{1,1000}}
 class Judge:
     """A gateway cannot always tell which agent is calling, so one judge knows them all."""
 
-    def __init__(self, inserts: Iterable[Insert], readers: Iterable[Callable[[ToolResult], Iterable[Reply]]]) -> None:
+    def __init__(
+        self,
+        inserts: Iterable[Insert],
+        readers: Iterable[Callable[[ToolResult], Iterable[Reply]]],
+        guides: Iterable[Callable[[], Guides]],
+    ) -> None:
         self._inserts = sorted((_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
         self._readers = tuple(readers)
+        self._load_guides = tuple(guides)
 
     @cached_property
     def _patterns(self) -> list[tuple[Insert, re.Pattern[str]]]:
         """Compiled on first use, since that would be a twentieth of a command's start."""
         return [(each, re.compile(each.pattern, re.DOTALL)) for each in self._inserts]
+
+    @cached_property
+    def _guides(self) -> list[Guides]:
+        """Imported on first use, for the same reason."""
+        from ctxd.session import guides
+
+        return [*(load() for load in self._load_guides), guides]
 
     def passages(self, text: str) -> tuple[Passage, ...]:
         """In order. A text that is all a person's stays exactly as it was written."""
@@ -65,7 +81,14 @@ class Judge:
 
     def guides(self, source: ToolResult | Passage) -> list[Guide]:
         """Those in a result that is joined to its call, or in a text that stands in the user's role."""
-        return []
+        if isinstance(source, ToolResult):
+            found = (guide for each in self._guides for guide in each.in_result(source))
+        elif source.author in ("agent", "tool"):
+            found = (guide for each in self._guides for guide in each.in_passage(source))
+        else:
+            return []
+        named = (Guide(kind, _on_one_line(name), text) for kind, name, text in islice(found, MAX_GUIDES))
+        return list({guide[:2]: guide for guide in named}.values())
 
     def _with_appended_brief(self, text: str) -> list[Passage]:
         """A cut adds its brief to the opening message, which may be an insert that has no closing mark.
@@ -108,6 +131,11 @@ class Judge:
         ends = (each.ends for each in self._inserts if each.ends)
         starts = (text.find(f"\n{opening}") + 1 for opening, closing in ends if text.endswith(closing))
         return next((at for at in starts if at and self._opening_insert(text[at:])), 0)
+
+
+def _on_one_line(name: str) -> str:
+    """A path's end tells the most."""
+    return " ".join(name[-MAX_GUIDE_NAME_CHARS:].split())
 
 
 def _persons(text: str) -> list[Passage]:

@@ -11,7 +11,7 @@ from ctxd.agents import AGENTS, HOOKED, INSTALLABLE, REPLAYABLE, WRAPPABLE
 from ctxd.cli.dispatch import parser_for
 
 FOLDER = Path(agents.__file__).parent
-ON_DEMAND = ("hooks", "setup", "saved", "launch")
+ON_DEMAND = ("hooks", "setup", "saved", "launch", "guides")
 
 
 def test_each_folder_is_in_the_table_once():

@@ -3,6 +3,7 @@
 from ctxd.agents.agent import Agent, Hooks, Launcher, Saved, SetupWithSwitch
 from ctxd.agents.claude import authorship, requests
 from ctxd.agents.claude.stream import ClaudeCode
+from ctxd.formats.guides import Guides
 
 
 def _hooks() -> Hooks:
@@ -29,6 +30,12 @@ def _launch() -> Launcher:
     return launch
 
 
+def _guides() -> Guides:
+    from ctxd.agents.claude import guides
+
+    return guides
+
+
 AGENT = Agent(
     name="claude",
     title="Claude Code",
@@ -42,4 +49,5 @@ AGENT = Agent(
     setup=_setup,
     saved=_saved,
     launch=_launch,
+    guides=_guides,
 )

@@ -2,5 +2,13 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.cline import authorship
+from ctxd.formats.guides import Guides
 
-AGENT = Agent(name="cline", title="Cline", inserts=authorship.INSERTS, replies_in=authorship.replies_in)
+
+def _guides() -> Guides:
+    from ctxd.agents.cline import guides
+
+    return guides
+
+
+AGENT = Agent(name="cline", title="Cline", inserts=authorship.INSERTS, replies_in=authorship.replies_in, guides=_guides)

@@ -3,6 +3,7 @@
 from ctxd.agents.agent import Agent, Hooks, Launcher, Saved, SetupWithSwitch
 from ctxd.agents.gemini import authorship, clipping, requests
 from ctxd.agents.gemini.stream import GeminiCli
+from ctxd.formats.guides import Guides
 
 
 def _hooks() -> Hooks:
@@ -29,6 +30,12 @@ def _launch() -> Launcher:
     return launch
 
 
+def _guides() -> Guides:
+    from ctxd.agents.gemini import guides
+
+    return guides
+
+
 AGENT = Agent(
     name="gemini",
     title="Gemini CLI",
@@ -42,4 +49,5 @@ AGENT = Agent(
     setup=_setup,
     saved=_saved,
     launch=_launch,
+    guides=_guides,
 )

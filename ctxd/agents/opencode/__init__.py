@@ -3,6 +3,7 @@
 from ctxd.agents.agent import Agent, Hooks, Launcher, SavedInDatabase, Setup
 from ctxd.agents.opencode import authorship, requests
 from ctxd.agents.opencode.stream import Opencode
+from ctxd.formats.guides import Guides
 
 
 def _hooks() -> Hooks:
@@ -29,6 +30,12 @@ def _launch() -> Launcher:
     return launch
 
 
+def _guides() -> Guides:
+    from ctxd.agents.opencode import guides
+
+    return guides
+
+
 AGENT = Agent(
     name="opencode",
     title="opencode",
@@ -41,4 +48,5 @@ AGENT = Agent(
     setup=_setup,
     saved=_saved,
     launch=_launch,
+    guides=_guides,
 )

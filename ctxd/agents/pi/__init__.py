@@ -3,6 +3,7 @@
 from ctxd.agents.agent import Agent, Hooks, Launcher, Saved, Setup
 from ctxd.agents.pi import authorship, requests
 from ctxd.agents.pi.stream import Pi
+from ctxd.formats.guides import Guides
 
 
 def _hooks() -> Hooks:
@@ -29,6 +30,12 @@ def _launch() -> Launcher:
     return launch
 
 
+def _guides() -> Guides:
+    from ctxd.agents.pi import guides
+
+    return guides
+
+
 AGENT = Agent(
     name="pi",
     title="pi",
@@ -40,4 +47,5 @@ AGENT = Agent(
     setup=_setup,
     saved=_saved,
     launch=_launch,
+    guides=_guides,
 )

@@ -1,0 +1,46 @@
+"""How Codex brings skills, folder rules and sub-agents' reports.
+
+Its plan is one of the model's own messages, and its mode is a developer message, so neither is found here.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ctxd.events import ToolResult
+from ctxd.formats.guides import Guide
+from ctxd.history import Passage
+from ctxd.session.guides import report
+
+_RULES = re.compile(r"# AGENTS\.md instructions(?: for ([^\n]++))?\s*+(?:<INSTRUCTIONS>)?|<user_instructions>")
+_SKILL = re.compile(r"<skill>\n<name>([^<\n]*+)</name>\n")
+_FINAL_ANSWER = re.compile(r"Message Type: FINAL_ANSWER\nTask name: [^\n]*+\nSender: ([^\n]*+)\nPayload:\n")
+
+# A report stays as JSON wrote it, since a guide is a stretch of its text.
+_COMPLETED = r'\{\s*+"completed":\s*+"((?:[^"\\]++|\\.)++)"'
+_WAITED_FOR = re.compile(rf'"([\w/-]{{1,200}})":\s*+{_COMPLETED}')
+_NOTIFIED = re.compile(
+    rf'<subagent_notification>\s*+\{{"agent_(?:id|path)":\s*+"([^"]++)",\s*+"status":\s*+{_COMPLETED}'
+)
+
+
+def in_result(result: ToolResult) -> Iterator[Guide]:
+    if result.tool in ("wait", "wait_agent") and result.text.startswith('{"status":'):
+        yield from map(_report, _WAITED_FOR.finditer(result.text))
+
+
+def in_passage(passage: Passage) -> Iterator[Guide]:
+    text = passage.text
+    if found := _RULES.match(text):
+        rules = text[found.end() :].removesuffix("</INSTRUCTIONS>").removesuffix("</user_instructions>")
+        yield Guide("rules", f"{found[1]}/AGENTS.md" if found[1] else "AGENTS.md", rules.strip())
+    elif found := _SKILL.match(text):
+        yield Guide("skill", found[1], text[found.end() :].removesuffix("</skill>").strip())
+    elif found := _FINAL_ANSWER.match(text):
+        yield report(found[1], None, text[found.end() :])
+    elif text.startswith("<subagent_notification>"):
+        yield from map(_report, _NOTIFIED.finditer(text))
+
+
+def _report(found: re.Match[str]) -> Guide:
+    """One report may come both ways, and one agent may be given more work, so its text tells the run."""
+    return report(found[1], None, found[2])
