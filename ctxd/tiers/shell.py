@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -69,8 +70,13 @@ def forms(words: list[str]) -> list[str]:
     return found
 
 
-def commands(script: str, nesting: int = 0) -> Iterator[Command]:
+@lru_cache(maxsize=16)  # many classifiers ask about one call
+def commands(script: str) -> tuple[Command, ...]:
     """Each simple command, also those behind `sudo` or `uv run`, and inside `bash -c '...'` and `"$(...)"`."""
+    return tuple(_commands(script, 0))
+
+
+def _commands(script: str, nesting: int) -> Iterator[Command]:
     for command in _split(bounded(script)):
         yield command
         yield from (replace(command, words=command.words[at:]) for at in _wrapped_starts(command.words))
@@ -79,7 +85,7 @@ def commands(script: str, nesting: int = 0) -> Iterator[Command]:
         in_shell = False
         for word in command.words:
             if "$(" in word or (in_shell and " " in word):
-                yield from commands(word, nesting + 1)
+                yield from _commands(word, nesting + 1)
             in_shell = in_shell or program(word) in _SHELLS
 
 

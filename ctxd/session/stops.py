@@ -1,0 +1,121 @@
+"""What an agent says in place of a call's ending: it was not allowed, it was stopped, or it still runs.
+
+Most APIs have no flag for any of these. The rules go by common words, so that they serve unknown agents too.
+"""
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from ctxd.events import ToolResult
+from ctxd.text import without_escapes
+
+REFUSED, NOT_RUN = "refused by the user", "not run"
+TIMED_OUT, INTERRUPTED, STARTED = "timed out", "interrupted", "started in the background"
+
+_END_CHARS = 600
+_OWN_LINE = re.compile(r"^(?:\[ctxd: .*|\| .*|\[….+\]$|\[…\] )", re.MULTILINE)
+_STUB = re.compile(r"\[ctxd: [^\n]{1,200} set aside")
+_EXIT_CODE = re.compile(
+    r"""(?:^\[?(?:(?:Process|Command|The command) (?:exited|finished|completed|failed) with(?: exit)? code"""
+    r"""|Exit code):?|"(?:exit_?code|returncode)":|<(?:exit_code|returncode)>) ?(-?\d{1,5})\b""",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+# What may stand before an agent's own sentence: a tag, a key of JSON, a label.
+_LEAD = (
+    r"""(?:\[[^\n]{1,300}\] Result:|Wall time: .*\n|<\w+>|"\w+": ?"|[\w ]{0,30}(?:error|failed|reason)[\w ]{0,24}:"""
+)
+_LEAD += r"""|operation cancell?ed\]|[\s{\["]){0,8}"""
+_CALL = r"(?:(?:the|this|your|exec|shell|bash|tool|async) ){0,3}"
+_CALL += r"(?:command|call|use|tool|execution|operation|action|request|process|patch|script)(?: execution)?"
+_WAS = r"(?: (?:was|is|has been|has|automatically)){0,2}"
+_NO = r"(?:rejected|denied|declined|refused|blocked|not (?:approved|allowed|permitted))"
+_ENDED_EARLY = r"(?:aborted|interrupted|cancell?ed|killed|terminated)"
+_TIMED_OUT = (
+    rf"{_CALL}{_WAS} (?:timed out|(?:terminated|cancell?ed|killed) [^\n]{{0,40}}time ?(?:out|limit))"
+    rf"|timed out(?: after |:|\W*$)"
+)
+_INTERRUPTED = rf"{_CALL}{_WAS} {_ENDED_EARLY}|(?:the )?user {_ENDED_EARLY}|{_ENDED_EARLY} by (?:the )?user"
+_OPENINGS = {
+    REFUSED: rf"(?:the )?(?:user|human|operator){_WAS} (?:{_NO}|chose not|(?:does|did)(?:n't| not) (?:want|a[lp]))"
+    rf"|(?:(?:{_CALL}|permission){_WAS} )?{_NO} by (?:the )?(?:user|human|operator)|[^\n]{{0,80}}\(\W*rejected by user",
+    NOT_RUN: rf"{_CALL}(?: for [^\n]{{1,80}}?)?{_WAS} "
+    rf"(?:{_NO}|skipped|not (?:run|executed)|(?:requires|needs) approval)"
+    rf"|permission (?:to|for) [^\n]{{1,400}} denied|{_NO}(?: by |: |\W*$)|the user has specified a rule|approval "
+    r"|\w+ requested permissions? |(?:hook )?PreToolUse\b|skipp(?:ed|ing tool) due to |sibling tool call"
+    r"|cancell?ed: parallel|[^\n]{0,80}cancell?ed by user before it could start|not started: "
+    r"|(?:access|permission) denied by ",
+    TIMED_OUT: rf"{_TIMED_OUT}|timeout(?:error|expired)?\b(?::|\W*$)|command '[^\n]{{1,400}}' timed out",
+    INTERRUPTED: rf"{_INTERRUPTED}|{_ENDED_EARLY}\W*$",
+}
+_OPENING = re.compile(_LEAD + f"(?:{'|'.join(f'({each})' for each in _OPENINGS.values())})", re.IGNORECASE)
+# After what the command had printed by then.
+_CLOSING = re.compile(rf"^(?:<\w+>|[\[(]|error: )?(?:({_TIMED_OUT})|{_INTERRUPTED})", re.IGNORECASE | re.MULTILINE)
+_RUNS_ON = re.compile(
+    rf"^{_LEAD}(?:{_CALL}{_WAS} (?:still running|running (?:in (?:the )?background|with \w+ ID)|has no new output"
+    r"|[^\n]{0,80}(?:moved to (?:the )?background|backgrounded)|started in (?:the )?background)"
+    r"|(?:async|background) \w+ (?:launched|started)|(?:started|running) in (?:the )?background|monitor started"
+    r"""|<task id="[^"]+" state="running")""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_JOB_ID = re.compile(r"""(?:(?:\b|_|agent)(?:p?id)\b|\(task)[\s:="]{1,4}([\w/-]{1,64})""", re.IGNORECASE)
+
+
+class Stop(Struct, frozen=True):
+    how: str
+    job: str = ""  # the id of what was started
+
+
+def is_stub(text: str) -> bool:
+    return bool(_STUB.match(text))
+
+
+def without_marks(text: str) -> str:
+    """What is left of an output in its stub or its summary, without what ctxd or a delegate wrote there."""
+    if not text.startswith("[ctxd: "):
+        return text
+    return _OWN_LINE.sub("", text).strip()
+
+
+def stated_exit_code(text: str) -> int | None:
+    found = _EXIT_CODE.search(text, 0, _END_CHARS) or _EXIT_CODE.search(without_escapes(text[-_END_CHARS:]))
+    return int(found[1]) if found else None
+
+
+def stop_of(result: ToolResult, *, may_quote: bool) -> Stop | None:
+    """None if the call ran to its end. `may_quote` says that its output may be anyone's words, such as a file's."""
+    text = without_marks(result.text)
+    head = text[:_END_CHARS]
+    if may_quote and not result.has_failed and not _is_only_a_notice(text):
+        return None
+    if result.tool and "spawn" in result.tool and not result.has_failed and (job := _JOB_ID.search(head)):
+        return Stop(STARTED, job[1])
+    return _stop(head, text[-_END_CHARS:] if result.command else "", result.exit_code)
+
+
+def _is_only_a_notice(text: str) -> bool:
+    return len(text) <= _END_CHARS and text.count("\n") < 2
+
+
+@lru_cache(maxsize=2)  # each part of the journal asks in turn
+def _stop(head: str, tail: str, exit_code: int | None) -> Stop | None:
+    if not exit_code and (found := _RUNS_ON.search(head.partition("\nOutput:")[0])):
+        job = _JOB_ID.search(head, found.start())
+        return Stop(STARTED, job[1] if job else "")
+    if exit_code == 0:
+        return None
+    stated = _EXIT_CODE.match(head)
+    if found := _OPENING.match(head[stated.end() :] if stated else head):
+        how = list(_OPENINGS)[(found.lastindex or 1) - 1]
+        if how in (TIMED_OUT, INTERRUPTED) or not (stated or exit_code):  # what has an exit code was run
+            return Stop(how)
+    if found := _CLOSING.search("\n".join(tail.rstrip().split("\n")[-3:])) or _CLOSING.search(_after_header(head)):
+        return Stop(TIMED_OUT if found[1] else INTERRUPTED)
+    return None
+
+
+def _after_header(head: str) -> str:
+    """The first line of the output proper, where the agent has put an exit code and a duration before it."""
+    return head.partition("\nOutput:\n")[2].partition("\n")[0]
