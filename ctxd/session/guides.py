@@ -34,9 +34,8 @@ _GUIDING_FILES = (".md", ".mdc", "rules")
 _DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
 _FROM_THE_TOP = re.compile(r"(?:cat|bat|nl)(?: -\w++)*+|sed -n 1,(?:(\d{1,9})|\$)p|head -(?:n ?)?(\d{1,9})")
 _STATUS_LINES = re.compile(r"(?:(?:[A-Z][\w ]{1,30}: |Process )[^\n]*+\n){1,6}Output:\n")
-_RECEIPT = re.compile(
-    r'(?:Launching|Loading|Loaded) skill\b[^\n]*+\s*+\Z|Skill "[^\n]*+\s*+\Z'
-)  # the text follows apart
+# The skill's text follows apart, or else a sub-agent had it.
+_RECEIPT = re.compile(r'(?:Launching|Loading|Loaded) skill\b[^\n]*+\s*+\Z|Skill "')
 # Not every API has an error flag.
 _FAILURE = re.compile(
     r"\s*+(?:<tool_use_error>|(?i:error)(?::| (?:executing|reading) )|E[A-Z]{4,6}: |(?:cat|sed|head|nl|bat): "
@@ -62,7 +61,7 @@ def in_result(result: ToolResult) -> Iterator[Guide]:
     yield from _modes(result)
 
 
-def in_passage(passage: Passage) -> Iterator[Guide]:
+def in_passage(passage: Passage) -> list[Guide]:
     return _modes(passage)
 
 
@@ -86,16 +85,16 @@ def report(title: str, run: str | None, text: str) -> Guide:
 
 def plan_file(result: ToolResult, place: re.Pattern[str]) -> Iterator[Guide]:
     """The plan, if the call wrote or read a file in the agent's `place` for plans."""
-    if plain_name(result.tool) in _WRITERS:
-        path, text = (result.path or "").replace("\\", "/"), argument(result, "content")
-    else:
-        path, text = _file_read(result), None
-    if path and place.search(path) and (output := output_of(result)):
-        yield Guide("plan", PLAN_FILE, output if text is None else text)
+    if "plan" not in (result.path or result.command or ""):
+        return
+    writes = plain_name(result.tool) in _WRITERS
+    path = (result.path or "").replace("\\", "/") if writes else _file_read(result)
+    if place.search(path) and (output := output_of(result)):
+        yield Guide("plan", PLAN_FILE, argument(result, "content") if writes else output)
 
 
-def _modes(source: ToolResult | Passage) -> Iterator[Guide]:
-    return (Guide("mode", "", reminder) for reminder in reminders_of(source) if tells_the_mode(reminder))
+def _modes(source: ToolResult | Passage) -> list[Guide]:
+    return [Guide("mode", "", reminder) for reminder in reminders_of(source) if tells_the_mode(reminder)]
 
 
 def _file_read(result: ToolResult) -> str:

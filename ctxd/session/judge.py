@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -82,12 +81,10 @@ class Judge:
     def guides(self, source: ToolResult | Passage) -> list[Guide]:
         """Those in a result that is joined to its call, or in a text that stands in the user's role."""
         if isinstance(source, ToolResult):
-            found = (guide for each in self._guides for guide in each.in_result(source))
-        elif source.author in ("agent", "tool"):
-            found = (guide for each in self._guides for guide in each.in_passage(source))
+            found = [guide for each in self._guides for guide in each.in_result(source)]
         else:
-            return []
-        named = (Guide(kind, _on_one_line(name), text) for kind, name, text in islice(found, MAX_GUIDES))
+            found = [guide for each in self._guides for guide in each.in_passage(source) if _may_bring(source, guide)]
+        named = [Guide(kind, _on_one_line(name), text) for kind, name, text in found[:MAX_GUIDES]]
         return list({guide[:2]: guide for guide in named}.values())
 
     def _with_appended_brief(self, text: str) -> list[Passage]:
@@ -131,6 +128,11 @@ class Judge:
         ends = (each.ends for each in self._inserts if each.ends)
         starts = (text.find(f"\n{opening}") + 1 for opening, closing in ends if text.endswith(closing))
         return next((at for at in starts if at and self._opening_insert(text[at:])), 0)
+
+
+def _may_bring(passage: Passage, guide: Guide) -> bool:
+    """A tool's passage may be a file, which can open with any agent's wording."""
+    return passage.author == "agent" or (passage.author == "tool" and guide.kind == "report")
 
 
 def _on_one_line(name: str) -> str:

@@ -1,6 +1,7 @@
 """Finds the reminders that an agent puts beside a request or below a tool's result, and those that tell its mode."""
 
 import re
+from functools import lru_cache
 
 from ctxd.events import ToolResult
 from ctxd.history import Passage
@@ -45,7 +46,7 @@ def plain_name(tool: str | None) -> str:
 
 
 def without_reminders(text: str) -> str:
-    return _split(text)[0]
+    return text[: _split(text)[0]]
 
 
 def reminders_of(source: ToolResult | Passage) -> list[str]:
@@ -61,22 +62,29 @@ def reminders_of(source: ToolResult | Passage) -> list[str]:
 
 def tells_the_mode(reminder: str) -> bool:
     """Whether it starts, repeats or ends a restriction of the work."""
-    subject = _SUBJECT.match(reminder[:_MAX_SUBJECT_CHARS])
+    return _tells_the_mode(reminder[:_MAX_SUBJECT_CHARS])
+
+
+@lru_cache(maxsize=64)  # an agent repeats a few reminders at every step
+def _tells_the_mode(opening: str) -> bool:
+    subject = _SUBJECT.match(opening)
     return bool(subject and _TELLS_THE_MODE.search(subject[0]))
 
 
-def _split(text: str) -> tuple[str, list[str]]:
-    """The text above the reminders that end it, and those. Each opens a line, as no line of a numbered file can."""
-    reminders: list[str] = []
-    while len(reminders) < MAX_REMINDERS and (last := text[-_LAST_CHARS:].rstrip()).endswith(_CLOSINGS):
+def _split(text: str) -> tuple[int, list[str]]:
+    """Where the reminders that end a text start, and those. Each opens a line, as no line of a numbered file can."""
+    end, reminders = len(text), list[str]()
+    while (last := text[max(end - _LAST_CHARS, 0) : end].rstrip()).endswith(_CLOSINGS):
         opening = f"<{last.rpartition('</')[2]}"
-        above, found, inside = f"\n{text}".rpartition(f"\n{opening}")
-        reminder = inside.rpartition("</")[0]
-        if not found or _CLOSING.search(reminder):
+        start = text.rfind(f"\n{opening}", 0, end) + 1
+        if len(reminders) == MAX_REMINDERS or not text.startswith(opening, start):
+            break
+        reminder = text[start + len(opening) : end].rpartition("</")[0]
+        if _CLOSING.search(reminder):
             break
         reminders.insert(0, reminder.strip())
-        text = above[1:].rstrip()
-    return text, reminders
+        end = start
+    return end, reminders
 
 
 def _ends_in_the_agents_words(result: ToolResult) -> bool:

@@ -110,7 +110,7 @@ _PREVIEW = " selected preview:\n"
 _REFUSED = re.compile(
     r"(?:The user doesn't want to proceed with this tool use|Permission for this tool use was denied)\. The tool use "
     r"was rejected(?: \([^()\n]{1,200}\))?\. "
-    r"(?:To tell you how to proceed, the|The) user said:\s"
+    r"(?:To tell you how to proceed, the|The) user (?:said|provided the following reason for the rejection):\s"
 )
 _AFTER_REASON = re.compile(r"\n\n(?:Note: The user's next message may contain |<system-reminder>\n)")
 _ANSWER_SO_FAR = re.compile(r'^- "(.*)"\n  Answer: (.*)', re.MULTILINE)

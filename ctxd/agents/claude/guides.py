@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from ctxd.events import ToolResult
 from ctxd.formats.guides import Guide, GuideKind
 from ctxd.history import Passage
-from ctxd.session.guides import NO_PLAN_FILE, argument, output_of, plan_file, report
+from ctxd.session.guides import NO_PLAN_FILE, PLAN_FILE, argument, output_of, plan_file, report
 from ctxd.session.reminders import reminders_of
 
 _MAX_PARTS = 64  # files, skills or notifications in one text
@@ -26,6 +26,7 @@ _AFTER_RULES = re.compile(r"\n(?:# (?:currentDate|userEmail|gitStatus)\n| *+IMPO
 
 _LAUNCHED = ("Async agent launched", "Spawned successfully", "Cloud agent launched", "Remote agent launched")
 _NO_REPORT = (*_LAUNCHED, "(Subagent completed but returned no output", "API Error")
+_FORKED = re.compile(r'Skill "([^"\n]++)" completed \(forked execution\)\.\s++Result:\n')
 _HAND_BACK = re.compile(r"^\[Subagent hand-back\][^\n]*+\n", re.MULTILINE)
 _AFTER_REPORT = re.compile(r"^(?:agentId: \w++ \(|<usage>\w*tokens: )", re.MULTILINE)
 _AGENTS_OUTPUT = re.compile(
@@ -45,6 +46,8 @@ def in_result(result: ToolResult) -> Iterator[Guide]:
         yield Guide("mode", "", text)
     elif result.tool in ("Task", "Agent") and (text := _report_in(output_of(result))):
         yield report(argument(result, "description", "subagent_type"), result.id, text)
+    elif result.tool == "Skill" and (found := _FORKED.match(text := output_of(result))):
+        yield report(found[1], result.id, text[found.end() :])
     elif result.tool == "TaskOutput" and (found := _AGENTS_OUTPUT.match(result.text)):
         yield report(found[1], found[1], found[2].strip())
     else:
@@ -68,8 +71,10 @@ def _verdict_on_plan(result: ToolResult) -> Iterator[Guide]:
     text = output_of(result)
     if approval := _APPROVED.match(text):
         below = text[approval.end() :]  # names the file, and in later versions repeats the plan
-        if plan := below if "## Approved Plan" in below else argument(result, "plan") or below:
-            yield Guide("plan", "", plan)
+        if "## Approved Plan" not in below and (plan := argument(result, "plan")):
+            yield from (Guide("plan", "", plan), Guide("plan", PLAN_FILE, below))
+        elif below:
+            yield Guide("plan", "", below)
         yield Guide("mode", "", "")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ctxd.events import ToolResult
 from ctxd.formats.fields import mapping, string
 from ctxd.formats.inserts import Insert, Reply, element
+from ctxd.formats.quiet_commands import is_quiet
 
 _MENTIONED = r"(?:file_content|folder_content|url_content|workspace_diagnostics|terminal_output|git_\w++)"
 
@@ -32,11 +33,18 @@ INSERTS: tuple[Insert, ...] = (
 
 # Each shows the user something and waits. The reply stands in the first element, above whatever it mentions.
 _SHOWN_BY_TOOL = {"ask_followup_question": "question", "plan_mode_respond": "response", "attempt_completion": "result"}
+LABEL = r"(?:\[\w++(?: for '.*?')?\] Result:\n++)?+"  # may open any result
 _REPLY = re.compile(
-    r"(?:\[\w++(?: for '.*?')?\] Result:\n++)?+"
-    r"(?:(?:\[The user has switched to |The user has provided feedback on the results\.)[^\n]*+\n++"
+    rf"{LABEL}(?:(?:\[The user has switched to |The user has provided feedback on the results\.)[^\n]*+\n++"
     r"(?:The user also provided the following message when switching[^\n]*+\n)?)?"
     r"<(answer|user_message|feedback)>(.*?)</\1>",
+    re.DOTALL,
+)
+# Their results open with Cline's own words even if they ran, so a refusal needs no error flag.
+_EDITING_TOOLS = ("write_to_file", "replace_in_file", "apply_diff")
+_REFUSED = re.compile(
+    rf"{LABEL}The user denied this operation(?: and|\.\s++The user) provided the following feedback:\n"
+    r"<feedback>(.*?)</feedback>",
     re.DOTALL,
 )
 
@@ -44,3 +52,12 @@ _REPLY = re.compile(
 def replies_in(result: ToolResult) -> Iterator[Reply]:
     if result.tool in _SHOWN_BY_TOOL and (found := _REPLY.match(result.text)):
         yield Reply(found[2].strip(), string(mapping(result.input).get(_SHOWN_BY_TOOL[result.tool])))
+    elif _opens_with_own_words(result) and (found := _REFUSED.match(result.text)):
+        yield Reply(found[1].strip())
+
+
+def _opens_with_own_words(result: ToolResult) -> bool:
+    """Another agent's `execute_command`, with other arguments, may give a command's output as it is."""
+    if result.tool == "execute_command":
+        return "requires_approval" in (result.input or ()) or is_quiet(result.command)
+    return result.tool in _EDITING_TOOLS

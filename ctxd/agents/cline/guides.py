@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from ctxd.agents.cline.authorship import LABEL
 from ctxd.events import ToolResult
 from ctxd.formats.guides import Guide
 from ctxd.history import Passage
 from ctxd.session.guides import argument, report
 
-_LABEL = r"(?:\[\w++[^\n]{0,500}?\] Result:\n++)?"
-_SWITCHED_TO_ACT = re.compile(rf"{_LABEL}\[The user has switched to ACT MODE")
+_SWITCHED_TO_ACT = re.compile(rf"{LABEL}\[The user has switched to ACT MODE", re.DOTALL)
 _SUBTASK_DONE = re.compile(r"Subtask \S++ completed\.\n\nResult:\n|\[new_task completed\] Result: ")
 _MODE_HEADING = "\n# Current Mode\n"
 _RESTRICTED = ("PLAN MODE", "<slug>architect<", "<slug>ask<")

@@ -8,6 +8,7 @@ from ctxd.formats.fields import string
 from ctxd.formats.inserts import Insert, Reply, element
 
 _FILES = "--- Content from referenced files ---", "--- End of content ---"  # around those named with @
+LEFT_PLAN_MODE = "User has manually exited Plan Mode"
 _ENDS_IN_A_FENCE = r"(?=.*\n```\s*+\Z)"
 
 # It also sends a bare "Please continue.", which is not listed: people type just that, and may mean it as consent.
@@ -19,6 +20,7 @@ INSERTS: tuple[Insert, ...] = (
     Insert("model", r"(?:<scratchpad>|```xml\n)(?>.*?<state_snapshot>).*</state_snapshot>(?:\n```)?\s*+\Z"),
     Insert("agent", r"### \[System Note: Conversation History Truncated\]\n.*"),
     Insert("agent", r"System: (?:Please continue\.\s*+\Z|Potential loop detected\. Details: .*)"),
+    Insert("agent", rf"{LEFT_PLAN_MODE}\. Switching to [^\n]*+\s*+\Z"),
     Insert("agent", r"\[System: You (?:previously|successfully) [^\]\n]*+\]\s*+\Z"),
     Insert(
         "agent",

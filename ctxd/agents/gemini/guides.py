@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ctxd.agents.gemini.authorship import LEFT_PLAN_MODE
 from ctxd.events import ToolResult
 from ctxd.formats.guides import Guide
 from ctxd.history import Passage
@@ -37,6 +38,8 @@ def in_result(result: ToolResult) -> Iterator[Guide]:
 def in_passage(passage: Passage) -> Iterator[Guide]:
     if passage.text.startswith("<session_context>"):
         yield from _rules(passage.text)
+    elif passage.text.startswith(LEFT_PLAN_MODE):
+        yield Guide("mode", "", passage.text)
 
 
 def _rules(text: str) -> Iterator[Guide]:

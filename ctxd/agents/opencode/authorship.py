@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ctxd.events import ToolResult
 from ctxd.formats.answers import quoted_pairs, unquoted
 from ctxd.formats.inserts import Insert, Reply
+from ctxd.formats.quiet_commands import is_quiet
 
 INSERTS: tuple[Insert, ...] = (
     Insert(
@@ -54,7 +55,14 @@ def replies_in(result: ToolResult) -> Iterator[Reply]:
         for question, answer in quoted_pairs(pairs, result):
             if answer != '"Unanswered"':
                 yield Reply(unquoted(answer), question)
-    elif result.tool in _LOCAL_TOOLS and result.failed and result.exit_code is None:
+    elif result.tool in _LOCAL_TOOLS and result.exit_code is None:
         opening = _REFUSED.match(text)
-        if opening and not _COMMAND_RAN.search(text):
+        if opening and (result.failed or _opens_with_own_words(result)) and not _COMMAND_RAN.search(text):
             yield Reply(text[opening.end() :])
+
+
+def _opens_with_own_words(result: ToolResult) -> bool:
+    """Even if the call ran. Another agent's `read`, with other arguments, may give a file as it is."""
+    if result.tool == "bash":
+        return is_quiet(result.command)
+    return not {"filePath", "patchText"}.isdisjoint(result.input or ())
