@@ -50,7 +50,7 @@ class HookCall:
             self.line = signal.message
         elif signal and not self.is_kept:
             self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
-        if outcome.advice:
+        if outcome.advice and outcome.advice not in (self.notice or ""):  # a result may have several texts
             self.notice = "\n\n".join(filter(None, (self.notice, outcome.advice)))
         return outcome
 

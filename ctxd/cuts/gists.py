@@ -3,7 +3,10 @@
 import re
 
 from ctxd.cuts.definitions import definitions, within
+from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
+from ctxd.session import actions, stops
+from ctxd.session.verdicts import is_bad, verdict_of
 from ctxd.text import clip, plain
 from ctxd.tiers import summaries
 from ctxd.tiers.focus import Focus
@@ -13,6 +16,8 @@ _LEAST_BYTES, _SHARE, _MOST_BYTES = 100, 0.15, 4000
 _LINE_BYTES = 160
 _CAUSE_BYTES = 400
 _END_CHARS = 2000  # how far from its ends a text's first and last lines are looked for
+_VERDICT_LINES, _LINES_AT_ONCE = 400, 20  # how far back a check's verdict is looked for
+_GAP = "[…] "
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
 
@@ -53,7 +58,35 @@ def ends_badly(text: str) -> bool:
     return bool(ANY_FAILURE.search(to_bytes(ending(text))))
 
 
-def ending(text: str) -> str:
-    """A command's last line, which mostly says how it went."""
+def ending(text: str, verdict: str = "") -> str:
+    """A command's last line, which mostly says how it went. Empty if that is the `verdict`."""
     last = plain(text[-_END_CHARS:]).strip().rpartition("\n")[2].strip()
-    return f"[…] {clip(last, _LINE_BYTES)}" if last else ""
+    is_told = verdict and verdict.removeprefix(_GAP) in " ".join(last.split())
+    return _GAP + clip(last, _LINE_BYTES) if last and not is_told else ""
+
+
+def verdict(result: ToolResult) -> str:
+    """How tests, a build or a linter ended, on one line. Empty for any other output."""
+    command, text = result.command, result.text
+    if not (command and actions.is_check(command)):  # a script or a tool of any name may run tests
+        is_run = actions.working_commands(command) if command else not result.path
+        return _GAP + found if is_run and (found := verdict_of(text)) else ""
+    at = max(0, text.find("[ctxd: ", 0, _LINE_BYTES))  # an agent may put a line or two before a summary
+    text = text[:at] + stops.without_marks(text[at:])
+    found = verdict_of(text) or _earlier_verdict(text) or ending(text).removeprefix(_GAP)
+    code = None if is_bad(found) else result.exit_code or stops.stated_exit_code(text)
+    return _GAP + (f"exit {code}: " if code else "") + found if found else ""
+
+
+def verdict_in_stub(result: ToolResult) -> str:
+    """A stub has it straight after its mark. An older one may have it anywhere in its gist."""
+    second = result.text.partition("\n")[2].partition("\n")[0]
+    is_verdict = second.startswith(_GAP) and len(second) <= 2 * _LINE_BYTES
+    return second if is_verdict else verdict(result)
+
+
+def _earlier_verdict(text: str) -> str:
+    """Before a table of coverage, say, or the output of a later command."""
+    lines = text.rsplit("\n", _VERDICT_LINES)[-_VERDICT_LINES:]
+    parts = (lines[max(0, stop - _LINES_AT_ONCE) : stop] for stop in range(len(lines), 0, -_LINES_AT_ONCE))
+    return next(filter(None, (verdict_of("\n".join(part)) for part in parts)), "")

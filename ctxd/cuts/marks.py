@@ -21,7 +21,12 @@ _MARK = re.compile(
 )
 _SHORTENED = re.compile(rf" \(shortened from ({REF_PATTERN})\)$")
 _OF_MEDIA = re.compile(r".* \([\d,]+ bytes\)")
-OF_WORDS, OF_ARGUMENT, OF_GIST = "the rest of this message is", " that you sent are", "the lines below that are"
+OF_WORDS, OF_ARGUMENT, OF_GIST = (
+    "the rest of this message is",
+    " was sent in full, and later",
+    "the lines below that are",
+)
+_IN_PLACE_OF_ARGUMENT = " that you sent are"  # in older cuts
 # An agent may put a few short lines before a summary, or give it as a JSON object's first value.
 _SUMMARY_OPENING = re.compile(
     r'(?:\{\s{0,9}"\w{1,30}": ?"|(?:(?!=== )[^\n]{0,120}\n){0,6}?(?:Output: | *1[\t→])?)'
@@ -68,7 +73,7 @@ def in_words(text: str, role: str) -> list[Link]:
 
 def in_argument(text: str) -> list[Link]:
     marks = _MARK.findall(text) if "[ctxd: " in text else ()
-    return [Link(ref) for what, ref in marks if what.endswith(OF_ARGUMENT)]
+    return [Link(ref) for what, ref in marks if what.endswith((OF_ARGUMENT, _IN_PLACE_OF_ARGUMENT))]
 
 
 def in_briefs(text: str) -> list[Link]:

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,6 +13,8 @@ from ctxd.cuts import gists, marks
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.weights import weight_of
 from ctxd.events import ToolResult
+from ctxd.formats.calls import COMMAND_BEGAN, PATCHED, REMOVED, tool_call
+from ctxd.formats.fields import string
 from ctxd.history import Called, Change, Media, Part, Result, Words, typed_in
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
@@ -26,6 +28,7 @@ Kind = Literal["read", "stub", "output", "failure", "report", "receipt", "writte
 MIN_TEXT_CHARS = 300  # a stub would save next to nothing of a shorter one
 _MIN_WORDS_CHARS = 1000
 _NAME_BYTES = 60
+_MAX_NAMED_FILES = 16  # of a patch
 _REQUEST_START_BYTES, _WORDS_START_BYTES, _COMMAND_START_BYTES = 800, 200, 120
 _WHOLE_FILE_KEYS = ("content", "contents", "file_text")
 _LINE_NUMBERS = re.compile(r"^\d+: ", re.MULTILINE)
@@ -78,12 +81,16 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
     if result.keep or len(text) < MIN_TEXT_CHARS:
         return None
     if earlier := _STUB.match(text):
-        return _of_earlier_stub(spot, part, earlier[0], links)
+        return _of_earlier_stub(spot, part, _joined(earlier[0], gists.verdict_in_stub(result)), links)
     kind, data = _kind_of(result), to_bytes(text)
     name = f" of {_file_name(result.path)}" if result.path and kind == "read" else ""
     if wholes := marks.summarised(text):  # a hook shortened it on arrival
         name += f" (shortened from {wholes[0]})"
     what, ref = amount(text) + name, ref_of(data)
+    verdict = gists.verdict(result) if result.command or kind in ("output", "failure") else ""
+
+    def stub(gist: str, in_full: bool) -> Change:
+        return _joined(links.mark(what, ref, in_full=in_full), verdict, "" if gist == verdict else gist)
 
     def gist() -> str:
         if kind == "failure":
@@ -91,48 +98,60 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
         if kind == "read":
             return gists.of_source(text, result.path or result.command or "")
         if kind == "output" and (result.command or "\n" in text.strip()):
-            return gists.of_hits(text) or (gists.ending(text) if result.command else gists.opening(text, 200))
+            return gists.of_hits(text) or (gists.ending(text, verdict) if result.command else gists.opening(text, 200))
         return "" if kind == "receipt" else gists.opening(text, gists.room_for(len(text)))
 
-    return Piece(spot, part, kind, [data], lambda gist, full: _joined(links.mark(what, ref, in_full=full), gist), gist)
+    return Piece(spot, part, kind, [data], stub, gist)
 
 
-def _of_earlier_stub(spot: Spot, part: Result, mark: str, links: Links) -> Piece:
+def _of_earlier_stub(spot: Spot, part: Result, opening: str, links: Links) -> Piece:
     """The caller has kept what a cut gave it, or a tool printed such a mark. So what follows the mark is stored too."""
     data = to_bytes(part.text)
     ref = ref_of(data)
 
     def stub(_: str, in_full: bool) -> Change:
-        return _joined(mark, links.mark(marks.OF_GIST, ref, in_full=in_full))
+        return _joined(opening, links.mark(marks.OF_GIST, ref, in_full=in_full))
 
     return Piece(spot, part, "stub", [data], stub)
 
 
 def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
-    """Each long string among the arguments is stored by itself, so that a written file comes back as it was."""
+    """Long strings leave with their keys. A model imitates its earlier calls, and a tool must refuse such a copy.
+
+    Each is stored by itself, so that a written file comes back as it was.
+    """
     call = part.call
-    texts = [] if part.fixed else list(dict.fromkeys(long_strings(call.input)))
-    if not texts:
+    places = [] if part.fixed else list(_long_places(call.input, "", marks.MAX_ARGUMENT_DEPTH))
+    if not places:
         return None
-    originals = list(map(to_bytes, texts))
-    refs, longest = dict(zip(texts, map(ref_of, originals), strict=True)), max(texts, key=len)
-    commands = {text for text in texts if call.command and text[:MIN_TEXT_CHARS] in call.command}
+    originals = {text: to_bytes(text) for _, text in places}
+    refs, longest = {text: ref_of(data) for text, data in originals.items()}, max(originals, key=len)
+    rest = _without(call.input, originals, marks.MAX_ARGUMENT_DEPTH)
+    left = tool_call(call.id, call.tool, rest)
+    earlier = string(rest.pop(REMOVED, None))
+    told: dict[str, object] = {}
+    if call.command and call.command != left.command:
+        is_short = len(call.command) <= _COMMAND_START_BYTES
+        told[COMMAND_BEGAN] = call.command if is_short else gists.opening(call.command, _COMMAND_START_BYTES)
+    if call.patched != left.patched:
+        told[PATCHED] = list(call.patched[:_MAX_NAMED_FILES])
 
     def stub(gist: str, in_full: bool) -> Change:
-        stubbed = {}
-        for text, ref in refs.items():
-            mark = links.mark(amount(text) + marks.OF_ARGUMENT, ref, in_full=in_full and text == longest)
-            start = gists.opening(text, _COMMAND_START_BYTES) if text in commands else ""
-            stubbed[text] = _joined(start, mark, gist if text == longest else "")
-        changed: dict[str, Any] = _with_strings(call.input, stubbed, marks.MAX_ARGUMENT_DEPTH)
-        return changed
+        lines = [earlier]
+        for name, text in places:
+            what = f"{_short_name(name)} ({amount(text)}){marks.OF_ARGUMENT}"
+            lines.append(links.mark(what, refs[text], in_full=in_full and text == longest))
+            if text == longest:
+                lines.append(gist)
+                gist, in_full = "", False
+        return {**rest, REMOVED: _joined(*lines), **told}
 
     def gist() -> str:
         defined = gists.of_source(longest, call.path or "")
         is_whole_file = any((call.input or {}).get(key) == longest for key in _WHOLE_FILE_KEYS)
         return defined if is_whole_file else _LINE_NUMBERS.sub("", defined)  # they would not be the file's
 
-    return Piece(spot, part, "written", originals, stub, gist)
+    return Piece(spot, part, "written", list(originals.values()), stub, gist)
 
 
 def of_words(spot: Spot, part: Words, is_users: bool, links: Links) -> Piece | None:
@@ -202,16 +221,26 @@ def _joined(*lines: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-def long_strings(value: object, depth: int = marks.MAX_ARGUMENT_DEPTH) -> list[str]:
+def long_strings(value: object) -> list[str]:
+    return [text for _, text in _long_places(value, "", marks.MAX_ARGUMENT_DEPTH)]
+
+
+def _long_places(value: object, name: str, depth: int) -> Iterator[tuple[str, str]]:
+    """Each long string that is no stub, after a name such as `edits.0.new_string`."""
     if isinstance(value, str):
-        return [value] if len(value) >= MIN_TEXT_CHARS and not _STUB.search(value, 0, 4 * MIN_TEXT_CHARS) else []
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [text for item in items for text in long_strings(item, depth - 1)] if depth else []
+        if len(value) >= MIN_TEXT_CHARS and not _STUB.search(value, 0, 4 * MIN_TEXT_CHARS):
+            yield name, value
+    elif depth and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _long_places(item, f"{name}.{key}" if name else str(key), depth - 1)
 
 
-def _with_strings(value: Any, new: dict[str, str], depth: int) -> Any:
+def _without(value: Any, texts: Container[str], depth: int) -> Any:
+    def stays(item: object) -> bool:
+        return not (isinstance(item, str) and item in texts)
+
     if isinstance(value, dict) and depth:
-        return {key: _with_strings(item, new, depth - 1) for key, item in value.items()}
+        return {key: _without(item, texts, depth - 1) for key, item in value.items() if stays(item)}
     if isinstance(value, list) and depth:
-        return [_with_strings(item, new, depth - 1) for item in value]
-    return new.get(value, value) if isinstance(value, str) else value
+        return [_without(item, texts, depth - 1) for item in value if stays(item)]
+    return value

@@ -24,9 +24,10 @@ from ctxd.engine.holding import Holder
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import ResultToShorten, Shortener
 from ctxd.engine.snapshot import Health, Snapshot
+from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane, repeat
 from ctxd.errors import CtxdError
-from ctxd.events import Brief, Event, Failure, Outcome, Prompt, Signal, ToolResult
+from ctxd.events import Brief, Event, Failure, Outcome, Prompt, Signal, ToolCall, ToolResult
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
 from ctxd.refs import ref_of, to_bytes
@@ -60,8 +61,9 @@ class Engine:
         self._sessions = Sessions(self._store, self._shared)
         self._shortener = Shortener(self._store)
         self._holder = Holder(self._store)
+        self._warner = Warner(self._store)
         self._briefing = Briefing(self._store, self._shortener, self._holder)
-        self._fitter = Fitter(self._store, self._holder, self._briefing)
+        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -214,7 +216,10 @@ class Engine:
         if isinstance(event, ToolResult):
             if links := marks.in_result(event.text):  # `ctxd run` or a proxy may have shortened it, under another name
                 await self._holder.see(session.name, links)
-            outcome = await self._result(session, event)
+            warning = self._warner.warning_for(session.name, event)
+            outcome = await self._result(session, event, warning if event.copies else None)
+            if warning and not (event.copies or outcome.repeat):  # a hook has its own way to tell the model
+                outcome = replace(outcome, advice=warning)
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome
         if isinstance(event, History):
@@ -222,6 +227,8 @@ class Engine:
         if isinstance(event, Prompt):
             await self._briefing.take_in_prompt(session, event)
             return Outcome()
+        if isinstance(event, ToolCall):
+            self._warner.see_call(session.name, event)
         was_measured = session.record.gauge.reported
         outcome = session.see(event)
         if isinstance(event, Failure) and not outcome.signal and await self._matches_a_pattern(event):
@@ -233,14 +240,16 @@ class Engine:
             )
         return outcome
 
-    async def _result(self, session: Session, result: ToolResult) -> Outcome:
+    async def _result(self, session: Session, result: ToolResult, warning: str | None) -> Outcome:
         result = session.joined(result)
+        warning = None if result.keep else warning
         fetched = policy.is_fetched(result, self.config)
         if policy.is_too_small(result.text):
             answer = Answer(len(to_bytes(result.text)))
         else:
             room = session.room_bytes if result.must_fit else None
-            output = ResultToShorten(session.name, result, session.focus(result), self.config, fetched, room)
+            unsettled = replace(result, id=None) if warning else result  # its answer is stored with the warning
+            output = ResultToShorten(session.name, unsettled, session.focus(result), self.config, fetched, room)
             try:
                 answer = await self._shortener.shorten(output)
                 if answer.text and (caller := callers.current.get()) and caller.has_left():
@@ -252,6 +261,9 @@ class Engine:
                 )
                 session.see_fallback()
         outcome = session.see_result(result, answer, fetched=fetched)
+        if warning:
+            text = await self._warner.added(session.name, result, answer.text, warning, is_repeat=outcome.repeat)
+            outcome = replace(outcome, replacement=text)
         if not outcome.repeat:
             await self._briefing.take_in_replies(session, result)
         if fetched and not outcome.repeat:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
-from ctxd.cuts import transcript
+from ctxd.cuts import imitation, transcript
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs
@@ -22,6 +22,7 @@ from ctxd.engine import clipping
 from ctxd.engine.briefing import Briefing
 from ctxd.engine.cutting import Cutter, TooLarge
 from ctxd.engine.holding import Held, Holder
+from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import Notice, Outcome, Said, ToolResult
@@ -36,7 +37,7 @@ _ON_LOOP_BYTES = 2**16  # for fewer, handing the work to a thread would take lon
 _REMEMBERED_ANSWERS = 32
 _RESULTS_PER_TURN = 64  # before other connections get a turn
 
-Arrive = Callable[[ToolResult], Awaitable[Outcome]]
+Arrive = Callable[[ToolResult, str | None], Awaitable[Outcome]]  # with a warning to add to it
 
 
 class _Reading(Struct, frozen=True):
@@ -54,13 +55,14 @@ class _Reading(Struct, frozen=True):
 
 
 class Fitter:
-    def __init__(self, store: Store, holder: Holder, briefing: Briefing) -> None:
+    def __init__(self, store: Store, holder: Holder, briefing: Briefing, warner: Warner) -> None:
         self._store = store
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
         self._cutter = Cutter(store, self._lane)
         self._holder = holder
         self._briefing = briefing
+        self._warner = warner
 
     async def fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
@@ -168,13 +170,15 @@ class Fitter:
             if count % _RESULTS_PER_TURN == 0:
                 await anyio.lowlevel.checkpoint()
             result = replace(exchange.result, agent=history.agent, cwd=history.cwd, link_tool=history.link_tool)
-            if history.want != "shorten" and indexed.age(indexed.index_of(spot[0])):
+            is_old = indexed.age(indexed.index_of(spot[0])) > 0
+            if history.want != "shorten" and is_old:
                 if is_joining:
                     session.see_past_result(result)
                 continue
             if history.want == "shorten" and result.id and result.id.startswith(MADE_UP_ID):
                 result = replace(result, id=None)  # it counts turns, and the server holds the earlier ones
-            if (text := (await arrive(result)).replacement) and (key := _answer_key(result)):
+            warning = None if is_old else self._warner.warning_for(session.name, result)
+            if (text := (await arrive(result, warning)).replacement) and (key := _answer_key(result)):
                 settled[key] = text
             answers |= {spot: text} if text else {}
         return settled
@@ -211,7 +215,7 @@ class Fitter:
 
 
 def _answer_key(result: ToolResult) -> tuple[str, str] | None:
-    if result.keep or not result.id or policy.is_too_small(result.text):
+    if result.keep or not result.id or (policy.is_too_small(result.text) and not imitation.may_be_warned(result)):
         return None
     return result.id, ref_of(to_bytes(result.text))
 

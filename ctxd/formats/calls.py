@@ -12,7 +12,10 @@ from ctxd.formats.fields import Json, mapping, name, string
 MAX_ARGUMENT_CHARS = 64 * 1024
 MAX_PATCHED_FILES = 64
 
-_COMMAND_KEYS = ("command", "cmd")
+# Keys that no tool has. Where a cut takes long arguments out of a call, they give the links, and what the call did.
+REMOVED, COMMAND_BEGAN, PATCHED = "ctxd_removed", "ctxd_command_began", "ctxd_files"
+
+_COMMAND_KEYS = (COMMAND_BEGAN, "command", "cmd")
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path", "filename", "file")
 _SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh -l?c ")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]{1,1024})", re.MULTILINE)
@@ -34,6 +37,8 @@ def tool_call(id: object, tool: object, arguments: object, keep: Keep | None = N
         if key in given and (path := string(given[key]) or None):
             break
     patched = patched_paths(given.values()) if "patch" in string(tool) else ()
+    if isinstance(files := given.get(PATCHED), list):
+        patched = tuple(filter(None, map(string, files[:MAX_PATCHED_FILES])))
     return ToolCall(
         id=name(id) or "", tool=name(tool), command=command, path=path, input=given or None, patched=patched, keep=keep
     )

@@ -1,8 +1,11 @@
 """What stands for a text that was set aside."""
 
+import json
+
 import pytest
 
-from ctxd.cuts import stubs
+from ctxd.apis import RESPONSES
+from ctxd.cuts import marks, stubs, transcript
 from ctxd.cuts.definitions import definitions
 from ctxd.events import ToolResult
 from ctxd.formats.calls import tool_call
@@ -45,16 +48,121 @@ def test_a_link_names_the_tool_of_a_model_with_no_shell_and_the_path_when_asked(
     assert f"ctxd_get {ref_of(text.encode())}" in first and f"/store/originals/{ref_of(text.encode())}" in first
 
 
-def test_only_the_long_arguments_of_a_call_go_and_a_command_keeps_its_start():
-    script = f"cat > shop/tax.py <<'EOF'\n{source('tax')}EOF"
-    arguments = {"command": script, "timeout": 5, "edits": [{"old": "a", "new": source("fee")}]}
-    piece = stubs.of_call((1, 0), Called(tool_call("1", "Bash", arguments)), LINKS)
-    changed = piece.stub("", False)
-    assert piece.originals == [script.encode(), source("fee").encode()]
-    assert changed["command"].startswith("cat > shop/tax.py <<'EOF'\n") and changed["timeout"] == 5
-    assert changed["edits"] == [
-        {"old": "a", "new": f"[ctxd: 80 lines that you sent are set aside: ctxd get {ref_of(source('fee').encode())}]"}
-    ]
+DOTS = "tests/test_cart.py ....................\n" * 30
+TABLE = "".join(f"shop/module{n}.py    {n}    0    100%\n" for n in range(150))
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "verdict"),
+    [
+        (f"{DOTS}==== 600 passed in 3s ====\n", {"command": "pytest"}, "600 passed in 3s"),
+        (f"{DOTS}2 failed, 598 passed in 3s\n", {"command": "pytest | tail -40"}, "2 failed, 598 passed in 3s"),
+        (f"{DOTS}Tests: 4 passed, 4 total\nRan all suites.\n", {"command": "npm test"}, "Tests: 4 passed, 4 total"),
+        (f"{DOTS}600 passed\n{TABLE}", {"command": "pytest; coverage report"}, "600 passed"),
+        (f"{DOTS}600 passed\n", {"command": "cat cart.py && pytest"}, "600 passed"),
+        (f"{DOTS}600 passed\nToo little is covered\n", {"command": "pytest", "exit_code": 2}, "exit 2: 600 passed"),
+        (f"{DOTS}Found 3 errors.\n", {"command": "ruff check", "exit_code": 1}, "Found 3 errors."),
+        (f"{DOTS}alles gut\n", {"command": "make test"}, "alles gut"),
+        (f"{DOTS}600 passed\n", {"tool": "run_suite"}, "600 passed"),
+    ],
+)
+def test_every_stub_of_a_check_keeps_its_verdict_through_later_cuts(text, fields, verdict):
+    fields = {"tool": "Bash"} | fields
+    for _ in range(3):
+        piece = stubs.of_result((1, 0), Result(text), ToolResult(text=text, **fields), LINKS)
+        assert piece.stub("", False).splitlines()[1] == f"[…] {verdict}"
+        assert piece.stub(piece.gist, False).splitlines()[1] == f"[…] {verdict}"
+        text = f"{piece.stub('', True)}\n{DOTS}"
+
+
+@pytest.mark.parametrize(
+    ("before", "last", "verdict"),
+    [("", "== 1 failed, 9 passed ==\nDone.", "1 failed, 9 passed"), ("Exit code 3\n", "kaputt", "exit 3: kaputt")],
+)
+def test_the_verdict_of_an_output_that_was_shortened_on_arrival_is_kept(ctxd, before, last, verdict):
+    text = f"{log_of()}{last}\n"
+    summary = before + ctxd.submit(ToolResult(text=text, tool="Bash", command="pytest"), "s").replacement
+    piece = stubs.of_result((1, 0), Result(summary), ToolResult(text=summary, tool="Bash", command="pytest"), LINKS)
+    assert piece.stub("", False).splitlines()[1:] == [f"[…] {verdict}"]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"tool": "Read", "path": "notes.txt"}, {"tool": "Bash", "command": "cat notes.txt"}]
+)
+def test_a_file_has_no_verdict(fields):
+    text = f"{DOTS}600 passed\n"
+    assert "\n" not in stubs.of_result((1, 0), Result(text), ToolResult(text=text, **fields), LINKS).stub("", False)
+
+
+def mark_of(name, text):
+    lines = len(text.splitlines())
+    return f"[ctxd: {name} ({lines} lines) was sent in full, and later set aside: ctxd get {ref_of(text.encode())}]"
+
+
+def test_long_arguments_leave_with_their_keys_and_any_gist_is_shown():
+    old, new = source("fee", 5), source("fee")
+    arguments = {"file_path": "fee.py", "edits": [{"old": old, "new": "a"}, {"old": "b", "new": new}]}
+    piece = stubs.of_call((1, 0), Called(tool_call("1", "MultiEdit", arguments)), LINKS)
+    assert piece.originals == [old.encode(), new.encode()]
+    assert piece.stub("A gist", False) == {
+        "file_path": "fee.py",
+        "edits": [{"new": "a"}, {"old": "b"}],
+        "ctxd_removed": f"{mark_of('edits.0.old', old)}\n{mark_of('edits.1.new', new)}\nA gist",
+    }
+
+
+SCRIPT = f"cat > shop/tax.py <<'EOF'\n{source('tax')}EOF"
+PATCH = f"*** Begin Patch\n*** Add File: tax.py\n+{source('tax')}*** Delete File: old.py\n*** End Patch"
+
+
+@pytest.mark.parametrize("command", [SCRIPT, ["bash", "-lc", SCRIPT]])
+def test_no_half_of_a_command_is_left_to_run_and_its_start_can_still_be_read(command):
+    changed = stubs.of_call((1, 0), Called(tool_call("1", "Bash", {"command": command})), LINKS).stub("", False)
+    assert "tax.py" not in str(changed.get("command"))
+    assert tool_call("1", "Bash", changed).command.startswith("cat > shop/tax.py <<'EOF'\n")
+
+
+def sent_back(item):
+    """The item with its stub, and the call that is read from it by a caller that keeps the cut."""
+    (part,) = RESPONSES.read(item).parts
+    piece = stubs.of_call((1, 0), part, LINKS)
+    written = RESPONSES.write(item, {0: piece.stub(piece.gist, False)})
+    (again,) = RESPONSES.read(written).parts
+    links = (marks.Link(ref_of(piece.originals[0])),)
+    assert marks.in_part(part, "assistant", piece.stub("", True)) == marks.in_part(again, "assistant") == links
+    assert stubs.of_call((1, 0), again, LINKS) is None
+    return written, again.call
+
+
+def test_a_free_text_becomes_neither_patch_nor_script_and_still_says_what_it_did():
+    item = {"type": "custom_tool_call", "call_id": "1"}
+    written, call = sent_back(item | {"name": "apply_patch", "input": PATCH})
+    assert "***" not in written["input"] and (call.path, call.patched) == ("tax.py", ("tax.py", "old.py"))
+    script = f"await tools.exec_command({{cmd: {json.dumps(SCRIPT)}}})"
+    written, call = sent_back(item | {"name": "exec", "input": script})
+    assert written["input"].startswith('{"ctxd_removed": ') and call.command.startswith("cat > shop/tax.py")
+
+
+def test_an_operation_whose_keys_the_api_checks_keeps_them():
+    operation = {"type": "create_file", "path": "tax.py", "diff": source("tax")}
+    written, call = sent_back({"type": "apply_patch_call", "call_id": "1", "operation": operation})
+    assert written["operation"].keys() == operation.keys() and call.path == "tax.py"
+    assert written["operation"]["diff"].startswith(mark_of("diff", source("tax")))
+
+
+def test_arguments_that_the_server_decrypts_stay():
+    item = {"type": "function_call", "call_id": "1", "name": "spawn", "arguments": json.dumps({"task": "x" * 900})}
+    (part,) = RESPONSES.read(item | {"encrypted_function_args": ["task"]}).parts
+    assert stubs.of_call((1, 0), part, LINKS) is None
+
+
+def test_the_links_of_calls_in_both_forms_are_found_in_a_history_and_in_a_transcript():
+    older = {"content": f"[ctxd: 80 lines that you sent are set aside: ctxd get {'0' * 20}]"}
+    newer = {"ctxd_removed": mark_of("content", source("fee"))}
+    for arguments, ref in ((older, "0" * 20), (newer, ref_of(source("fee").encode()))):
+        assert marks.in_part(Called(tool_call("1", "Write", arguments)), "assistant") == (marks.Link(ref),)
+        ((key, text),) = arguments.items()
+        assert [*transcript.links_in(f"#\n\n=== turn 2: call of Write\n{key}: {text}\n")] == [marks.Link(ref)]
 
 
 @pytest.mark.parametrize(

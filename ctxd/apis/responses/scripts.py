@@ -8,7 +8,7 @@ import re
 from msgspec.structs import replace
 
 from ctxd.events import ToolCall
-from ctxd.formats.calls import MAX_ARGUMENT_CHARS, patched_paths, tool_call
+from ctxd.formats.calls import MAX_ARGUMENT_CHARS, REMOVED, patched_paths, tool_call
 from ctxd.formats.fields import Json, string
 from ctxd.formats.slots import Slot, as_json
 from ctxd.history import Called
@@ -21,15 +21,17 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def free_form_call(id: object, tool: object, holder: Json) -> Slot:
-    """Its text reads as the argument `input`."""
+    """Its text reads as the argument `input`. A stub has only others, and goes as JSON: no patch or script."""
     text = string(holder.get("input"))
-    paths = patched_paths([text])
-    call = replace(tool_call(id, tool, {"input": text}), path=next(iter(paths), None), patched=paths)
+    stubbed = tool_call(id, tool, text) if text.startswith(f'{{"{REMOVED}"') else None
+    call = stubbed if stubbed and stubbed.input else tool_call(id, tool, {"input": text})
+    paths = patched_paths([text]) or call.patched
+    call = replace(call, path=next(iter(paths), None), patched=paths)
 
     def change(new: Json) -> None:
         holder["input"] = string(new.get("input")) or as_json(new)
 
-    return Slot(Called(_scripted(call, text) if call.tool == "exec" else call), change)
+    return Slot(Called(_scripted(call, text) if call.tool == "exec" and not stubbed else call), change)
 
 
 def _scripted(call: ToolCall, script: str) -> ToolCall:

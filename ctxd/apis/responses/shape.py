@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ctxd.apis.responses.scripts import free_form_call
 from ctxd.events import JsonPath, Keep, ToolResult
-from ctxd.formats.calls import keep_for, tool_call
+from ctxd.formats.calls import REMOVED, keep_for, tool_call
 from ctxd.formats.fields import Json, WrongShape, integer, mapping, name, objects, string
 from ctxd.formats.slots import (
     Role,
@@ -88,11 +88,12 @@ def _call(item: Json, kind: str, id: str | None) -> list[Slot]:
         tool = f"{namespace}__{tool}"
     by_program = bool(keep_for(item))
     if kind == "function_call":
-        return called(id, tool, item, "arguments", by_program=by_program)
+        is_sealed = bool(item.get("encrypted_function_args"))  # the server looks for the arguments that this names
+        return called(id, tool, item, "arguments", fixed=is_sealed, by_program=by_program)
     if kind == "custom_tool_call" and not by_program:
         return [free_form_call(id, tool, item)]
     if kind == "apply_patch_call":
-        return called(id, "apply_patch", item, "operation", by_program=by_program)
+        return [_patch_call(id, item, by_program=by_program)]
     if kind in ("shell_call", "local_shell_call"):
         action = mapping(item.get("action"))
         commands = action.get("commands")
@@ -100,6 +101,17 @@ def _call(item: Json, kind: str, id: str | None) -> list[Slot]:
         return [Slot(Called(tool_call(id, "shell", {"command": command}), True, by_program))]
     call = tool_call(id, tool or kind.removesuffix("_call"), _content(item))
     return [Slot(Called(call, True, by_program), is_streamed=kind == "custom_tool_call")]
+
+
+def _patch_call(id: str | None, item: Json, *, by_program: bool) -> Slot:
+    """The API checks an operation's keys, so a stub must stay in its `diff`. No diff may begin as a stub does."""
+    operation = mapping(item.get("operation"))
+
+    def change(new: Json) -> None:
+        operation["diff"] = new.get("diff") or new[REMOVED]
+
+    fixed = by_program or not string(operation.get("diff"))
+    return Slot(Called(tool_call(id, "apply_patch", operation), fixed, by_program), None if fixed else change)
 
 
 def _output(item: Json, kind: str, id: str) -> list[Slot]:
