@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from ctxd.agents.agent_files import search_transcript
-from ctxd.agents.claude import results, rows
+from ctxd.agents.claude import restored, results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.claude.stream import usage_of
 from ctxd.agents.hook_call import HookCall, reply_of
@@ -86,11 +86,12 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
 
 async def _cut(hook: HookCall, payload: Json) -> Json:
     offered, api = ([each for _, each in objects(payload.get(key))] for key in ("rows", "api"))
-    messages = rows.as_messages(offered, api)
+    messages, work = rows.as_messages(offered, api), mapping(payload.get("work"))
+    fixed_bytes = (positive(payload.get("fixed_tokens")) or 0) * _ESTIMATED_BYTES
     history = History(
         shape=rows.SHAPE,
         messages=[json.dumps(message).encode() for message in messages],
-        other_bytes=(positive(payload.get("fixed_tokens")) or 0) * _ESTIMATED_BYTES + rows.reminder_bytes(api),
+        other_bytes=fixed_bytes + rows.reminder_bytes(api) + restored.most_bytes(work),
         want="cut deep" if payload.get("rapid") else "cut",
         results_seen=True,
         overflowed=payload.get("overflowed") is True,
@@ -99,7 +100,7 @@ async def _cut(hook: HookCall, payload: Json) -> Json:
     if outcome.messages is None:
         return {} if outcome.notice else {"fits": True}
     sizes = {"before": outcome.signal.before, "after": outcome.signal.after} if outcome.signal else {}
-    return {"rows": rows.as_rows(outcome.messages, messages), **sizes}
+    return {"rows": restored.with_note(rows.as_rows(outcome.messages, messages), offered, messages, work), **sizes}
 
 
 def _usable_window(payload: Json) -> int | None:

@@ -175,6 +175,7 @@ async function cut($, e, loop) {
     hook_event_name: "session.compact",
     rows: e.messages.map((row) => ({ ...row, toolUses: bare(row.toolUses), toolResults: bare(row.toolResults) })),
     api: await $.session.messages({ as: "api", agentId: e.agentId }),
+    work: await stateOfWork($, loop, e.agentId).catch(() => {}),
     fixed_tokens: limits.fixedTokens,
     overflowed: e.trigger === "auto" && loop.refused,
     rapid: loop.steps < RAPID_STEPS,
@@ -216,6 +217,11 @@ export const register = (on) => {
     const content = []
     for (const block of e.message.content) content.push(await tier($, e, block))
     return next({ ...e, message: { ...e.message, content } })
+  })
+  on("tool.call", { tool: FILE_TOOLS }, ($, e, next) => useFile($, e, next, loopOf(e.agentId)))
+  on("prompt.attachment", { type: ["plan_mode", "plan_mode_exit"] }, async ($, e, next) => {
+    await notePlan($, e, loopOf(e.agentId))
+    return next(e)
   })
   on("turn.step", step)
   on("turn.complete", turnEnds)
