@@ -21,7 +21,7 @@ _LASTING = re.compile(
 )
 _DISCARDING = re.compile(r"git (?:reset .*--hard|clean -[a-mo-z]*f[a-mo-z]*(?: |$)|branch -D|stash (?:drop|clear))")
 _INSPECTORS = ("wc", "diff", "stat", "which", "man")
-_SETUP = ("cd", "echo", "printf", "export", "source", ".", "set", "pwd", "sleep", "true", "for", "done", "fi")
+_SETUP = ("cd", "echo", "printf", "export", "source", ".", "set", "pwd", "sleep", "true", "for", "done", "fi", "disown")
 # The word of a lasting command is here only the name of a file or a resource.
 _ONLY_MENTIONS = re.compile(
     r"(?:echo|printf|cd|mkdir|chmod|cp|mv|rm|touch|test|pytest|ruff|mypy|shellcheck|for|p?kill|pgrep|tee) "
@@ -54,19 +54,32 @@ _NO_CHECKERS = ("git", "gh", "rm", "cp", "mv", "mkdir", "touch", "chmod", "test"
 
 @lru_cache(maxsize=64)
 def working_commands(script: str) -> list[list[str]]:
-    """Those that neither look, filter another's output nor prepare the shell."""
+    """Those whose end was waited for, and that neither look, filter another's output nor prepare the shell."""
+    waits = any(each.words[0] == "wait" for each in shell.commands(script))
     return [
         words
         for each in shell.commands(script)
         if not _looks(words := shell.plain(each.words))
         and words[0] not in _SETUP
+        and (waits or not each.is_background)
         and (not each.is_piped_to or _lasts(words, script))
     ]
 
 
+def leaves_a_job(script: str) -> bool:
+    """With `&`, and neither waits for it nor kills it."""
+    is_running = False
+    for each in shell.commands(script) if "&" in script else ():
+        is_running = each.is_background or (is_running and each.words[0] not in ("wait", "kill", "pkill", "killall"))
+    return is_running
+
+
 @lru_cache(maxsize=64)
 def lasting_commands(script: str) -> list[list[str]]:
-    return [words for words in working_commands(script) if _lasts(words, script)]
+    commands = working_commands(script)
+    # What is removed ahead of other work is mostly what that work makes again.
+    only_removes = not commands or commands[-1][0] in ("rm", "git")
+    return [words for words in commands if _lasts(words, script) and (words[0] != "rm" or only_removes)]
 
 
 @lru_cache(maxsize=64)

@@ -4,16 +4,27 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.session import brief_form as form
+from ctxd.session import stops
 from ctxd.session.brief_form import Block, size
+from ctxd.session.jobs import MAX_JOBS, Job
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.masking import mask_command
-from ctxd.session.steps import MAX_LABEL_BYTES, Severity, Step, is_only_a_commit, severity_by_command
+from ctxd.session.steps import MAX_LABEL_BYTES, Step, is_only_a_commit, severity_by_command
 from ctxd.session.todos import MAX_TODOS, Todo
 from ctxd.text import clip
 
-_STEP = re.compile(r"- (`+) ?(.+?) ?\1(?: \((?:exit (-?\d{1,10})|(failed))\))?(?:: (?:(`+) ?(.+?) ?\5|.+))?")
+_LATER = "  Run later: "
+_NO_END, _AGENT = "started; no end seen", "agent "
+_NO_ERROR = "no error seen"
+_UNKNOWN = "; its effect is unknown"
+_CODE = r"(?P<{0}_ticks>`+) ?(?P<{0}>.+?) ?(?P={0}_ticks)"
+_STEP = re.compile(
+    rf"(?:- |{_LATER}){_CODE.format('label')}(?: \((?P<ending>[^()`]+)\))?(?:: (?:{_CODE.format('quote')}|.+))?"
+)
+_EXIT_CODE = re.compile(r"exit (-?\d{1,10})")
 _TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
 
 Render = Callable[[int], str]  # a part's text, in so many bytes
@@ -31,13 +42,18 @@ class Stored(Struct, frozen=True):
 def state(journal: Journal, stored: Stored) -> Parts:
     """Where the work stands."""
     todos = [_todo(todo) for todo in journal.todos]
-    done = [f"- {_outcome(step)}" + (f": {form.code(step.quote)}" if step.quote else "") for step in journal.done]
+    done = [
+        f"- {_with_quote(step if step.quote or step.failed else replace(step, stop=_NO_ERROR))}"
+        for step in journal.done
+    ]
+    jobs = [_job(job) for job in journal.jobs]
     files = [f"- {form.code(path)}" for path in journal.files]
     commits_first = sorted(range(len(done)), key=lambda at: not is_only_a_commit(journal.done[at]))
     return {
         form.TODOS: (0.25, lambda room: _listed(todos, room, reversed(range(len(todos))))),
+        form.RUNNING: (0.1, lambda room: _newest(jobs, room)),
         form.DONE: (0.2, lambda room: _listed(done, room, commits_first, journal.has_more_done)),
-        form.FAILURES: (0.3, lambda room: _failures(journal.failures, stored, room)),
+        form.FAILURES: (0.3, lambda room: _setbacks(journal, stored, room)),
         form.FILES: (0.15, lambda room: _newest(files, room, journal.has_more_files)),
         form.WORDS: (0.15, lambda room: form.quoted(journal.last_words, room)),
         form.NOTES: (0.2, lambda room: form.quoted(stored.notes, room)),
@@ -63,16 +79,33 @@ def _todo(todo: Todo) -> str:
     return f"- [ ] {line}{form.STARTED if todo.started else ''}"
 
 
+def _job(job: Job) -> str:
+    kind = "" if job.is_command else _AGENT
+    return f"- {form.code(job.label)} ({kind}{_NO_END})" + (f": {form.code(job.id)}" if job.id else "")
+
+
+def _setbacks(journal: Journal, stored: Stored, room: int) -> str:
+    """Failures, and then what was refused or has an unknown effect, in at most half the room unless it is spare."""
+    lines = [f"- {form.code(step.label)} ({_why_unfinished(step)})" for step in journal.unfinished]
+    failures = _failures(journal.failures, stored, room - size(_newest(lines, room // 2)) - bool(lines))
+    return "\n".join(filter(None, (failures, _newest(lines, room - size(failures) - 1))))
+
+
+def _why_unfinished(step: Step) -> str:
+    return step.stop if step.stop in stops.WITHOUT_EFFECT else step.stop + _UNKNOWN
+
+
 def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
     entries: dict[int, str] = {}
     for at in sorted(range(len(failures)), key=lambda at: (failures[at].severity, at), reverse=True):
         step = failures[at]
         link = stored.links.get(step.ref or "")
         title = f"- {_outcome(step)}" + (f": {link}" if link else "")
-        if size(title) > room:
+        later = f"\n{_LATER}{_with_quote(step.later)}" if step.later else ""
+        if size(title + later) > room:
             break
-        quote = form.quoted(step.quote, room - size(title) - 1)
-        entries[at] = f"{title}\n{quote}".rstrip("\n")
+        quote = form.quoted(step.quote, room - size(title + later) - 1)
+        entries[at] = f"{title}\n{quote}".rstrip("\n") + later
         room -= size(entries[at]) + 1
     return "\n".join(entries[at] for at in sorted(entries))
 
@@ -91,29 +124,52 @@ def _listed(lines: list[str], room: int, first_to_go: Iterable[int], has_more: b
     return ""
 
 
+def _with_quote(step: Step) -> str:
+    return _outcome(step) + (f": {form.code(step.quote)}" if step.quote else "")
+
+
 def _outcome(step: Step) -> str:
-    ending = f"exit {step.exit_code}" if step.exit_code is not None else "failed" if step.failed else ""
+    ending = step.stop or (f"exit {step.exit_code}" if step.exit_code is not None else "failed" if step.failed else "")
     return form.code(mask_command(step.label)) + (f" ({ending})" if ending else "")  # older stores hold it unmasked
 
 
 def read_into(journal: Journal, sections: Mapping[str, list[Block]]) -> None:
     todos = filter(None, (_TODO.fullmatch(block.line) for block in sections[form.TODOS]))
     journal.todos = tuple(Todo(todo[2], bool(todo[3]), todo[1] or "") for todo in todos)[:MAX_TODOS]
-    journal.done = _steps(sections[form.DONE])
-    journal.failures = _steps(sections[form.FAILURES], are_failures=True)
+    journal.done = tuple(replace(step, stop="") for step in _steps(sections[form.DONE]))
+    setbacks = _steps(sections[form.FAILURES])
+    unfinished = [step for step in setbacks if step.stop in stops.WITHOUT_EFFECT or step.stop.endswith(_UNKNOWN)]
+    journal.unfinished = tuple(Step(step.label, stop=step.stop.removesuffix(_UNKNOWN)) for step in unfinished)
+    journal.failures = tuple(
+        replace(step, failed=True, severity=severity_by_command(step.label))
+        for step in setbacks
+        if step not in unfinished
+    )
+    jobs = _steps(sections[form.RUNNING])[-MAX_JOBS:]
+    journal.jobs = tuple(Job(step.label, step.quote, not step.stop.startswith(_AGENT)) for step in jobs)
     journal.files = tuple(step.label for step in _steps(sections[form.FILES]))
     journal.has_more_files = Block(form.MORE) in sections[form.FILES]
     journal.has_more_done = Block(form.MORE) in sections[form.DONE]
     journal.last_words = "".join(block.quote for block in sections[form.WORDS])
 
 
-def _steps(blocks: list[Block], are_failures: bool = False) -> tuple[Step, ...]:
-    steps = []
+def _steps(blocks: list[Block]) -> tuple[Step, ...]:
+    steps: list[Step] = []
     for block, below in form.with_next(blocks):
-        if found := _STEP.fullmatch(block.line):
-            label, exit_code = clip(found[2], MAX_LABEL_BYTES), int(found[3]) if found[3] else None
-            ref, quote = form.LINKED_REF.search(block.line), clip(found[6] or below.quote, MAX_QUOTE_BYTES)
-            severity = severity_by_command(label) if are_failures else Severity.OTHER
-            failed = bool(are_failures or exit_code or found[4])
-            steps.append(Step(label, exit_code, failed, ref[1] if ref else None, quote, severity))
+        if not (found := _STEP.fullmatch(block.line)):
+            continue
+        ending, ref = found["ending"] or "", form.LINKED_REF.search(block.line)
+        exit_code = int(code[1]) if (code := _EXIT_CODE.fullmatch(ending)) else None
+        step = Step(
+            clip(found["label"], MAX_LABEL_BYTES),
+            exit_code,
+            bool(exit_code) or ending == "failed",
+            ref[1] if ref else None,
+            clip(found["quote"] or below.quote, MAX_QUOTE_BYTES),
+            stop="" if code or ending == "failed" else clip(ending, MAX_LABEL_BYTES),
+        )
+        if not block.line.startswith(_LATER):
+            steps.append(step)
+        elif steps:
+            steps[-1] = replace(steps[-1], later=step)
     return tuple(steps)

@@ -5,15 +5,14 @@ import re
 from msgspec.structs import replace
 
 from ctxd.events import ToolResult
-from ctxd.session import actions, stops
+from ctxd.session import actions, changed_files, stops
 from ctxd.session.masking import mask_command, mask_keys
 from ctxd.session.stops import Stop
-from ctxd.session.verdicts import is_bad, verdict_of
+from ctxd.session.verdicts import is_bad
+from ctxd.session.verdicts import verdict_of as verdict_of
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 from ctxd.tiers.summaries.vocabulary import FAILURE_WORDS
-
-__all__ = ["outcome_of", "receipts_in", "said_by", "stop_of", "verdict_of", "with_stated_ending"]
 
 MAX_OUTCOME_BYTES = 120
 _END_CHARS = 1000
@@ -21,8 +20,10 @@ _LAST_LINES = 6  # in which an action may say that it failed
 
 # What agents put around an output, and advice that follows an error.
 _FRAME = re.compile(
-    r"\W*$|hint:|(?:Exit code|Wall time|Chunk ID|Original token count|Process Group PGID|Background PIDs|Signal)\b|Output:$"
-    r"|(?:Process|Command) exited with|\[(?:The command|Command|Current working|Python interp)|</?\w+>$|Shell cwd was"
+    r"\W*$|hint:|(?:Exit code|Wall time|Chunk ID|Original token count"
+    r"|Process Group PGID|Background PIDs|Signal)\b"
+    r"|Output:$|(?:Process|Command) exited with|\[(?:The command|Command|Current working|Python interp)"
+    r"|</?\w+>$|Shell cwd was"
     r"|\((?:no output|empty|Bash completed with no output)\)|Command executed\.$|\[.*\] Result:$|remote:$",
     re.IGNORECASE,
 )
@@ -47,6 +48,9 @@ _FAILED_IN_JSON = re.compile(
     r'|status": ?"?(?:error|fail|[45]\d\d\b))',
     re.IGNORECASE,
 )
+_PID = re.compile(
+    r"(?:^|\bpid\b\W{1,3}|^Output: |^\[\d+\] |^started )(\d{2,7})\b(?![.:/-])", re.IGNORECASE | re.MULTILINE
+)
 _HIDES_EXIT_CODE = re.compile(r"[|;\n]")
 
 
@@ -60,20 +64,30 @@ def outcome_of(result: ToolResult) -> str:
 
 
 def stop_of(result: ToolResult) -> Stop | None:
-    if result.command:
-        may_quote = not actions.working_commands(result.command)
-    else:
-        is_read = result.path and not calls.is_edit_tool(result.tool or "")
-        may_quote = bool(is_read or not calls.SEARCHES.isdisjoint(calls.words_of(result.tool or "")))
-    return stops.stop_of(result, may_quote=may_quote)
+    if (stop := stops.stop_of(result)) and (result.has_failed or stops.is_brief(result.text) or not _may_quote(result)):
+        return stop
+    job = detached(result)
+    return job if job and not actions.working_commands(result.command or "") else None
+
+
+def detached(result: ToolResult) -> Stop | None:
+    """What a command that has ended left running."""
+    pids = stops.background_pids(result.text) if result.command else ""
+    if pids or (result.command and not result.has_failed and actions.leaves_a_job(result.command)):
+        echoed = _PID.search(result.text[:_END_CHARS]) if "$!" in (result.command or "") else None
+        return Stop(stops.STARTED, pids or (echoed[1] if echoed else ""))
+    return None
 
 
 def with_stated_ending(result: ToolResult) -> ToolResult:
     """Most APIs have no flag for a failed call, and a pipe hides an exit code. Then the output may tell."""
     command = result.command
-    if result.exit_code or not (result.failed or _reports_on_itself(result)):
+    if result.exit_code:
         return result
     text = stops.without_marks(result.text)
+    if not (result.failed or _reports_on_itself(result)):
+        framed = stops.framed_exit_code(text) if command and result.exit_code is None else None
+        return replace(result, exit_code=framed) if framed and not _may_quote(result) else result
     if command and result.exit_code is None and (stated := stops.stated_exit_code(text)) is not None:
         result = replace(result, exit_code=stated)
     if result.has_failed or (result.exit_code == 0 and not _may_fail_with_0(command or "")):
@@ -99,7 +113,7 @@ def said_by(result: ToolResult) -> str:
         elif is_lasting or len(lines) == 1:
             line = lines[-1]
     mask = mask_keys if is_check else mask_command  # which would take `PASS: name` for a password
-    return clip(mask(" ".join(plain(line).split())), MAX_OUTCOME_BYTES) if line else ""
+    return _one_line(mask(line)) if line else ""
 
 
 def receipts_in(result: ToolResult) -> dict[str, str]:
@@ -107,7 +121,20 @@ def receipts_in(result: ToolResult) -> dict[str, str]:
     text = stops.without_marks(result.text)
     ends = text if len(text) <= 2 * _END_CHARS else f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
     run = {name for words in actions.lasting_commands(result.command or "") for name in (words[0], " ".join(words[:2]))}
-    return {name: found[0] for name, receipt in _RECEIPTS.items() if name in run and (found := receipt.search(ends))}
+    found = {name: receipt.search(ends) for name, receipt in _RECEIPTS.items() if name in run}
+    return {name: _one_line(mask_keys(line[0])) for name, line in found.items() if line}
+
+
+def _one_line(text: str) -> str:
+    return clip(" ".join(plain(text).split()), MAX_OUTCOME_BYTES)
+
+
+def _may_quote(result: ToolResult) -> bool:
+    """Whether its output may be anyone's words, such as a file's."""
+    if result.command:
+        return not (actions.working_commands(result.command) or changed_files.named_by(result))
+    is_read = result.path and not calls.is_edit_tool(result.tool or "")
+    return bool(is_read) or not calls.SEARCHES.isdisjoint(calls.words_of(result.tool or ""))
 
 
 def _reports_on_itself(result: ToolResult) -> bool:

@@ -13,6 +13,8 @@ from ctxd.text import without_escapes
 
 REFUSED, NOT_RUN = "refused by the user", "not run"
 TIMED_OUT, INTERRUPTED, STARTED = "timed out", "interrupted", "started in the background"
+ENDED, PARTLY = "ended in the background", "failed, perhaps after a part had run"
+WITHOUT_EFFECT = (REFUSED, NOT_RUN)
 
 _END_CHARS = 600
 _OWN_LINE = re.compile(r"^(?:\[ctxd: .*|\| .*|\[….+\]$|\[…\] )", re.MULTILINE)
@@ -61,6 +63,7 @@ _RUNS_ON = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _JOB_ID = re.compile(r"""(?:(?:\b|_|agent)(?:p?id)\b|\(task)[\s:="]{1,4}([\w/-]{1,64})""", re.IGNORECASE)
+_PIDS = re.compile(r"^Background PIDs: (\d{1,10}(?:, \d{1,10}){0,7})", re.MULTILINE)
 
 
 class Stop(Struct, frozen=True):
@@ -70,6 +73,14 @@ class Stop(Struct, frozen=True):
 
 def is_stub(text: str) -> bool:
     return bool(_STUB.match(text))
+
+
+def is_stub_of(text: str, ref: str | None) -> bool:
+    return bool(ref and is_stub(text) and ref in text[:_END_CHARS])
+
+
+def is_empty_stub(text: str) -> bool:
+    return is_stub(text) and not without_marks(text)
 
 
 def without_marks(text: str) -> str:
@@ -84,18 +95,29 @@ def stated_exit_code(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def stop_of(result: ToolResult, *, may_quote: bool) -> Stop | None:
-    """None if the call ran to its end. `may_quote` says that its output may be anyone's words, such as a file's."""
+def framed_exit_code(text: str) -> int | None:
+    """Only from a line that an agent has put before or after the output. Data may hold anyone's exit codes."""
+    frame = "\n".join([*text[:_END_CHARS].split("\n")[:3], *text[-_END_CHARS:].rstrip().split("\n")[-2:]])
+    found = _EXIT_CODE.search(frame) if "ode" in frame else None
+    return int(found[1]) if found and found[0][0] != '"' else None
+
+
+def background_pids(text: str) -> str:
+    found = _PIDS.search(text[-_END_CHARS:])
+    return found[1] if found else ""
+
+
+def stop_of(result: ToolResult) -> Stop | None:
+    """None if the call ran to its end."""
     text = without_marks(result.text)
     head = text[:_END_CHARS]
-    if may_quote and not result.has_failed and not _is_only_a_notice(text):
-        return None
     if result.tool and "spawn" in result.tool and not result.has_failed and (job := _JOB_ID.search(head)):
         return Stop(STARTED, job[1])
     return _stop(head, text[-_END_CHARS:] if result.command else "", result.exit_code)
 
 
-def _is_only_a_notice(text: str) -> bool:
+def is_brief(text: str) -> bool:
+    """Short enough to be nothing but an agent's notice."""
     return len(text) <= _END_CHARS and text.count("\n") < 2
 
 

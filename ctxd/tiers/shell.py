@@ -23,9 +23,11 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)""", re.DOTALL)
+_TO_BACKGROUND = re.compile(r"(?:\) ?)?&(?![&>])")
 _ASSIGNMENT = re.compile(r"\w+=")
 _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "do", "while", "until"})
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish", "ssh", "eval"})
+_REMOTES = frozenset({"ssh", "docker", "podman", "kubectl"})
 _WRAPPERS = frozenset({"sudo", "doas", "env", "time", "timeout", "nice", "nohup", "stdbuf", "command", "exec", "npx"})
 _RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda", "bundle", "pnpm", "mise", "ctxd"})
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
@@ -38,6 +40,9 @@ class Command(Struct):
     has_heredoc: bool = False
     is_piped_to: bool = False
     assignments: list[str] = []  # `NAME=value`, before its words
+    redirected_to: list[str] = []
+    is_background: bool = False
+    is_remote: bool = False  # on another machine, or in a container
 
 
 def bounded(script: str) -> str:
@@ -85,7 +90,8 @@ def _commands(script: str, nesting: int) -> Iterator[Command]:
         in_shell = False
         for word in command.words:
             if "$(" in word or (in_shell and " " in word):
-                yield from _commands(word, nesting + 1)
+                is_remote = program(command.words[0]) in _REMOTES
+                yield from (replace(each, is_remote=is_remote) for each in _commands(word, nesting + 1))
             in_shell = in_shell or program(word) in _SHELLS
 
 
@@ -117,12 +123,15 @@ def _split(script: str) -> Iterator[Command]:
         elif word := token["word"]:
             prefix = not command.words and (word in _KEYWORDS or _ASSIGNMENT.match(word))
             if redirect in ("", "<") and not prefix:
-                command.words.append(_QUOTED.sub(lambda part: part[1] or part[2] or part[3] or "", word))
+                command.words.append(_unquoted(word))
+            elif redirect.endswith((">", ">|")):
+                command.redirected_to.append(_unquoted(word))
             elif prefix and "=" in word:
                 command.assignments.append(word)
             redirect = ""
         elif token["separator"]:
             if command.words:
+                command.is_background = bool(_TO_BACKGROUND.match(script, token.start()))
                 yield command
             is_piped_to = token["separator"] == "|" and bool(command.words)  # the second bar of `||` follows no word
             command, redirect = Command([], is_piped_to=is_piped_to), ""
@@ -130,6 +139,10 @@ def _split(script: str) -> Iterator[Command]:
                 at = _after_heredoc(script, at, delimiters.pop(0))
     if command.words:
         yield command
+
+
+def _unquoted(word: str) -> str:
+    return _QUOTED.sub(lambda part: part[1] or part[2] or part[3] or "", word)
 
 
 def _after_heredoc(script: str, at: int, delimiter: str) -> int:

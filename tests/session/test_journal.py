@@ -2,7 +2,7 @@ import pytest
 
 from ctxd.events import ToolResult
 from ctxd.session.masking import mask_command
-from ctxd.session.steps import with_stated_ending
+from ctxd.session.outcomes import with_stated_ending
 from tests.session.driver import Driver
 from tests.session.test_brief import FAILING, journal_of, run, written
 
