@@ -133,6 +133,12 @@ def test_a_folders_rules_outlive_the_result_that_they_came_with(is_inside):
     assert as_rows([changed(messages[2], {0: "stub"}), 3], messages) == [stub("stub"), said(RULES)]
 
 
+@pytest.mark.parametrize("receipt", ["Command running in background with ID: b7.", "Async agent launched. agentId: a1"])
+def test_the_result_that_names_a_job_is_not_stubbed(receipt):
+    assert SHAPE.read(exchange(receipt)[2]).parts[0].fixed
+    assert not SHAPE.read(exchange(receipt + "output\n" * 1000)[2]).parts[0].fixed
+
+
 def test_a_tools_output_cannot_pass_for_rules():
     assert not guides(exchange(f"body\n\n{RULES}"))
 

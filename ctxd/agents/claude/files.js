@@ -74,6 +74,13 @@ function isInAReminder(path, content, blocks) {
   return reminders.some((each, at) => (names(each) || names(reminders[at - 1])) && shows(each))
 }
 
+// Whether a cut has kept a folder's rules in a row. Claude Code cannot know, and sends them again at the next read there.
+async function isQuoted($, rules) {
+  const [, path, text] = rules.match(/^Contents of (.+):\n([^]+)/)
+  const rows = await $.session.messages()
+  return rows.some((row) => row.role === "user" && row.text.includes(path) && row.text.includes(text.trim()))
+}
+
 async function notePlan($, e, loop) {
   const work = await workOf($, loop, e.agentId)
   work.planPath = e.detail?.planFilePath ?? work.planPath

@@ -223,6 +223,9 @@ export const register = (on) => {
     await notePlan($, e, loopOf(e.agentId))
     return next(e)
   })
+  on("prompt.attachment", { type: "nested_memory" }, async ($, e, next) =>
+    !e.agentId && (await isQuoted($, e.text).catch(() => {})) ? { text: null } : next(e),
+  )
   on("turn.step", step)
   on("turn.complete", turnEnds)
   on("session.compact", compact)
