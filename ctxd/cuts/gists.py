@@ -16,7 +16,9 @@ _LEAST_BYTES, _SHARE, _MOST_BYTES = 100, 0.15, 4000
 _LINE_BYTES = 160
 _CAUSE_BYTES = 400
 _END_CHARS = 2000  # how far from its ends a text's first and last lines are looked for
-_VERDICT_LINES, _LINES_AT_ONCE = 400, 20  # how far back a check's verdict is looked for
+_VERDICT_CHARS = 32_000  # how far back a check's verdict is looked for
+_SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Success|OK|ok\s")
+_FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
 _GAP = "[…] "
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
@@ -73,7 +75,7 @@ def verdict(result: ToolResult) -> str:
         return _GAP + found if is_run and (found := verdict_of(text)) else ""
     at = max(0, text.find("[ctxd: ", 0, _LINE_BYTES))  # an agent may put a line or two before a summary
     text = text[:at] + stops.without_marks(text[at:])
-    found = verdict_of(text) or _earlier_verdict(text) or ending(text).removeprefix(_GAP)
+    found = verdict_of(text) or _earlier_verdict(text) or _nearest_to_a_verdict(text)
     code = None if is_bad(found) else result.exit_code or stops.stated_exit_code(text)
     return _GAP + (f"exit {code}: " if code else "") + found if found else ""
 
@@ -87,6 +89,11 @@ def verdict_in_stub(result: ToolResult) -> str:
 
 def _earlier_verdict(text: str) -> str:
     """Before a table of coverage, say, or the output of a later command."""
-    lines = text.rsplit("\n", _VERDICT_LINES)[-_VERDICT_LINES:]
-    parts = (lines[max(0, stop - _LINES_AT_ONCE) : stop] for stop in range(len(lines), 0, -_LINES_AT_ONCE))
-    return next(filter(None, (verdict_of("\n".join(part)) for part in parts)), "")
+    lines = text[-_VERDICT_CHARS:].split("\n")[len(text) > _VERDICT_CHARS :]
+    return verdict_of("\n".join(filter(_SUMS_UP.search, lines)))
+
+
+def _nearest_to_a_verdict(text: str) -> str:
+    """Of a runner that ctxd does not know, or an output that was cut short."""
+    lines = [*filter(_WORD.search, reversed(plain(text[-_END_CHARS:]).split("\n"))), ""]
+    return clip(" ".join(next(filter(_FAILED_TEST.match, lines), lines[0]).split()), _LINE_BYTES)

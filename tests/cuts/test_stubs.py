@@ -62,6 +62,7 @@ TABLE = "".join(f"shop/module{n}.py    {n}    0    100%\n" for n in range(150))
         (f"{DOTS}600 passed\n", {"command": "cat cart.py && pytest"}, "600 passed"),
         (f"{DOTS}600 passed\nToo little is covered\n", {"command": "pytest", "exit_code": 2}, "exit 2: 600 passed"),
         (f"{DOTS}Found 3 errors.\n", {"command": "ruff check", "exit_code": 1}, "Found 3 errors."),
+        (f"{DOTS} FAIL  cart.ts > adds\nat cart.ts:3\n---[1/1]-\n", {"command": "npm test"}, "FAIL cart.ts > adds"),
         (f"{DOTS}alles gut\n", {"command": "make test"}, "alles gut"),
         (f"{DOTS}600 passed\n", {"tool": "run_suite"}, "600 passed"),
     ],
@@ -77,7 +78,7 @@ def test_every_stub_of_a_check_keeps_its_verdict_through_later_cuts(text, fields
 
 @pytest.mark.parametrize(
     ("before", "last", "verdict"),
-    [("", "== 1 failed, 9 passed ==\nDone.", "1 failed, 9 passed"), ("Exit code 3\n", "kaputt", "exit 3: kaputt")],
+    [("", "== 1 failed, 9 passed ==\nDone.", "1 failed, 9 passed"), ("Exit code 3\n", "kaputt", NEEDLE)],
 )
 def test_the_verdict_of_an_output_that_was_shortened_on_arrival_is_kept(ctxd, before, last, verdict):
     text = f"{log_of()}{last}\n"
