@@ -95,5 +95,7 @@ def _earlier_verdict(text: str) -> str:
 
 def _nearest_to_a_verdict(text: str) -> str:
     """Of a runner that ctxd does not know, or an output that was cut short."""
-    lines = [*filter(_WORD.search, reversed(plain(text[-_END_CHARS:]).split("\n"))), ""]
-    return clip(" ".join(next(filter(_FAILED_TEST.match, lines), lines[0]).split()), _LINE_BYTES)
+    lines = text[-_END_CHARS:].split("\n")[::-1]
+    failed = (line for line in lines if "FAIL" in line and _FAILED_TEST.match(plain(line)))
+    line = next(failed, "") or next((line for line in lines if _WORD.search(plain(line))), "")
+    return clip(" ".join(plain(line).split()), _LINE_BYTES)
