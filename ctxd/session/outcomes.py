@@ -107,7 +107,7 @@ def said_by(result: ToolResult) -> str:
     elif is_lasting and (receipts := receipts_in(result)):
         line = "; ".join(receipts.values())
     elif not line and (lines := _last_lines(text)):
-        is_json = text.lstrip()[:1] in ("{", "[") and lines[-1][-1] in "}]"
+        is_json = text.lstrip()[:1] in ("{", "[") and text[-_END_CHARS:].rstrip()[-1:] in ("}", "]")
         if is_json or not command:
             line = text[:_END_CHARS] if is_lasting else ""
         elif is_lasting or len(lines) == 1:
@@ -168,7 +168,7 @@ def _failure_in(text: str, result: ToolResult) -> str:
     lines = _last_lines(text)
     if is_lasting and "git commit" in receipts_in(result):  # then a `git status` after it said this
         lines = [line for line in lines if " to commit" not in line]
-    for line in reversed(lines if is_lasting else lines[-1:]):
+    for line in reversed(lines if is_lasting or result.has_failed else lines[-1:]):
         if is_lasting and any(receipt.match(line) for receipt in _RECEIPTS.values()):
             break
         if (

@@ -56,12 +56,20 @@ def after_later_run(failure: Step, result: ToolResult, step: Step, is_inherited:
         return failure
     if is_same_call(failure.label, step.label):
         return None
-    if not result.command or (covered := coverage(step.label, failure.label)) == "none":
+    does_work = result.command and actions.working_commands(result.command)
+    if not does_work or (covered := coverage(step.label, failure.label)) == "none":
         return failure
     # A wider run that fails may have stopped before it came to this.
     if covered == "all" and (coverage(failure.label, step.label) == "all" if has_failed else _shows_all(result)):
         return None
+    shown = failure.later
+    if shown and not (has_failed or shown.failed or shown.stop) and _is_narrower(step.label, shown.label):
+        return failure
     return replace(failure, later=replace(step, ref=None, quote=said_by(result)))
+
+
+def _is_narrower(label: str, other: str) -> bool:
+    return coverage(other, label) == "all" and coverage(label, other) != "all"
 
 
 def _shows_all(result: ToolResult) -> bool:
@@ -98,8 +106,9 @@ def _covers(new: _Run, old: _Run) -> bool:
 
 
 def _overlaps(new: _Run, old: _Run) -> bool:
-    if new.program != old.program:  # `make test` may well run pytest
-        return new.is_check and not new.targets and all("test" in run.program for run in (new, old))
+    if new.program != old.program:  # `make test` may well run pytest, and `go test` builds
+        is_kin = new.program.split()[:1] == old.program.split()[:1] and bool(new.targets & old.targets)
+        return new.is_check and (is_kin or (not new.targets and all("test" in run.program for run in (new, old))))
     pairs = ((one, other) for one in new.targets or {""} for other in old.targets or {""})
     return any(_holds(one, other) or _holds(other, one) for one, other in pairs)
 

@@ -62,6 +62,8 @@ _RUNS_ON = re.compile(
     r"""|<task id="[^"]+" state="running")""",
     re.IGNORECASE | re.MULTILINE,
 )
+_WORDS_OF_RUNNING = ("background", "running", "no new output", "monitor", "async")
+_WORDS_OF_STOPPING = ("time", "abort", "interrupt", "cancel", "kill", "terminat")
 _JOB_ID = re.compile(r"""(?:(?:\b|_|agent)(?:p?id)\b|\(task)[\s:="]{1,4}([\w/-]{1,64})""", re.IGNORECASE)
 _PIDS = re.compile(r"^Background PIDs: (\d{1,10}(?:, \d{1,10}){0,7})", re.MULTILINE)
 
@@ -123,7 +125,8 @@ def is_brief(text: str) -> bool:
 
 @lru_cache(maxsize=2)  # each part of the journal asks in turn
 def _stop(head: str, tail: str, exit_code: int | None) -> Stop | None:
-    if not exit_code and (found := _RUNS_ON.search(head.partition("\nOutput:")[0])):
+    header, _, output = head.partition("\nOutput:")
+    if not exit_code and _mentions(header, _WORDS_OF_RUNNING) and (found := _RUNS_ON.search(header)):
         job = _JOB_ID.search(head, found.start())
         return Stop(STARTED, job[1] if job else "")
     if exit_code == 0:
@@ -133,11 +136,13 @@ def _stop(head: str, tail: str, exit_code: int | None) -> Stop | None:
         how = list(_OPENINGS)[(found.lastindex or 1) - 1]
         if how in (TIMED_OUT, INTERRUPTED) or not (stated or exit_code):  # what has an exit code was run
             return Stop(how)
-    if found := _CLOSING.search("\n".join(tail.rstrip().split("\n")[-3:])) or _CLOSING.search(_after_header(head)):
+    # Where a header gives the exit code, the notice opens the output proper.
+    lines = "\n".join([*tail.rstrip().split("\n")[-3:], output.lstrip().partition("\n")[0]])
+    if _mentions(lines, _WORDS_OF_STOPPING) and (found := _CLOSING.search(lines)):
         return Stop(TIMED_OUT if found[1] else INTERRUPTED)
     return None
 
 
-def _after_header(head: str) -> str:
-    """The first line of the output proper, where the agent has put an exit code and a duration before it."""
-    return head.partition("\nOutput:\n")[2].partition("\n")[0]
+def _mentions(text: str, words: tuple[str, ...]) -> bool:
+    """Many times quicker than the pattern that it spares."""
+    return any(map(text.lower().__contains__, words))

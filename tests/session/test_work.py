@@ -121,6 +121,7 @@ def test_refusals_neither_clear_nor_displace_failing_tests():
         ("pytest -m slow", "pytest", "both"),
         ("go test -tags=e2e ./...", "go test ./...", "both"),
         ("pytest tests/a.py", "make test", "both"),
+        ("go build ./cart", "go test ./cart", "both"),
         ("cd api && pytest", "cd web && pytest", "both"),
         ("pytest tests/a.py", "pytest tests/b.py", "the failure"),
         ("go test ./cart", "go test", "the failure"),
@@ -131,6 +132,11 @@ def test_refusals_neither_clear_nor_displace_failing_tests():
 def test_only_a_run_that_takes_in_the_failed_one_clears_it(failed, passed, left):
     told = under(form.FAILURES, shell(failed, RED), shell(passed, GREEN))
     assert ("test_vat" in told, GREEN in told) == (left != "nothing", left == "both")
+
+
+def test_a_failure_is_shown_with_the_widest_run_that_passed_since():
+    runs = shell("pytest -m slow", RED), shell("pytest", GREEN), shell("pytest a.py", "1 passed")
+    assert under(form.FAILURES, *runs).endswith(f"`pytest`: `{GREEN}`")
 
 
 SOAK = shell("./soak.sh", "Command running in background with ID: bq7. Output is being written to: /tmp/bq7.output")
