@@ -119,11 +119,16 @@ def _looks(words: list[str]) -> bool:
     return calls.prints_files(words) or calls.searches(words) or calls.lists_files(words) or words[0] in _INSPECTORS
 
 
+@lru_cache(maxsize=1)  # asked for each of a script's commands
+def _holds_writing_query(script: str) -> bool:
+    return bool(_WRITING_QUERY.search(shell.bounded(script)))
+
+
 def _lasts(words: list[str], script: str) -> bool:
     operands = [word for word in words[1:] if not word.startswith("-") and " " not in word]
     leading = " ".join([words[0], *operands[:_MAX_LEADING_WORDS]])
     if any(word in _DATABASES for word in words[:8]):  # its query may be in a here-document, or come down a pipe
-        return bool(_WRITING_QUERY.search(script))
+        return _holds_writing_query(script)
     if words[0] == "rm":
         is_recursive = any(re.fullmatch(r"-[a-z]*r[a-z]*|--recursive", word.lower()) for word in words[1:])
         return is_recursive and not all(map(_SCRATCH.search, operands))

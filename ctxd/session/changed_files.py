@@ -8,7 +8,7 @@ from ctxd.events import ToolResult
 from ctxd.formats.calls import patched_paths
 from ctxd.tiers import calls, shell
 
-_MAX_FILES = 64  # of one call
+_MAX_FILES = _MAX_COMMANDS = 64  # of one call
 _END_CHARS = 2000
 _MAY_WRITE = re.compile(r">(?!&| ?/dev/)|\b(?:tee|sed|perl|mv|cp|rm|touch|checkout|restore|apply|patch|apply_patch)\b")
 _NO_WORK_FILE = re.compile(
@@ -36,7 +36,8 @@ def named_by(result: ToolResult) -> list[str]:
     if not script or not _MAY_WRITE.search(script) or _COMPLAINT.search(result.text[:_END_CHARS]):
         return []
     folder, paths = "", list[str]()
-    for command in shell.commands(_QUOTED_DOCUMENT.sub("text", shell.bounded(script))):
+    script = _QUOTED_DOCUMENT.sub("text", shell.bounded(script))
+    for command in shell.commands(script)[:_MAX_COMMANDS]:
         if command.is_remote:
             continue
         words = shell.plain(command.words)

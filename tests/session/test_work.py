@@ -1,5 +1,7 @@
 """What a brief says of actions, failures, jobs and files, and that it says the same after later cuts."""
 
+import time
+
 import pytest
 
 from ctxd.events import ToolResult
@@ -227,6 +229,13 @@ def test_stubs_neither_revive_nor_wipe_what_an_earlier_brief_settled():
 def test_a_failure_that_a_notice_reports_outlasts_the_next_step():
     notice = "<task-id>bq7</task-id><status>failed</status><summary>It failed with exit code 2</summary>"
     assert under(form.FAILURES, SOAK, notice, shell("ls")) == "- `./soak.sh` (exit 2)"
+
+
+@pytest.mark.parametrize("unit", ["psql ;", "git push;", "git apply;", "apply_patch;", '"$(cat <<', "a&"])
+def test_a_hostile_script_takes_little_time(unit):
+    start = time.process_time()
+    assert noted(shell(unit * 20_000, f"{PUSHED}\nfatal: no", failed=True), shell(unit * 20_000, "x")).steps
+    assert time.process_time() - start < 1
 
 
 def test_a_failed_script_that_an_older_brief_lists_as_done_is_in_doubt():
