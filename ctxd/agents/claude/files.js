@@ -9,7 +9,7 @@ const NOT_READ = "File has not been read yet"
 const REMINDER = "<system-reminder>"
 const SAVED = { plugin: "ctxd", key: "work" } // the main conversation's, kept in its transcript for a resume
 
-// `files` holds {path, version, views}, latest last. A view is a call that showed the file, with the length of its text.
+// `files` holds {path, version, views}, latest last. A view is a call that showed the file, and its text's length.
 async function workOf($, loop, agentId) {
   const saved = loop.work || agentId ? undefined : await $.state.get(SAVED).catch(() => {})
   return (loop.work ??= { files: [], ...saved?.value })
@@ -48,11 +48,11 @@ async function readIfSeen($, agentId, path, version, views) {
   const isSeen = views.some((view) => isWhole(view, blocks)) || isInAReminder(path, await $.fs.read(path), blocks)
   if (!isSeen || version !== (await versionOf($, path))) return false
   // A read of another range than the model's, so that its next one is not answered with "file unchanged".
-  const input = { file_path: path, offset: 1, limit: 1 }
-  const { decision } = await $.tool.check({ tool: "Read", input })
+  const [tool, input] = ["Read", { file_path: path, offset: 1, limit: 1 }]
+  const { decision } = await $.tool.check({ tool, input })
   // Only a sub-agent's call can open a dialog.
   if (decision === "deny" || (agentId && decision !== "allow")) return false
-  const read = await (agentId ? $.agent.call({ tool: "Read", input, agentId }) : $.tool.call({ tool: "Read", ...input }))
+  const read = await (agentId ? $.agent.call({ tool, input, agentId }) : $.tool.call({ tool, ...input }))
   return !read.isError && read.deny === undefined
 }
 
@@ -74,7 +74,7 @@ function isInAReminder(path, content, blocks) {
   return reminders.some((each, at) => (names(each) || names(reminders[at - 1])) && shows(each))
 }
 
-// Whether a cut has kept a folder's rules in a row. Claude Code cannot know, and sends them again at the next read there.
+// Whether a cut has kept a folder's rules in a row. Claude Code would send them again at the next read there.
 async function isQuoted($, rules) {
   const [, path, text] = rules.match(/^Contents of (.+):\n([^]+)/)
   const rows = await $.session.messages()
