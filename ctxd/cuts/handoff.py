@@ -1,58 +1,91 @@
 """The oldest steps give way to the brief, which joins the message that opens the history."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
+from copy import copy
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
-from ctxd.cuts import gists, transcript
+from ctxd.cuts import paragraphs, transcript
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
-from ctxd.cuts.speakers import briefs_in, heard_in
+from ctxd.cuts.speakers import briefs_in
+from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
-from ctxd.history import Result, Words
+from ctxd.cuts.work import Work, work_in
+from ctxd.history import Words
 from ctxd.refs import ref_of, to_bytes
-from ctxd.session import brief, brief_reader
+from ctxd.session import brief, brief_reader, brief_thread
+from ctxd.session.brief_thread import LEFT_OUT, Entry
 from ctxd.session.brief_work import Stored
-from ctxd.session.heard import Heard
-from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
-from ctxd.session.steps import Step, with_stated_ending
-from ctxd.session.user_messages import UserMessage
-from ctxd.tiers.focus import Focus
+from ctxd.session.journal import Journal
 
-_REQUESTS_SHARE = 0.85  # of what a cut leaves, the most that the user's earlier messages may take
-_STORED_FAILURE_BYTES = MAX_QUOTE_BYTES // 4  # a failure's output that is longer is linked to, and quoted in part
-_USUAL_BRIEF_BYTES = 1500
+Chosen = Mapping[int, Container[int]]  # the paragraphs of each quote, by its number
 
 
 class Handoff(Struct, frozen=True):
-    gone: tuple[int, int]  # places
-    brief: str
-    brief_at: int | None  # see Cut
-    edits: dict[Spot, str]  # where the brief takes the place of an earlier one that the caller kept
-    growth: int  # of the opening message
-    originals: list[bytes]  # the transcript first
+    gone: tuple[int, int] = (0, 0)  # places
+    brief: str = ""
+    brief_at: int | None = None  # see Cut
+    edits: dict[Spot, str] = {}  # where the brief takes the place of an earlier one that the caller kept
+    growth: int = 0  # of the opening message
     journal: Journal | None = None  # for the next cut to carry on from
+    originals: list[bytes] = []  # any new transcript first
+    transcript: str | None = None  # its ref
 
 
 class Handoffs:
     """The handoffs that a history allows. Each is named by its boundary: the index of the first step that stays."""
 
-    def __init__(self, inputs: CutInputs, goal: CutGoal) -> None:
-        self._inputs = inputs
+    def __init__(self, inputs: CutInputs, goal: CutGoal, quotes: list[Quote], notes: str) -> None:
+        self._inputs, self._quotes, self._notes = inputs, quotes, notes
         indexed = self._indexed = inputs.indexed
         self._start = indexed.steps[0] if indexed.steps else len(indexed.places)
         self._max_bytes = brief.limit_for(goal.window)
-        self._max_request_bytes = int(_REQUESTS_SHARE * goal.target)
-        heard = ((index, heard_in(indexed, [index], inputs.exchanges)) for index in inputs.indexes)
-        self._heard = {index: each for index, each in heard if each.messages or each.briefs}
+        self._transcripts: dict[int, list[bytes]] = {}
         # A caller that keeps what a cut gave it sends an earlier brief back. The one in the opening gets replaced.
-        self.briefs = {spot for spot, _, _ in briefs_in(indexed, self._heard)}
+        self._briefs = list(briefs_in(indexed, range(len(indexed.places))))
+        self.briefs = {spot for spot, _, _ in self._briefs}
         self._opening_brief = next(briefs_in(indexed, range(self._start)), None)
+        self.replaced = self._opening_brief[0] if self._opening_brief else None
+        self._first, *later = self._steps_that_may_stay()
+        self.boundaries = [self._first, *later] if inputs.earlier.brief or self._opening_brief else later
 
-    def boundaries(self) -> list[int]:
+    def leaving(self, boundary: int | None) -> range:
+        """The indexes of the messages that give way or have, and of any system messages among them, which do not."""
+        return range(self._start, self._first if boundary is None else boundary)
+
+    def may_leave(self, index: int) -> bool:
+        return index >= self._start and self._indexed.outlines[index].role != "system"
+
+    def so_far(self) -> Handoff:
+        """The earlier cut's."""
+        earlier = self._inputs.earlier
+        return self._placed(earlier.gone, earlier.brief, earlier.journal) if earlier.brief else Handoff()
+
+    @cached_property
+    def least_growth(self) -> int:
+        """Of a new brief without its thread."""
+        journal = replace(self._work.journal, transcript=self._inputs.links.path(ref_of(b"")))
+        return self._placed((0, 0), self._brief(journal, ""), None).growth
+
+    def written(self, boundary: int, chosen: Chosen) -> Handoff:
+        links, places, journal = self._inputs.links, self._indexed.places, copy(self._work.journal)
+        files = self._transcript(boundary)
+        ref = ref_of(files[0]) if files else None
+        journal.transcript = links.path(ref) if ref else journal.transcript
+        quoted = list(self._quoted(boundary, chosen))
+        journal.dropped += sum(entry.kind == "person" for entry, _ in quoted if not entry.text)
+        entries = (entry if entry.text or entry.name else LEFT_OUT for entry, _ in quoted)
+        text = self._brief(journal, brief_thread.write(entries, links.path))
+        originals = [*files, *self._work.originals, *(to_bytes(whole) for _, whole in quoted if whole)]
+        gone = (places[self._start], places[boundary]) if self._indexed.steps else (0, 0)
+        return replace(self._placed(gone, text, journal), originals=originals, transcript=ref)
+
+    def _steps_that_may_stay(self) -> list[int]:
         """In order. The first lets no more go than has gone already. None parts a call from its result."""
         indexed, inputs = self._indexed, self._inputs
         steps = [step for step in indexed.steps if not inputs.earlier.removes(indexed, step)]
@@ -62,96 +95,52 @@ class Handoffs:
             parted.update(steps[bisect_left(steps, exchange.asked_at + 1) : bisect_left(steps, answered_at)])
         return [step for step in steps if step not in parted] or [self._start]
 
-    def leaving(self, boundary: int) -> range:
-        """The indexes of the messages that give way, and of any system messages among them, which do not."""
-        return range(self._start, boundary)
+    def _transcript(self, boundary: int) -> list[bytes]:
+        inputs = self._inputs
+        if boundary not in self._transcripts:
+            leaving = [index for index in inputs.indexes if index < boundary and self.may_leave(index)]
+            pasted = (brief_reader.read(text) for _, _, text in briefs_in(self._indexed, leaving))
+            earlier = [
+                self._work.journal.transcript,
+                *(each.transcript for each in pasted if each and each.transcript),
+            ][-1]
+            written = transcript.write(self._indexed, leaving, inputs.exchanges, inputs.links, earlier)
+            self._transcripts[boundary] = written if leaving else []
+        return self._transcripts[boundary]
 
-    def leaves(self, index: int, boundary: int) -> bool:
-        return index in self.leaving(boundary) and self._indexed.outlines[index].role != "system"
+    def _quoted(self, boundary: int, chosen: Chosen) -> Iterator[tuple[Entry, str]]:
+        """Each entry whose turn leaves, empty if it is left out, and any text that it newly links to."""
+        for number, quote in enumerate(self._quotes):
+            source, entry = quote.source, quote.source.entry
+            if source.index not in self.leaving(boundary) and not (source.is_quoted and source.spot == self.replaced):
+                continue
+            if not chosen.get(number):
+                yield from [(Entry(entry.kind, ""), "")] if entry.kind != "step" else []
+            elif (text := paragraphs.joined(entry.text, quote.paragraphs, chosen[number])) == entry.text:
+                yield entry, ""
+            elif entry.ref or not source.whole:
+                yield replace(entry, text=text), ""
+            else:
+                yield replace(entry, text=text, ref=ref_of(to_bytes(source.whole))), source.whole
 
-    def so_far(self) -> Handoff:
-        """The earlier cut's, for a cut in which no more steps leave."""
-        earlier = self._inputs.earlier
-        if not earlier.brief:
-            return Handoff((0, 0), "", None, {}, 0, [])
-        return self._placed(earlier.gone, earlier.brief, [], earlier.journal)
+    @cached_property
+    def _work(self) -> Work:
+        return work_in(self._inputs, self._briefs, self._start, self._max_bytes)
 
-    def likely_growth(self, boundary: int) -> int:
-        """A quick guess at what `written` would add."""
-        texts = {each.text for heard in self._leaving_with(boundary) for each in heard.messages}
-        requests = sum(min(len(text), brief.VERBATIM_BYTES) for text in texts)
-        usual = 0 if self._inputs.earlier.brief or self._opening_brief else min(self._max_bytes, _USUAL_BRIEF_BYTES)
-        return self.so_far().growth + usual + min(requests, self._max_request_bytes)
+    def _brief(self, journal: Journal, thread: str) -> str:
+        links, refs = self._inputs.links, filter(None, (step.ref for step in journal.failures))
+        stored = Stored({ref: links.path(ref) for ref in refs}, self._notes, links.tool)
+        return brief.write_for_cut(journal, stored, thread, self._max_bytes)
 
-    def written(self, boundary: int, notes: str, share: float = 1) -> Handoff:
-        """`share` is how much of their usual room the user's earlier messages get."""
-        inputs, indexed = self._inputs, self._indexed
-        journal, texts = self._journal(boundary)
-        leaving = [index for index in inputs.indexes if self.leaves(index, boundary)]
-        originals = transcript.write(indexed, leaving, inputs.exchanges, inputs.links, journal.transcript)
-        journal.transcript = inputs.links.path(ref_of(originals[0]))
-        refs = [step.ref for step in journal.failures if step.ref]
-        refs += [request.whole_ref for request in journal.requests if request.ref or request.whole_ref in texts]
-        originals += [to_bytes(texts[ref]) for ref in refs if ref in texts]
-        journal.failures = tuple(self._with_quote(step, texts) for step in journal.failures)
-        stored = Stored({ref: inputs.links.path(ref) for ref in refs}, notes, inputs.links.tool)
-        text = brief.write(journal, stored, self._max_bytes, int(share * self._max_request_bytes))
-        journal.trim(max(self._max_bytes, self._max_request_bytes), None)
-        journal.steps = journal.outputs = ()
-        return self._placed((indexed.places[self._start], indexed.places[boundary]), text, originals, journal)
-
-    def _journal(self, boundary: int) -> tuple[Journal, dict[str, str]]:
-        """The user's messages that leave, and the work as it stands after all steps; and the texts it may link to."""
-        journal, texts, heard = Journal(), dict[str, str](), [self._inherited(), *self._leaving_with(boundary)]
-        for earlier in (each for one in heard for each in one.briefs):
-            journal.inherit(earlier)
-        journal.last_words = ""  # the steps that stay hold later ones
-        said = [each for one in heard for each in one.messages]
-        journal.keep(list({each.identity: each for each in reversed(said)}.values())[::-1])  # where last said
-        texts |= {each.whole_ref: each.text for each in said if each.size > brief.VERBATIM_BYTES and not each.ref}
-        later = (each for index, one in self._heard.items() if index >= boundary for each in one.messages)
-        task = journal.task if all(each.is_reply for each in later) else None
-        journal.keep([_as_quoted(each, is_task=each is task) for each in journal.requests])
-        for exchange in self._inputs.exchanges.values():
-            result, ref = with_stated_ending(exchange.result), None
-            if result.has_failed and weight_of(Result(result.text)) > _STORED_FAILURE_BYTES:
-                texts[ref := ref_of(to_bytes(result.text))] = result.text
-            journal.note_change(result)
-            journal.note_result(result, ref, "" if ref else result.text)
-        return journal, texts
-
-    def _inherited(self) -> Heard:
-        """From the earlier cut, or else from the brief that the caller kept of it."""
-        heard, earlier = Heard(), self._inputs.earlier
-        text = earlier.brief or (self._opening_brief[2] if self._opening_brief else "")
-        if journal := earlier.journal or brief_reader.read(text):
-            heard.add_brief(journal, self._indexed.judge)
-        return heard
-
-    def _leaving_with(self, boundary: int) -> list[Heard]:
-        return [heard for index, heard in self._heard.items() if self.leaves(index, boundary)]
-
-    def _with_quote(self, failure: Step, texts: Mapping[str, str]) -> Step:
-        if not failure.ref or failure.ref not in texts:
-            return failure
-        focus = Focus(failure.label, failure.exit_code, True)
-        return replace(failure, quote=gists.of_failure(texts[failure.ref], focus, brief.quote_room(self._max_bytes)))
-
-    def _placed(self, gone: tuple[int, int], text: str, originals: list[bytes], journal: Journal | None) -> Handoff:
+    def _placed(self, gone: tuple[int, int], text: str, journal: Journal | None) -> Handoff:
         """The brief replaces an earlier one, or joins the last opening message, or stands where the steps were."""
         if self._opening_brief:
             spot, old, old_brief = self._opening_brief
             around = "\n".join(filter(None, map(str.strip, old.text.replace("\r\n", "\n").split(old_brief, 1))))
             new = "\n\n".join(filter(None, (around, text)))
-            return Handoff(gone, text, None, {spot: new}, weight_of(Words(new)) - weight_of(old), originals, journal)
+            return Handoff(gone, text, None, {spot: new}, weight_of(Words(new)) - weight_of(old), journal)
         indexed = self._indexed
         opening = [index for index in range(self._start) if indexed.outlines[index].role == "user"]
-        at = indexed.places[opening[-1]] if opening else gone[0]
-        return Handoff(gone, text, at, {}, weight_of(Words(text)), originals, journal)
-
-
-def _as_quoted(message: UserMessage, *, is_task: bool) -> UserMessage:
-    """The task at hand gets more room than a long message that later ones have followed."""
-    if is_task:
-        return message.clipped()
-    return message if message.size <= brief.VERBATIM_BYTES else message.clipped(brief.START_BYTES)
+        return Handoff(
+            gone, text, indexed.places[opening[-1]] if opening else gone[0], {}, weight_of(Words(text)), journal
+        )

@@ -1,12 +1,13 @@
 """What a cut is made from."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
 from ctxd.cuts.cut import Answers, Cut
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.stubs import Links
+from ctxd.events import ToolResult
 
 
 class CutInputs(Struct, frozen=True):
@@ -16,4 +17,4 @@ class CutInputs(Struct, frozen=True):
     exchanges: Mapping[Spot, PairedResult]  # in those
     answers: Answers
     links: Links
-    kept: Set[Spot]  # the results with `keep = true` in their rule
+    is_kept: Callable[[ToolResult], bool]  # whether its rule has `keep = true`

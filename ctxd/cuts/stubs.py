@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from ctxd.formats.fields import string
 from ctxd.history import Called, Change, Media, Part, Result, Words, typed_in
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
+from ctxd.session.brief_thread import GAP
 from ctxd.session.judge import NOT_THE_USERS
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
@@ -29,7 +30,7 @@ MIN_TEXT_CHARS = 300  # a stub would save next to nothing of a shorter one
 _MIN_WORDS_CHARS = 1000
 _NAME_BYTES = 60
 _MAX_NAMED_FILES = 16  # of a patch
-_REQUEST_START_BYTES, _WORDS_START_BYTES, _COMMAND_START_BYTES = 800, 200, 120
+_COMMAND_START_BYTES = 120
 _WHOLE_FILE_KEYS = ("content", "contents", "file_text")
 _LINE_NUMBERS = re.compile(r"^\d+: ", re.MULTILINE)
 _STUB = re.compile(rf"\[ctxd: [^\n]{{1,200}} set aside[^\n]{{0,200}} {REF_PATTERN}[^\n]*\]")
@@ -148,7 +149,7 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
 
     def gist() -> str:
         defined = gists.of_source(longest, call.path or "")
-        is_whole_file = any((call.input or {}).get(key) == longest for key in _WHOLE_FILE_KEYS)
+        is_whole_file = whole_file_in(call.input) == longest
         return defined if is_whole_file else _LINE_NUMBERS.sub("", defined)  # they would not be the file's
 
     return Piece(spot, part, "written", list(originals.values()), stub, gist)
@@ -161,12 +162,10 @@ def of_words(spot: Spot, part: Words, is_users: bool, links: Links) -> Piece | N
     data = to_bytes(text)
     if is_users and len(data) <= VERBATIM_BYTES:
         return None
-    typed, ref = typed_in(part.passages), ref_of(data)
-    start = gists.opening(typed or text, _REQUEST_START_BYTES if is_users else _WORDS_START_BYTES)
-    start = _joined(NOT_THE_USERS, start) if part.passages and not typed else start
+    label, ref = NOT_THE_USERS if part.passages and not typed_in(part.passages) else "", ref_of(data)
 
-    def stub(_: str, in_full: bool) -> Change:
-        return _joined(start, links.mark(marks.OF_WORDS, ref, in_full=in_full))
+    def stub(paragraphs: str, in_full: bool) -> Change:
+        return _joined(label, paragraphs or GAP, links.mark(marks.OF_WORDS, ref, in_full=in_full))
 
     return Piece(spot, part, "request" if is_users else "words", [data], stub)
 
@@ -219,6 +218,11 @@ def _short_name(name: str) -> str:
 
 def _joined(*lines: str) -> str:
     return "\n".join(filter(None, lines))
+
+
+def whole_file_in(arguments: Mapping[str, Any] | None) -> str:
+    """What a call writes, if it writes all of a file."""
+    return next((text for key in _WHOLE_FILE_KEYS if isinstance(text := (arguments or {}).get(key), str)), "")
 
 
 def long_strings(value: object) -> list[str]:

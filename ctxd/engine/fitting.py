@@ -206,9 +206,11 @@ class Fitter:
         indexes = kept(indexed, view.cut)
         exchanges, _ = indexed.exchanges(indexes)
         answers, _ = self._earlier_answers(session, indexed.history, exchanges, view.settled)
-        results = ((spot, replace(each.result, cwd=indexed.history.cwd)) for spot, each in exchanges.items())
-        protected = {spot for spot, result in results if policy.is_kept(result, config)}
-        return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history), protected)
+
+        def is_kept(result: ToolResult) -> bool:
+            return policy.is_kept(replace(result, cwd=indexed.history.cwd), config)
+
+        return CutInputs(indexed, view.cut, indexes, exchanges, answers, self._links(indexed.history), is_kept)
 
     def _links(self, history: History) -> Links:
         return Links(self._store.files.originals, history.link_tool)

@@ -7,16 +7,30 @@ import re
 
 from msgspec import Struct
 
+from ctxd.formats.guides import GuideKind
 from ctxd.refs import REF_PATTERN, to_bytes
 from ctxd.session.masking import mask_keys
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE
 
-PREAMBLE_TITLE = "# The user's earlier messages, quoted by ctxd"
+PREAMBLE_TITLE = "# The user's earlier messages, quoted by ctxd"  # opens some briefs in older stores
 END = "<!-- end of brief -->"
 TRANSCRIPT = "Transcript: "
 
 REQUESTS = "## The user's messages"
+FORMER_REQUESTS = (PREAMBLE_TITLE, "## First request", "## Latest request")  # in older stores
+MODELS = "## The agent's words and steps"
+NOTICES = "## The agent was notified (not by the user)"
+SUMMARY = "## The agent's summary of earlier work"
+GUIDES: dict[GuideKind, str] = {
+    "specification": "## The specification, as it was then",
+    "plan": "## The plan",
+    "skill": "## The skill that was loaded",
+    "rules": "## The folder's rules",
+    "mode": "## The mode",
+    "report": "## The report of a sub-agent",
+    "kept": "## The output that a rule keeps",
+}
 TODOS = "## Still to do"
 RUNNING = "## Still running"
 DONE = "## Done: do not repeat"
@@ -64,11 +78,11 @@ def fitted(text: str, room: int) -> str:
 
 def quoted(text: str, room: int) -> str:
     """What a tool or a model wrote."""
-    return fitted(_harmless(text.strip("\n")), room)
+    return fitted(harmless(text.strip("\n")), room)
 
 
 def one_line(text: str) -> str:
-    return _harmless("".join(c if c.isprintable() else " " for c in text))
+    return harmless("".join(c if c.isprintable() else " " for c in text))
 
 
 def code(text: str) -> str:
@@ -77,9 +91,9 @@ def code(text: str) -> str:
     return f"{ticks} {line} {ticks}" if len(ticks) > 1 else f"`{line}`"
 
 
-def _harmless(text: str) -> str:
+def harmless(text: str) -> str:
     """A model, or a program that only searches, might take these marks for real even inside a fence."""
-    for title in (BRIEF_TITLE, PREAMBLE_TITLE):
+    for title in (BRIEF_TITLE, PREAMBLE_TITLE, REQUESTS):
         text = text.replace(title, f"#(quoted){title[1:]}")
     return mask_keys(text.replace(END, "<!-- (quoted) end of brief -->"))
 

@@ -21,6 +21,7 @@ _MAX_QUESTION_BYTES = 300
 class Heard(Struct):
     messages: list[UserMessage] = []  # in order, with those that the briefs quote
     briefs: list[Journal] = []
+    notices: list[str] = []  # what agents and tools wrote
     latest_text: str = ""  # whoever wrote it, but for ctxd
 
     def add_text(self, passages: Iterable[Passage], judge: Judge) -> None:
@@ -30,6 +31,7 @@ class Heard(Struct):
             if passage.author != "ctxd":
                 self.latest_text = passage.text
                 around.append(passage)
+                self.notices += [passage.text] * (passage.author in ("agent", "tool"))
             elif journal := brief_reader.read(passage.text):
                 self._add_typed(around)
                 self.add_brief(journal, judge)
@@ -59,6 +61,8 @@ class Heard(Struct):
         journal.note_messages([each.clipped() for each in said], from_start=from_start)
         for brief, has_no_news in zip(self.briefs, is_own, strict=True):
             journal.inherit(Journal(transcript=brief.transcript) if has_no_news else brief)
+        for notice in self.notices:
+            journal.note_notice(notice)
         unstored = {each.ref for each in journal.requests if each.ref and each not in known}
         return list({each.text: None for each in said if unstored and not each.ref and each.whole_ref in unstored})
 

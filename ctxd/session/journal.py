@@ -78,7 +78,7 @@ class Journal(Struct, omit_defaults=True):
             elif not _is_latest_reply(message, noted):
                 noted = [*(each for each in noted if each != message), message]
         self.keep(noted)
-        self.trim()
+        self._trim()
 
     def keep(self, requests: list[UserMessage]) -> None:
         """These become the user's messages."""
@@ -86,10 +86,10 @@ class Journal(Struct, omit_defaults=True):
         self.between = tuple(requests[1:-1])
         self.latest = requests[-1] if len(requests) > 1 else None
 
-    def trim(self, max_bytes: int = _MAX_ALL_REQUESTS_BYTES, max_count: int | None = _MAX_REQUESTS) -> None:
+    def _trim(self) -> None:
         """Drops the user's messages that have the least right to the room."""
         requests = self.requests
-        self.keep(kept := _within(requests, max_bytes, max_count or len(requests)))
+        self.keep(kept := _within(requests, _MAX_ALL_REQUESTS_BYTES, _MAX_REQUESTS))
         self.dropped += len(requests) - len(kept)
 
     def note_words(self, text: str) -> None:

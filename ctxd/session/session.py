@@ -31,9 +31,9 @@ from ctxd.session import calls, ledger, signals
 from ctxd.session.answer import Answer
 from ctxd.session.heard import Heard
 from ctxd.session.names import PROBE, bounded_name, is_private
+from ctxd.session.outcomes import with_stated_ending
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
 from ctxd.session.shared_state import SharedState
-from ctxd.session.steps import with_stated_ending
 from ctxd.tiers.focus import Focus
 
 
@@ -302,7 +302,7 @@ class Session:
 
     def _note_in_journal(self, result: ToolResult, answer: Answer) -> None:
         # The main agent's brief lists what its sub-agents changed too.
-        if self.main and (result.path or result.patched):
+        if self.main and (result.path or result.patched or result.command):
             self.main.record.active_at = self.record.active_at
             self.main.record.journal.note_change(result)
         quote = (answer.quote or result.text) if result.has_failed and not answer.text else ""

@@ -11,7 +11,6 @@ from ctxd.events import ToolResult
 from ctxd.session import actions, stops
 from ctxd.session.masking import mask_command
 from ctxd.session.outcomes import receipts_in
-from ctxd.session.outcomes import with_stated_ending as with_stated_ending
 from ctxd.text import clip
 
 MAX_LABEL_BYTES = 200

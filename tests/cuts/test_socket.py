@@ -17,7 +17,7 @@ def test_a_killed_daemon_repeats_the_cut_and_what_left_can_be_read_and_searched(
     before = loop.fit()
     request.getfixturevalue("cold_starts")  # forks share one seed for hashing, and so one order of sets
     daemon.restart()
-    assert loop.fit() == before and len(loop.cuts) == 1 and "zebra42" not in loop.text
+    assert loop.fit() == before and len(loop.cuts) == 1
     brief = ctxd("get", loop.cuts[0]["anchor"]).stdout.decode()
     assert brief in loop.text and BRIEF_TITLE in brief
     found = subprocess.run(["grep", "-B1", "zebra42", link_in(brief)], capture_output=True, text=True)

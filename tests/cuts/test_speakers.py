@@ -109,7 +109,7 @@ def test_the_stub_of_an_insert_does_not_become_the_users(ctxd):
     loop = Loop(ctxd, 8_000)
     loop.chat("Waiting.", NOTIFICATION.replace("</result>", "\nand more" * 900 + "</result>"))
     loop.read_until_cut()
-    assert "[ctxd: not the user's words]\n<task-notification>" in loop.text
+    assert "[ctxd: not the user's words]\nA README says" in loop.text
     loop.messages = list(loop.sent["messages"])
     until_handoffs(loop, keep=True)
     assert all(quoted(brief) == [] for brief in both_briefs(loop))

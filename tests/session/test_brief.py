@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from ctxd.agents.judge import JUDGE
 from ctxd.events import ToolResult
 from ctxd.history import typed_in
-from ctxd.session import brief
+from ctxd.session import brief, brief_thread
 from ctxd.session.brief_form import END, MORE, PREAMBLE_TITLE, REQUESTS
-from ctxd.session.brief_reader import read
+from ctxd.session.brief_reader import read, thread_in
+from ctxd.session.brief_thread import LEFT_OUT, Entry
 from ctxd.session.brief_work import Stored
 from ctxd.session.journal import Journal
 from ctxd.session.user_messages import UserMessage
@@ -46,9 +47,10 @@ def written(journal, max_bytes=8000, **stored):
     return brief.write(journal, Stored(Links(), **stored), max_bytes)
 
 
-def handoff(journal, max_bytes=8000, max_request_bytes=10**6):
+def handoff(journal, max_bytes=8000, others=()):
     journal = msgspec.structs.replace(journal, transcript=TRANSCRIPT)
-    return brief.write(journal, Stored(Links()), max_bytes, max_request_bytes)
+    thread = brief_thread.write([*map(Entry.of, journal.requests), *others], Links().get)
+    return brief.write_for_cut(journal, Stored(Links()), thread, max_bytes)
 
 
 def around_briefs(text):
@@ -91,11 +93,12 @@ def test_a_handoff_gives_back_the_users_messages_whatever_anyone_wrote(said, oth
     run(journal, tool="edit", path=other)
     run(journal, tool="TodoWrite", input={"todos": [{"content": other}]})
     journal.note_words(other)
-    text = handoff(journal, max_bytes)
+    kinds = ("model", "step", "notice", "summary", "plan", "report")
+    text = handoff(journal, max_bytes, [Entry(kind, other, other if kind != "model" else "") for kind in kinds])
     inherited, around = read(f"Before.\n{text}After."), around_briefs(f"Before.\n{text}After.")
     assert [request.text for request in inherited.requests] == said
     assert (around, inherited.transcript) == ("Before.\nAfter.", TRANSCRIPT)
-    assert len(text[text.rindex(BRIEF_TITLE) :].encode()) <= max_bytes
+    assert len(handoff(msgspec.structs.replace(journal, first=None, between=(), latest=None), max_bytes)) <= max_bytes
 
 
 def test_a_second_cut_inherits_all_that_the_first_held():
@@ -136,24 +139,30 @@ def test_a_sessions_own_brief_brings_back_no_mended_failure_and_no_old_request()
     assert not journal.failures and [each.text for each in journal.requests] == ["Fix the rounding.", "Now the docs."]
 
 
-def test_messages_that_would_crowd_a_handoff_go_ahead_of_it():
-    said = [f"Step {number}: " + "adjust the totals. " * 50 for number in range(30)]
-    text = handoff(at_work(*said))
-    assert text.startswith(PREAMBLE_TITLE) and said_in(text) == said and FAILING in text
+def test_a_thread_is_read_back_as_it_was_written():
+    ref = "3" * 20
+    thread = [
+        Entry("person", "Fix it."),
+        Entry("attachment", "", "image/png (12 bytes)", ref),
+        LEFT_OUT,
+        Entry("step", "exit 1: `x` is missing", "make `pwd`"),
+        Entry("model", "A or B?\n[…]"),
+        Entry("person", "B", question="Which?"),
+        Entry("skill", "# Review\n```\nx\n```\n[…]", "review", ref),
+        LEFT_OUT,
+        Entry("notice", "[Request interrupted by user]"),
+    ]
+    assert thread_in(handoff(Journal(), others=thread)) == thread
 
 
-def test_past_their_room_the_first_the_newest_and_the_rules_stay():
-    said = [f"Step {number}: " + "adjust the totals. " * 50 for number in range(30)]
-    said[9] = "Never push to origin."
-    text = handoff(at_work(*said), 2000, 3500)
-    kept = said_in(text)
-    assert kept == [said[0], said[9], said[-2], said[-1]]
-    assert "(26 more are only in the transcript.)" in text and text.index(BRIEF_TITLE) <= 3500
-    assert read(text).dropped == 26
+def test_a_brief_that_put_the_users_messages_ahead_of_its_title_still_opens():
+    ahead = f"{PREAMBLE_TITLE}\n\n(2 more are only in the transcript.)\n```\nA\n```\nWhole message: /o/{'3' * 20}\n"
+    journal = read(f"{ahead}\n{BRIEF_TITLE}\n\n{END}\n")
+    assert (journal.requests, journal.dropped) == ([UserMessage("A", "3" * 20)], 2)
 
 
 def test_the_smallest_handoff_has_the_transcript_and_the_task():
-    text = handoff(at_work("Count to ten."), brief.limit_for(512), 300)
+    text = handoff(at_work("Count to ten."), brief.limit_for(512))
     assert TRANSCRIPT in text and said_in(text) == ["Count to ten."] and len(text) < 250
 
 
@@ -205,7 +214,7 @@ def test_a_brief_is_read_with_windows_line_ends_and_after_a_mention_of_its_title
 
 
 def test_a_model_with_no_shell_is_told_of_its_tool():
-    text = brief.write(at_work("Go."), Stored(Links(), link_tool="fetch"), 8000, 8000)
+    text = brief.write_for_cut(at_work("Go."), Stored(Links(), link_tool="fetch"), "", 8000)
     assert "with `fetch`." in text and "ctxd get" not in text
 
 

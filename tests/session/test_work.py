@@ -36,7 +36,7 @@ def noted(*events, journal=None):
 
 
 def written(journal):
-    return brief.write(journal, Stored({}), 8000, 8000)
+    return brief.write_for_cut(journal, Stored({}), "", 8000)
 
 
 def inherited(text):

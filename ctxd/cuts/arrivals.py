@@ -1,0 +1,51 @@
+"""What has just arrived stays whole if all else can be cut to make it fit."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.budget.goal import CutGoal
+from ctxd.cuts import oversized_results, worth
+from ctxd.cuts.choices import Choice, size_with
+from ctxd.cuts.indexed import IndexedHistory, Spot
+from ctxd.cuts.inputs import CutInputs
+from ctxd.history import Media, Result
+
+# Shares of the window: the most that a request may fill, and where excerpts take and leave it if it would fill more.
+FULL, _EXCERPTS, _WITH_EXCERPTS = 0.96, 0.4, 0.8
+
+
+class Fitted(Struct, frozen=True):
+    excerpts: dict[Spot, str] = {}
+    files: list[Choice] = []  # images and documents, which must now compete for the room
+    saved: int = 0  # by the excerpts, and by the files as bare stubs
+
+
+def apart(choices: list[Choice], indexed: IndexedHistory) -> tuple[list[Choice], list[Choice]]:
+    """Those that the model has seen or written, and those that it has yet to see."""
+    seen, arrived = list[Choice](), list[Choice]()
+    for choice in choices:
+        (seen if indexed.age(choice.index) or choice.piece.kind in ("written", "words") else arrived).append(choice)
+    return seen, arrived
+
+
+def made_to_fit(arrived: list[Choice], needed: int, inputs: CutInputs, goal: CutGoal) -> Fitted:
+    """`needed` is the least size with all of these whole. What an earlier cut has touched is touched again."""
+    edits = {(place, slot): change for place, slots in inputs.earlier.edits.items() for slot, change in slots.items()}
+    if needed <= FULL * goal.full and not any(each.piece.spot in edits for each in arrived):
+        return Fitted()
+    files = [replace(each, worth=worth.ARRIVED) for each in arrived if isinstance(each.piece.part, Media)]
+    results = {each.piece.spot: each for each in arrived if isinstance(each.piece.part, Result)}
+    sizes = {spot: choice.size for spot, choice in results.items()}
+    saved = sum(each.size - each.piece.bare_size for each in files)
+    others = needed - saved - sum(sizes.values())
+    all_others = goal.size - sum(
+        size_with(each, edits[at]) if at in edits else each.size for at, each in results.items()
+    )
+    room = max(min(_EXCERPTS * goal.full, _WITH_EXCERPTS * goal.full - others), goal.target - all_others)
+    excerpts = {}
+    for spot, share in oversized_results.shares(sizes, int(room)).items():
+        text = oversized_results.excerpt(inputs.exchanges[spot].result, share, inputs.links)
+        if (size := size_with(results[spot], text)) < sizes[spot]:
+            excerpts[spot] = text
+            saved += sizes[spot] - size
+    return Fitted(excerpts, files, saved)

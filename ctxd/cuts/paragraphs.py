@@ -1,0 +1,86 @@
+"""Divides a text into paragraphs, and joins some of them again with a mark for each gap."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+from ctxd.cuts.definitions import LINE_NUMBER
+from ctxd.session.brief_thread import GAP
+
+_LEAST_CHARS, _MOST_CHARS = 80, 450
+_MAX_HEADING_CHARS = 120
+_END_CHARS = 100_000  # of a longer text, only this much at each end is offered
+
+_LINE = re.compile(r"[^\n]+\n?|\n")
+_MARGIN = re.compile(rf"{LINE_NUMBER}?\s*")
+_HEADING = re.compile(rf"{LINE_NUMBER}?(#{{1,6}} \S.*|\*\*[^*]+\*\*:?\s*)")
+# Where a long line may end, best first: after a sentence, between words, anywhere.
+_BREAKS = [re.compile(rf".{{{_LEAST_CHARS},{_MOST_CHARS}}}{end}") for end in (r"(?:[.!?;] |[。！？；।])", " ", "")]
+
+
+class Paragraph(NamedTuple):
+    start: int
+    end: int
+    is_code: bool = False
+    heading: str = ""  # the line that it stands under, unless it holds that line
+
+
+def split(text: str) -> list[Paragraph]:
+    """A heading or a lead-in stays with what follows it. The marks of earlier gaps belong to no paragraph."""
+    if len(text) <= _MOST_CHARS and "\n" not in text:
+        return [Paragraph(0, len(text))] if text.strip() not in ("", GAP) else []
+    found: list[Paragraph] = []
+    heading, in_fence, is_open, follows_a_break = "", False, False, False
+    for start, end in _lines(text):
+        line = _MARGIN.sub("", text[start:end], count=1).rstrip()
+        if line in ("", GAP):
+            is_open, follows_a_break = is_open and not line, not in_fence
+            continue
+        is_fence = line.startswith("```")
+        is_heading = not in_fence and bool(_as_heading(line))
+        is_code = in_fence or is_fence
+        starts_anew = follows_a_break or is_heading or (is_fence and not in_fence)
+        last = found[-1] if is_open else None
+        if last and (last.end - last.start < _LEAST_CHARS or (not starts_anew and end - last.start <= _MOST_CHARS)):
+            found[-1] = Paragraph(last.start, end, is_code and last.is_code, last.heading)
+        else:
+            found.append(Paragraph(start, end, is_code, "" if is_heading else heading))
+        heading = _as_heading(line) if is_heading else heading
+        is_open, follows_a_break, in_fence = end != _END_CHARS, is_fence and in_fence, in_fence != is_fence
+    return found
+
+
+def joined(text: str, paragraphs: Sequence[Paragraph], chosen: Container[int]) -> str:
+    """The text itself if all of it is chosen. A paragraph that would stand under another heading gets its own."""
+    runs: list[Paragraph] = []
+    for each in (paragraph for at, paragraph in enumerate(paragraphs) if at in chosen):
+        if runs and not text[runs[-1].end : each.start].strip("0123456789 \t\r\n→|:"):
+            runs[-1] = runs[-1]._replace(end=each.end)
+        else:
+            runs.append(each)
+    lines, above = list[str](), ""
+    for run in runs:
+        if lines or text[: run.start].strip():
+            lines += [GAP, run.heading, GAP] if above and run.heading not in ("", above) else [GAP]
+        lines.append(text[run.start : run.end].strip("\r\n"))
+        above = next(filter(None, map(_as_heading, reversed(lines[-1].split("\n")))), above and run.heading)
+    lines += [GAP] if runs and text[runs[-1].end :].strip() else []
+    return text if len(lines) == 1 else "\n".join(lines)
+
+
+def _as_heading(line: str) -> str:
+    """Empty if the line is none."""
+    found = _HEADING.fullmatch(line) if len(line) <= _MAX_HEADING_CHARS else None
+    return found[1].rstrip() if found else ""
+
+
+def _lines(text: str) -> Iterator[tuple[int, int]]:
+    is_too_long = len(text) > 2 * _END_CHARS
+    for first, stop in ((0, _END_CHARS), (len(text) - _END_CHARS, len(text))) if is_too_long else ((0, len(text)),):
+        for line in _LINE.finditer(text, first, stop):
+            start, end = line.span()
+            while end - start > _MOST_CHARS + _LEAST_CHARS:
+                piece = next(filter(None, (pattern.match(text, start) for pattern in _BREAKS)))
+                yield piece.span()
+                start = piece.end()
+            yield start, end

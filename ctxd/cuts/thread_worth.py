@@ -1,0 +1,161 @@
+"""How much each paragraph of the thread is likely to be missed, on the scale of `worth.py`.
+
+It goes by where a paragraph stands and by what is new in it, so it holds in any language. Age counts only for the
+latest steps: what outlasts one cut stands as well at the next.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from ctxd.cuts import paragraphs
+from ctxd.cuts.indexed import IndexedHistory
+from ctxd.cuts.paragraphs import Paragraph
+from ctxd.cuts.thread import Source
+from ctxd.session.brief import VERBATIM_BYTES
+from ctxd.session.brief_thread import Entry, Kind
+from ctxd.session.user_messages import by_right_to_room
+from ctxd.tiers import calls
+from ctxd.tiers.purposes import purpose_of
+
+VERBATIM = 1000.0  # of a user's message that is never shortened
+_BY_KIND: dict[Kind, float] = {
+    "mode": VERBATIM,
+    "attachment": 100,
+    "kept": 40,
+    "person": 12,
+    "plan": 10,
+    "rules": 10,
+    "skill": 8,
+    "specification": 6,
+    "summary": 3.5,
+    "report": 2.5,
+    "model": 2.0,
+    "notice": 1.5,
+    "step": 2.2,
+}
+_THREAD: tuple[Kind, ...] = ("model", "notice", "step")
+
+# Factors on a text's worth.
+_TASK = 2.5  # the user's first long message, and their latest
+_CLOSING = 1.6  # the model's last words before the user's
+_BEFORE_A_SHORT_REPLY, _SHORT_REPLY_CHARS = 1.3, 60
+_BEFORE_THE_LATEST = 1.5  # of the user's messages
+_LATEST, _LATEST_STEPS = 4.0, 6  # at most, and it fades over these steps
+_HABIT, _MOST_TIMES = 0.5, 4  # a command that was run again and again is how the work is done here
+_LOOK = 0.15  # a step that only read or searched
+_EDIT = 0.3  # the brief lists the files that were changed
+# Factors on a paragraph's.
+_FIRST, _LAST = 1.3, 1.3
+_HANDLE = 8.0  # the best of a text that governs, so that its name and its link stay
+_CODE = 0.4
+_LEAD_IN, _LEAD_IN_CHARS = 0.4, 160  # "Let me look at the tests:"
+_CUE = 1.8
+_REPEATED, _REPEATED_GUIDE = 0.05, 0.4  # where all its phrases are in a paragraph of more worth
+_HALVING_BYTES, _HALVING_GUIDE_BYTES = 3000, 6000  # so much of one text halves the worth of the rest
+
+_MAX_PHRASED_CHARS = 600
+_WORD = re.compile(r"[\u3040-\u9fff\u0e00-\u0e7f]|[^\W\d_]+")  # some scripts have no spaces
+# Words of a cause, a refusal or a promise. They only add to the worth, so no language depends on them.
+_CUES = re.compile(
+    r"\b(?:because|cause[ds]?|instead|rule[ds]? out|revert\w*|restor\w+|temporar\w+|must|remember|later|for now|todo"
+    r"|workaround|turns out|not yet|(?:does|did|will|can)(?: ?not|n['\u2019]t)|won['\u2019]t"
+    r"|weil|ursache|stattdessen|muss|später|vorübergehend|parce|doi[st]|plutôt|provisoire\w*|temporaire\w*"
+    r"|porque|causa|debo|devo|perché|temporal\w*|потому|причин\w|временно|долж\w+|нужно|вместо)\b"
+    r"|原因|因为|必须|暂时|临时|恢复|一時的|必要|戻|때문|원인|임시"
+)
+
+
+class Quote(Struct, frozen=True):
+    """An entry that a cut may keep whole, in part or not at all."""
+
+    source: Source
+    paragraphs: list[Paragraph]
+    worths: list[float]  # of each byte of each paragraph
+
+    @property
+    def governs(self) -> bool:
+        return self.source.entry.kind not in _THREAD
+
+    def text_of(self, at: int) -> str:
+        entry, paragraph = self.source.entry, self.paragraphs[at]
+        return entry.name + entry.text if entry.kind == "step" else entry.text[paragraph.start : paragraph.end]
+
+
+def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]:
+    entries = [source.entry for source in sources]
+    people = [at for at, entry in enumerate(entries) if entry.kind == "person"]
+    ranks = {people[at]: rank for rank, at in enumerate(by_right_to_room([entries[at].message for at in people]))}
+    long = [at for at in people if not _is_verbatim(entries[at])]
+    factors = dict(_closing_words(entries)) | dict.fromkeys(long[:1] + long[-1:], _TASK)
+    quotes = []
+    for at, source in enumerate(sources):
+        entry, all_of_it = source.entry, [Paragraph(0, len(source.entry.text))]
+        worth = _BY_KIND[entry.kind] * factors.get(at, 1) * _of_step(source)
+        if entry.kind in _THREAD and not source.is_quoted:
+            worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
+        if _is_verbatim(entry):
+            quotes.append(Quote(source, all_of_it, [VERBATIM + 1 / (1 + ranks[at])]))
+        elif entry.kind in ("step", "attachment"):
+            quotes.append(Quote(source, all_of_it, [worth]))
+        else:
+            parts = paragraphs.split(entry.text)
+            quotes.append(Quote(source, parts, [worth * each for each in _within(entry, parts, at in factors)]))
+    _discount_repeats([quote for quote in quotes if not _is_verbatim(quote.source.entry)])
+    return quotes
+
+
+def _is_verbatim(entry: Entry) -> bool:
+    return entry.kind == "person" and not entry.ref and entry.message.size <= VERBATIM_BYTES
+
+
+def _closing_words(entries: Sequence[Entry]) -> Iterator[tuple[int, float]]:
+    """A reply such as "the second" says nothing without them."""
+    spoken = [(at, entry) for at, entry in enumerate(entries) if entry.kind in ("person", "model")]
+    turns = [
+        (at, reply) for (at, entry), (_, reply) in pairwise(spoken) if (entry.kind, reply.kind) == ("model", "person")
+    ]
+    for at, reply in turns:
+        is_short, is_latest = len(reply.text) <= _SHORT_REPLY_CHARS, at == turns[-1][0]
+        yield at, _CLOSING * (_BEFORE_A_SHORT_REPLY if is_short else 1) * (_BEFORE_THE_LATEST if is_latest else 1)
+
+
+def _of_step(source: Source) -> float:
+    if not (call := source.call):
+        return 1
+    if call.patched or (calls.is_edit_tool(call.tool or "") and call.command != "view"):
+        return _EDIT
+    only_looks = purpose_of(call.tool, call.command) == "search" or calls.is_read(call.tool, call.command)
+    return _LOOK if only_looks or calls.is_message(call.tool) else 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
+
+
+def _within(entry: Entry, parts: list[Paragraph], is_closing: bool) -> list[float]:
+    """Each paragraph's factor. A conclusion is as often at the end of a text as at its start."""
+    factors = []
+    for at, part in enumerate(parts):
+        text, is_last = entry.text[part.start : part.end], at == len(parts) - 1
+        factor = _CODE if part.is_code else _LAST if is_last else _FIRST if at == 0 else 1
+        if not part.is_code and _CUES.search(text.lower()):
+            factor *= _CUE
+        elif is_last and entry.kind == "model" and not is_closing and len(text) <= _LEAD_IN_CHARS:
+            factor *= _LEAD_IN
+        factors.append(factor)
+    taken, halving = 0, _HALVING_BYTES if entry.kind in (*_THREAD, "report") else _HALVING_GUIDE_BYTES
+    for at in sorted(range(len(parts)), key=lambda at: (-factors[at], min(at, len(parts) - 1 - at))):
+        factors[at] *= _HANDLE if not taken and entry.kind not in _THREAD else 1 / (1 + taken / halving)
+        taken += parts[at].end - parts[at].start
+    return factors
+
+
+def _discount_repeats(quotes: list[Quote]) -> None:
+    """A phrase is two words in a row. Each counts for the paragraph of most worth that has it, or else the latest."""
+    ranked = [(worth, number, at) for number, quote in enumerate(quotes) for at, worth in enumerate(quote.worths)]
+    seen: set[int] = set()
+    for _, number, at in sorted(ranked, reverse=True):
+        quote = quotes[number]
+        phrases = set(map(hash, pairwise(["", *_WORD.findall(quote.text_of(at)[:_MAX_PHRASED_CHARS].lower())])))
+        least = _REPEATED_GUIDE if quote.governs else _REPEATED
+        quote.worths[at] *= least + (1 - least) * len(phrases - seen) / len(phrases) if phrases else least
+        seen |= phrases
