@@ -6,7 +6,7 @@ from ctxd.cuts.definitions import definitions, within
 from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
 from ctxd.session import actions, stops
-from ctxd.session.verdicts import is_bad, verdict_of
+from ctxd.session.verdicts import is_bad, is_read_whole, verdict_of
 from ctxd.text import clip, plain
 from ctxd.tiers import summaries
 from ctxd.tiers.focus import Focus
@@ -71,7 +71,7 @@ def verdict(result: ToolResult) -> str:
     """How tests, a build or a linter ended, on one line. Empty for any other output."""
     command, text = result.command, result.text
     if not (command and actions.is_check(command)):  # a script or a tool of any name may run tests
-        is_run = actions.working_commands(command) if command else not result.path
+        is_run = actions.has_working_command(command) if command else not result.path
         return _GAP + found if is_run and (found := verdict_of(text)) else ""
     at = max(0, text.find("[ctxd: ", 0, _LINE_BYTES))  # an agent may put a line or two before a summary
     text = text[:at] + stops.without_marks(text[at:])
@@ -89,6 +89,8 @@ def verdict_in_stub(result: ToolResult) -> str:
 
 def _earlier_verdict(text: str) -> str:
     """Before a table of coverage, say, or the output of a later command."""
+    if is_read_whole(text):
+        return ""
     lines = text[-_VERDICT_CHARS:].split("\n")[len(text) > _VERDICT_CHARS :]
     return verdict_of("\n".join(filter(_SUMS_UP.search, lines)))
 

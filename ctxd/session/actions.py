@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from ctxd.events import ToolResult
+from ctxd.session.remembered import remembered
 from ctxd.tiers import calls, shell
 from ctxd.tiers.purposes import purpose_of
 
@@ -66,6 +67,11 @@ def working_commands(script: str) -> list[list[str]]:
     ]
 
 
+@remembered
+def has_working_command(script: str) -> bool:
+    return bool(working_commands(script))
+
+
 def leaves_a_job(script: str) -> bool:
     """With `&`, and neither waits for it nor kills it."""
     is_running = False
@@ -82,7 +88,12 @@ def lasting_commands(script: str) -> list[list[str]]:
     return [words for words in commands if _lasts(words, script) and (words[0] != "rm" or only_removes)]
 
 
-@lru_cache(maxsize=64)
+@remembered
+def has_lasting_command(script: str) -> bool:
+    return bool(lasting_commands(script))
+
+
+@remembered
 def is_check(script: str) -> bool:
     """Of tests, a build or a linter."""
     return any(map(checks, working_commands(script)))
@@ -93,7 +104,7 @@ def checks(words: list[str]) -> bool:
     return words[0] in _OTHER_CHECKERS or (words[0] not in _NO_CHECKERS and bool(_CHECK.search(named)))
 
 
-@lru_cache(maxsize=64)
+@remembered
 def does_work(script: str) -> bool:
     """Then its output is about itself. What any other command prints may quote another's failure."""
     if not (commands := working_commands(script)):
@@ -106,7 +117,7 @@ def does_work(script: str) -> bool:
 
 def is_lasting(result: ToolResult) -> bool:
     if result.command:
-        return bool(lasting_commands(result.command))
+        return has_lasting_command(result.command)
     if not result.tool or result.path or calls.is_edit_tool(result.tool):
         return False
     words = calls.words_of(result.tool)

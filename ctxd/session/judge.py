@@ -75,7 +75,7 @@ class Judge:
         return ParsedMessage(parsed.role, tuple(parts))
 
     def replies(self, result: ToolResult) -> list[Reply]:
-        replies = (reply for read in self._readers for reply in read(result) if reply.text.strip())
+        replies = [reply for read in self._readers for reply in read(result) if reply.text.strip()]
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
 
     def guides(self, source: ToolResult | Passage) -> list[Guide]:
@@ -84,6 +84,8 @@ class Judge:
             found = [guide for each in self._guides for guide in each.in_result(source)]
         else:
             found = [guide for each in self._guides for guide in each.in_passage(source) if _may_bring(source, guide)]
+        if not found:
+            return []
         named = [Guide(kind, _on_one_line(name), text) for kind, name, text in found[:MAX_GUIDES]]
         return list({guide[:2]: guide for guide in named}.values())
 

@@ -1,15 +1,17 @@
 """How a call ended, in a few words that claim no more than its result shows."""
 
 import re
+from collections.abc import Iterator
+from itertools import filterfalse, islice
 
 from msgspec.structs import replace
 
 from ctxd.events import ToolResult
 from ctxd.session import actions, changed_files, stops
 from ctxd.session.masking import mask_command, mask_keys
+from ctxd.session.remembered import remembered
 from ctxd.session.stops import Stop
-from ctxd.session.verdicts import is_bad
-from ctxd.session.verdicts import verdict_of as verdict_of
+from ctxd.session.verdicts import is_bad, verdict_of
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 from ctxd.tiers.summaries.vocabulary import FAILURE_WORDS
@@ -64,17 +66,18 @@ def outcome_of(result: ToolResult) -> str:
 
 
 def stop_of(result: ToolResult) -> Stop | None:
-    if (stop := stops.stop_of(result)) and (result.has_failed or stops.is_brief(result.text) or not _may_quote(result)):
+    if (result.has_failed or stops.is_brief(result.text) or not _may_quote(result)) and (stop := stops.stop_of(result)):
         return stop
     job = detached(result)
-    return job if job and not actions.working_commands(result.command or "") else None
+    return job if job and not actions.has_working_command(result.command or "") else None
 
 
 def detached(result: ToolResult) -> Stop | None:
     """What a command that has ended left running."""
-    pids = stops.background_pids(result.text) if result.command else ""
-    if pids or (result.command and not result.has_failed and actions.leaves_a_job(result.command)):
-        echoed = _PID.search(result.text[:_END_CHARS]) if "$!" in (result.command or "") else None
+    if not (command := result.command):
+        return None
+    if (pids := stops.background_pids(result.text)) or (not result.has_failed and actions.leaves_a_job(command)):
+        echoed = _PID.search(result.text[:_END_CHARS]) if "$!" in command else None
         return Stop(stops.STARTED, pids or (echoed[1] if echoed else ""))
     return None
 
@@ -99,28 +102,33 @@ def said_by(result: ToolResult) -> str:
     """The line of its output that best tells how it went."""
     command, text = result.command, stops.without_marks(result.text)
     is_lasting, is_check = actions.is_lasting(result), bool(command and actions.is_check(command))
-    if not (result.has_failed or is_lasting or (command and actions.working_commands(command))):
+    if not (result.has_failed or is_lasting or (command and actions.has_working_command(command))):
         return ""
     line = verdict_of(text) if is_check else ""
     if result.has_failed:
-        line = _failure_in(text, result) or "".join(_last_lines(text)[-1:] if command else _last_lines(text[:200])[:1])
+        line = _failure_in(text, result) or next(
+            _last_lines(text) if command else reversed([*_last_lines(text[:200])]), ""
+        )
     elif is_lasting and (receipts := receipts_in(result)):
         line = "; ".join(receipts.values())
-    elif not line and (lines := _last_lines(text)):
+    elif not line and (lines := [*islice(_last_lines(text), 2)]):
         is_json = text.lstrip()[:1] in ("{", "[") and text[-_END_CHARS:].rstrip()[-1:] in ("}", "]")
         if is_json or not command:
             line = text[:_END_CHARS] if is_lasting else ""
         elif is_lasting or len(lines) == 1:
-            line = lines[-1]
+            line = lines[0]
     mask = mask_keys if is_check else mask_command  # which would take `PASS: name` for a password
     return _one_line(mask(line)) if line else ""
 
 
 def receipts_in(result: ToolResult) -> dict[str, str]:
     """The lines that prove a commit, a push or a new pull request, by the command that printed each."""
-    text = stops.without_marks(result.text)
+    return _receipts(stops.without_marks(result.text), result.command or "")
+
+
+def _receipts(text: str, command: str) -> dict[str, str]:
     ends = text if len(text) <= 2 * _END_CHARS else f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
-    run = {name for words in actions.lasting_commands(result.command or "") for name in (words[0], " ".join(words[:2]))}
+    run = {name for words in actions.lasting_commands(command) for name in (words[0], " ".join(words[:2]))}
     found = {name: receipt.search(ends) for name, receipt in _RECEIPTS.items() if name in run}
     return {name: _one_line(mask_keys(line[0])) for name, line in found.items() if line}
 
@@ -132,7 +140,7 @@ def _one_line(text: str) -> str:
 def _may_quote(result: ToolResult) -> bool:
     """Whether its output may be anyone's words, such as a file's."""
     if result.command:
-        return not (actions.working_commands(result.command) or changed_files.named_by(result))
+        return not (actions.has_working_command(result.command) or changed_files.named_by(result))
     is_read = result.path and not calls.is_edit_tool(result.tool or "")
     return bool(is_read) or not calls.SEARCHES.isdisjoint(calls.words_of(result.tool or ""))
 
@@ -147,11 +155,11 @@ def _may_fail_with_0(command: str) -> bool:
     return "curl" in command or bool(_HIDES_EXIT_CODE.search(command))
 
 
-def _last_lines(text: str) -> list[str]:
-    lines = (
-        line.strip().removeprefix("Output: ") for line in plain(text[-_END_CHARS:].replace("\r", "\n")).split("\n")
-    )
-    return [line for line in lines if not _FRAME.match(line)][-_LAST_LINES:]
+def _last_lines(text: str) -> Iterator[str]:
+    """The last comes first."""
+    ending = text[-_END_CHARS:].replace("\r", "\n").split("\n")
+    lines = (plain(line).strip().removeprefix("Output: ") for line in reversed(ending))
+    return islice(filterfalse(_FRAME.match, lines), _LAST_LINES)
 
 
 def _failure_in(text: str, result: ToolResult) -> str:
@@ -162,13 +170,18 @@ def _failure_in(text: str, result: ToolResult) -> str:
     if not command:
         first = text[:200].lstrip().removeprefix("<tool_use_error>").partition("\n")[0]
         return first if _OPENS_WITH_FAILURE.match(first) or _ACTION_FAILED.match(first) else ""
-    is_check = actions.is_check(command)
+    return _failure_of_command(text, command, result.has_failed)
+
+
+@remembered
+def _failure_of_command(text: str, command: str, has_failed: bool) -> str:
+    is_check, is_lasting = actions.is_check(command), actions.has_lasting_command(command)
     if is_check and (verdict := verdict_of(text)) and (is_bad(verdict) or not is_lasting):
         return verdict if is_bad(verdict) else ""
     lines = _last_lines(text)
-    if is_lasting and "git commit" in receipts_in(result):  # then a `git status` after it said this
-        lines = [line for line in lines if " to commit" not in line]
-    for line in reversed(lines if is_lasting or result.has_failed else lines[-1:]):
+    if is_lasting and "git commit" in _receipts(text, command):  # then a `git status` after it said this
+        lines = (line for line in lines if " to commit" not in line)
+    for line in lines if is_lasting or has_failed else islice(lines, 1):
         if is_lasting and any(receipt.match(line) for receipt in _RECEIPTS.values()):
             break
         if (

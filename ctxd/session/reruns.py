@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxd.events import ToolResult
 from ctxd.session import actions, stops
 from ctxd.session.outcomes import said_by
+from ctxd.session.remembered import remembered
 from ctxd.session.steps import Step, is_same_call
 from ctxd.session.verdicts import verdict_of
 from ctxd.tiers import shell
@@ -49,15 +50,17 @@ class _Run(Struct, frozen=True):
 
 def after_later_run(failure: Step, result: ToolResult, step: Step, is_inherited: bool) -> Step | None:
     """What is left to say of a failure. `step` is made from `result`, which may be a stub of the failure itself."""
+    is_same = is_same_call(failure.label, step.label)
+    if not (is_same or (result.command and actions.has_working_command(result.command))):
+        return failure
     has_failed = step.failed or bool(step.stop)
     if stops.is_stub_of(result.text, failure.ref) or (
         is_inherited and not has_failed and stops.is_empty_stub(result.text)
     ):
         return failure
-    if is_same_call(failure.label, step.label):
+    if is_same:
         return None
-    does_work = result.command and actions.working_commands(result.command)
-    if not does_work or (covered := coverage(step.label, failure.label)) == "none":
+    if (covered := coverage(step.label, failure.label)) == "none":
         return failure
     # A wider run that fails may have stopped before it came to this.
     if covered == "all" and (coverage(failure.label, step.label) == "all" if has_failed else _shows_all(result)):
@@ -81,6 +84,7 @@ def _shows_all(result: ToolResult) -> bool:
     return filters <= {"tail", "tee"} or (bool(verdict) and not verdict.startswith(_OF_ONE_PACKAGE))
 
 
+@remembered
 def coverage(later: str, failed: str) -> Coverage:
     """Both are commands as their labels give them."""
     if later == failed:

@@ -11,6 +11,7 @@ from ctxd.events import ToolResult
 from ctxd.session import actions, stops
 from ctxd.session.masking import mask_command
 from ctxd.session.outcomes import receipts_in
+from ctxd.session.remembered import remembered
 from ctxd.text import clip
 
 MAX_LABEL_BYTES = 200
@@ -75,6 +76,7 @@ def done_in_part(result: ToolResult) -> tuple[list[Step], bool]:
     return proved, is_unsure
 
 
+@remembered
 def as_label(call: str) -> str:
     """On one line, as a brief gives it back. It is masked before a clip can part a secret from its name."""
     start, mark, _ = call.partition(f"{_CUT_SHORT}\n[ctxd: ")
@@ -84,17 +86,18 @@ def as_label(call: str) -> str:
 
 def is_same_call(label: str, other: str) -> bool:
     """A cut may have left only the start of either."""
-    return label == other or any(
-        one.endswith(_CUT_SHORT) and whole.startswith(one.removesuffix(_CUT_SHORT)[:_SAME_START_CHARS])
-        for one, whole in ((label, other), (other, label))
-    )
+    return label == other or _is_start_of(label, other) or _is_start_of(other, label)
+
+
+def _is_start_of(label: str, whole: str) -> bool:
+    return label.endswith(_CUT_SHORT) and whole.startswith(label.removesuffix(_CUT_SHORT)[:_SAME_START_CHARS])
 
 
 def severity_of(result: ToolResult) -> Severity:
     text = result.text
     if not result.command:
         return Severity.SLIP if result.path else Severity.OTHER
-    if not actions.working_commands(result.command):
+    if not actions.has_working_command(result.command):
         return Severity.SLIP
     is_short = len(text) <= _MAX_SLIP_CHARS and not stops.is_stub(text)
     mistyped = is_short and _SLIP.search(text) and not _REAL_FAILURE.search(text)

@@ -4,11 +4,11 @@ Most APIs have no flag for any of these. The rules go by common words, so that t
 """
 
 import re
-from functools import lru_cache
 
 from msgspec import Struct
 
 from ctxd.events import ToolResult
+from ctxd.session.remembered import remembered
 from ctxd.text import without_escapes
 
 REFUSED, NOT_RUN = "refused by the user", "not run"
@@ -92,9 +92,12 @@ def without_marks(text: str) -> str:
     return _OWN_LINE.sub("", text).strip()
 
 
+@remembered
 def stated_exit_code(text: str) -> int | None:
-    found = _EXIT_CODE.search(text, 0, _END_CHARS) or _EXIT_CODE.search(without_escapes(text[-_END_CHARS:]))
-    return int(found[1]) if found else None
+    for end in (text[:_END_CHARS], without_escapes(text[-_END_CHARS:])):
+        if "code" in end.lower() and (found := _EXIT_CODE.search(end)):
+            return int(found[1])
+    return None
 
 
 def framed_exit_code(text: str) -> int | None:
@@ -105,17 +108,21 @@ def framed_exit_code(text: str) -> int | None:
 
 
 def background_pids(text: str) -> str:
-    found = _PIDS.search(text[-_END_CHARS:])
+    found = _PIDS.search(tail) if "PIDs" in (tail := text[-_END_CHARS:]) else None
     return found[1] if found else ""
 
 
 def stop_of(result: ToolResult) -> Stop | None:
     """None if the call ran to its end."""
     text = without_marks(result.text)
-    head = text[:_END_CHARS]
-    if result.tool and "spawn" in result.tool and not result.has_failed and (job := _JOB_ID.search(head)):
+    if (
+        result.tool
+        and "spawn" in result.tool
+        and not result.has_failed
+        and (job := _JOB_ID.search(text, 0, _END_CHARS))
+    ):
         return Stop(STARTED, job[1])
-    return _stop(head, text[-_END_CHARS:] if result.command else "", result.exit_code)
+    return _stop(text, bool(result.command), result.exit_code)
 
 
 def is_brief(text: str) -> bool:
@@ -123,8 +130,9 @@ def is_brief(text: str) -> bool:
     return len(text) <= _END_CHARS and text.count("\n") < 2
 
 
-@lru_cache(maxsize=2)  # each part of the journal asks in turn
-def _stop(head: str, tail: str, exit_code: int | None) -> Stop | None:
+@remembered
+def _stop(text: str, is_command: bool, exit_code: int | None) -> Stop | None:
+    head, tail = text[:_END_CHARS], text[-_END_CHARS:] if is_command else ""
     header, _, output = head.partition("\nOutput:")
     if not exit_code and _mentions(header, _WORDS_OF_RUNNING) and (found := _RUNS_ON.search(header)):
         job = _JOB_ID.search(head, found.start())

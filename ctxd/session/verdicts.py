@@ -2,15 +2,16 @@
 
 import re
 
+from ctxd.session.remembered import remembered
 from ctxd.text import clip, plain
 
 _END_CHARS = 3000
 _MAX_LINES, _MAX_LINE_CHARS, _MAX_VERDICT_BYTES = 40, 240, 120
-_MARGIN = re.compile(r"\[(?:…|INFO|ERROR|WARNING)\] ?|[=\s-]+")
+_MARGIN = r"\[(?:…|INFO|ERROR|WARNING)\] ?|[=\s-]+"
 _COUNT = r"\d+ (?:(?:tests?|specs?|examples?) )?(?:passed|failed|passing|failing|errors?\b(?=,| in |$))"
 
 # How many tests passed.
-_TALLY = re.compile(
+_TALLY = (
     rf"(?:\d+ [a-z]+, ){{0,4}}{_COUNT}|no tests ran|(?:Tests?|Summary):? .*\d+ (?:passed|failed)|test result: "
     r"|Tests run: \d|Tests: \d+, Assertions|\d+ (?:examples?|tests?|runs|specs?|doctests?)\b.*, \d+ fail"
     r"|(?:Passed|Failed)! +- |Test summary: |\d+% tests passed|Executed \d+ tests?, |DONE \d+ tests"
@@ -18,12 +19,13 @@ _TALLY = re.compile(
     r"|\d+ (?:pass|fail)$|(?:OK|FAILED)(?: \(.*\))?$|(?:ok|FAIL)\s+\S+\s+(?:[\d.]+s|\(cached\)|\[\w+ failed\])"
 )
 # How a build or a check went.
-_RESULT = re.compile(
+_RESULT = (
     r"BUILD (?:SUCCESS|FAIL)|Build (?:succeeded|FAILED|failed)|Found \d+ (?:errors?|warnings?)|Success: no issues"
     r"|All (?:checks|tests) passed|✖ \d+ problems?|\d+ issues?[.:]$|error: could not compile|Finished .*target\(s\) in "
     r"|Compiled successfully|Failed to compile|✓ built in |g?make(?:\[\d+\])?: \*\*\* |(?:PASS|FAIL)$"
     r"|\d+ errors?(?:, \d+ warnings?| generated)|\S+ error TS\d+: |\d+ files? inspected, "
 )
+_VERDICT = re.compile(rf"(?:{_MARGIN})?+((?:({_TALLY})|{_RESULT}).*)")
 _BAD = re.compile(
     r"(?<![\w.])[1-9]\d* (?:(?:tests?|specs?) )?(?:fail|errors?\b(?!.*\b0 remaining)|issues?[.:]$|offenses?)"
     r"|(?i:\b(?:fail(?:ed|ures)?|errors)[:=] *[1-9])|^[#ℹ] fail [1-9]|\bFAIL|^Failed|^Build failed|^error: |: \*\*\* "
@@ -31,18 +33,21 @@ _BAD = re.compile(
 )
 
 
+@remembered
 def verdict_of(text: str) -> str:
     """Where several runs share an output, a bad verdict beats a good one, and a tally beats a build's result."""
     lines = plain(text[-_END_CHARS:].replace("\r", "\n")).split("\n")[len(text) > _END_CHARS :]
-    tallies, results = [], []
-    for line in [each for each in lines if each and len(each) <= _MAX_LINE_CHARS][: -_MAX_LINES - 1 : -1]:
-        line = line[margin.end() :] if (margin := _MARGIN.match(line)) else line
-        if _TALLY.match(line := line.rstrip("= ")):
-            tallies.append(line)
-        elif _RESULT.match(line):
-            results.append(line)
+    last = [line.rstrip("= ") for line in lines if 0 < len(line) <= _MAX_LINE_CHARS][: -_MAX_LINES - 1 : -1]
+    tallies, results = list[str](), list[str]()
+    for verdict in filter(None, map(_VERDICT.match, last)):
+        (tallies if verdict[2] else results).append(verdict[1])
     found = [*sorted(tallies, key=_counts_nothing), *results]
     return clip(" ".join(next(filter(is_bad, found), found[0]).split()), _MAX_VERDICT_BYTES) if found else ""
+
+
+def is_read_whole(text: str) -> bool:
+    """Whether `verdict_of` looks at all its lines."""
+    return len(text) <= _END_CHARS and text.count("\n") + text.count("\r") < _MAX_LINES
 
 
 def is_bad(verdict: str) -> bool:

@@ -74,17 +74,21 @@ def is_edit_tool(tool: str) -> bool:
 
 def is_read(tool: str | None, command: str | None, arguments: Mapping[str, object] | None = None) -> bool:
     """Whether the agent may edit against the output. When unsure, it is a read."""
-    if tool:
-        words = words_of(tool)
-        names_a_file = _READ_VERBS.intersection(words) and _FILE_NOUNS.intersection(words)
-        bare = re.sub(r"^(?:mcp_)?[^_]+_(?=[^_]+$)", "", tool).lower()  # `server_read` may be a server's `read`
-        is_reader = bare == "read" or " ".join(words) in _READ_TOOLS
-        if is_edit_tool(tool) or names_a_file or is_reader or {"edit", "editor"} & set(words):
-            return True
-        around = (str((arguments or {}).get(key)) for key in _CONTEXT_KEYS)
-        if SEARCHES.intersection(words) and any(map(_is_wide, around)):
-            return True
+    if tool and _is_file_tool(tool):
+        return True
+    around = (str((arguments or {}).get(key)) for key in _CONTEXT_KEYS)
+    if tool and SEARCHES.intersection(words_of(tool)) and any(map(_is_wide, around)):
+        return True
     return any(map(_shows_source, shell.commands(command or "")))
+
+
+@lru_cache(maxsize=256)
+def _is_file_tool(tool: str) -> bool:
+    words = words_of(tool)
+    names_a_file = _READ_VERBS.intersection(words) and _FILE_NOUNS.intersection(words)
+    bare = re.sub(r"^(?:mcp_)?[^_]+_(?=[^_]+$)", "", tool).lower()  # `server_read` may be a server's `read`
+    is_reader = bare == "read" or " ".join(words) in _READ_TOOLS
+    return bool(is_edit_tool(tool) or names_a_file or is_reader or {"edit", "editor"} & set(words))
 
 
 def searches(words: list[str]) -> bool:

@@ -3,7 +3,8 @@ import time
 import pytest
 
 from ctxd.events import ToolResult
-from ctxd.session.outcomes import outcome_of, verdict_of
+from ctxd.session.outcomes import outcome_of
+from ctxd.session.verdicts import verdict_of
 
 REF = "0123456789abcdef"
 STUB = f"[ctxd: 90 lines set aside: ctxd get {REF}]"
