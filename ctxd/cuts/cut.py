@@ -16,6 +16,8 @@ from ctxd.session.journal import Journal
 
 Answers = Mapping[Spot, str]  # the results that were shortened on arrival
 
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
+
 
 class Cut(Struct, frozen=True):
     """All that is changed in one history, earlier cuts included. Stored as JSON, so no field is ever renamed."""
@@ -129,4 +131,4 @@ def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) 
 
 def _encoded(message: Message) -> bytes:
     """In ASCII, which any reader takes, and which can carry a lone surrogate."""
-    return json.dumps(message, separators=(",", ":")).encode()
+    return _COMPACT.encode(message).encode()

@@ -18,7 +18,7 @@ _KEYWORD = (
 )
 _NOT_A_NAME = r"(?!(?:if|else|for|while|switch|catch|return|await|throw|new|do|with|elif|assert|raise|yield|case|go)\b)"
 _DEFINITION = re.compile(
-    rf"^(?P<number>{LINE_NUMBER})?"
+    rf"\n(?P<number>{LINE_NUMBER})?"  # a search finds a newline far sooner than a `^`
     r"(?P<line>"
     rf"(?:[ \t]{{0,4}}{_MODIFIERS}*{_KEYWORD}"
     rf"|{_MODIFIERS}*(?:const|let|var) +[\w$]+"
@@ -29,7 +29,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _DOCUMENT = re.compile(r"\.(?:md|mdx|markdown|txt)\b", re.IGNORECASE)
-_BODY = re.compile(r"\s*(?:\{|:|=>|=)?\s*$")
+_BODY = re.compile(r"(?:[{:=]|=>)$")
 _PARAMETERS = re.compile(r"(?<=[\w>\]])\(.*|\s*=.*")
 
 
@@ -39,11 +39,11 @@ def definitions(text: str, source: str, max_bytes: int) -> str:
     `source` is the file's path, or the command that printed it.
     """
     is_document = bool(_DOCUMENT.search(source))
-    found, line, counted_to = [], 1, 0
-    for match in _DEFINITION.finditer(text, 0, MAX_SCANNED_CHARS):
+    text, found, line, counted_to = f"\n{text[:MAX_SCANNED_CHARS]}", [], 1, 0
+    for match in _DEFINITION.finditer(text):
         line, counted_to = line + text.count("\n", counted_to, match.start()), match.start()
         if bool(match["heading"]) == is_document:
-            signature = _BODY.sub("", match["line"][: 4 * _MAX_SIGNATURE_BYTES].strip())
+            signature = _BODY.sub("", match["line"][: 4 * _MAX_SIGNATURE_BYTES].strip()).rstrip()
             found.append(
                 (number_in(match["number"]) if match["number"] else line, clip(signature, _MAX_SIGNATURE_BYTES))
             )

@@ -25,6 +25,7 @@ from ctxd.session.judge import Judge
 Spot = tuple[int, int]  # place and slot
 
 MADE_UP_ID = "turn."  # begins the id of a call that has none of its own
+_SORTED = json.JSONEncoder(sort_keys=True)
 
 
 class Malformed(CtxdError):
@@ -175,20 +176,21 @@ def _result(part: Result, called: Called, id: str) -> ToolResult:
 
 def outline_of(parsed: ParsedMessage) -> Outline:
     solid = [part for part in parsed.parts if not isinstance(part, Thought)]
-    identity = b""
-    if parsed.role != "system" and (solid or not parsed.parts):
-        hashed = hashlib.sha256(parsed.role.encode())
-        for data in map(_content, solid):
-            hashed.update(b"%d:%b" % (len(data), data))
-        identity = hashed.digest()[:12]
-    has_results = any(isinstance(part, Result) and not part.fixed for part in solid)
-    links = tuple(link for part in solid for link in marks.in_part(part, parsed.role))
-    return Outline(identity, parsed.role, has_results, sum(map(weight_of, parsed.parts)), links)
+    hashed, has_results = hashlib.sha256(parsed.role.encode()), False
+    links: list[marks.Link] = []
+    for part in solid:
+        data = _content(part)
+        hashed.update(b"%d:%b" % (len(data), data))
+        if b"ctxd" in data:  # every mark of a link has it
+            links += marks.in_part(part, parsed.role)
+        has_results |= isinstance(part, Result) and not part.fixed
+    identity = hashed.digest()[:12] if parsed.role != "system" and (solid or not parsed.parts) else b""
+    return Outline(identity, parsed.role, has_results, sum(map(weight_of, parsed.parts)), tuple(links))
 
 
 def _content(part: Part) -> bytes:
     if isinstance(part, Called):
-        return json.dumps([part.call.id, part.call.tool, part.call.input], sort_keys=True).encode()
+        return _SORTED.encode([part.call.id, part.call.tool, part.call.input]).encode()
     if isinstance(part, Result):
         return to_bytes(f"{part.id}\0{part.text}")
     return b"" if isinstance(part, Thought) else to_bytes(part.data if isinstance(part, Media) else part.text)

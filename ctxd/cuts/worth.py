@@ -5,6 +5,7 @@ The numbers were chosen on recorded sessions, by how often agents went on to use
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.passages import words_in
@@ -108,12 +109,12 @@ class Appraisal:
     def _novelty(self, part: Part) -> float:
         texts = [part.text] if isinstance(part, Result | Words) else []
         texts += long_strings(part.call.input) if isinstance(part, Called) else []
-        lines = {line.lstrip(_MARGIN) for text in texts for line in text.split("\n")}
+        lines = set(map(str.lstrip, "\n".join(texts).split("\n"), repeat(_MARGIN)))
         if not (size := sum(map(len, lines))):
             return 1
-        new = sum(map(len, lines - self._later_lines)) / size
-        self._later_lines |= lines
-        return _REPEATED + (1 - _REPEATED) * new
+        new = lines - self._later_lines
+        self._later_lines |= new
+        return _REPEATED + (1 - _REPEATED) * (sum(map(len, new)) / size)
 
 
 def _files_in(text: str | None) -> list[str]:

@@ -78,9 +78,14 @@ class Engine:
 
     async def run_chores(self) -> None:
         """Saves sessions and keeps the store in order, until cancelled."""
+
+        def maintain() -> bool:
+            """It goes slowly while an agent waits for its history, as the two share one interpreter."""
+            return self._store.maintain() and not self._fitter.in_hand
+
         async with anyio.create_task_group() as chores:
             chores.start_soon(self._sessions.keep_saving)
-            chores.start_soon(repeat, self._store.maintain)
+            chores.start_soon(repeat, maintain)
             chores.start_soon(repeat, self._store.copy_to_remote)
 
     async def submit(self, event: Event, session: str | None = None) -> Outcome:

@@ -63,9 +63,11 @@ class Fitter:
         self._holder = holder
         self._briefing = briefing
         self._warner = warner
+        self.in_hand = 0  # how many histories are being fitted
 
     async def fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         """`arrive` answers a result that the model has yet to see."""
+        self.in_hand += 1
         try:
             return await self._fit(session, history, arrive, config)
         except Exception as error:  # to send the whole history now would undo what the model has seen, and overflow
@@ -73,6 +75,8 @@ class Fitter:
             session.see_fallback()
             view = View() if history.want == "shorten" else self._views.get((session.name, session.agent))
             return Outcome(messages=_messages(_from_memory(history, view)))
+        finally:
+            self.in_hand -= 1
 
     async def _fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         key = session.name, session.agent
@@ -103,7 +107,8 @@ class Fitter:
         is_just_cut = reading.cut.length >= indexed.firm_length
         if not (goal := session.see_history(history, size_of(history, shown), is_just_cut=is_just_cut)):
             return Outcome(messages=_messages(shown), signal=session.threshold())
-        return await self._cut(session, indexed, view, goal, config)
+        is_read_whole = not (reading.start or held.needs_new_cut or settled != reading.settled)
+        return await self._cut(session, indexed, view, goal, config, reading if is_read_whole else None)
 
     async def keep_transcript(self, session: Session, history: History) -> None:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
@@ -184,11 +189,18 @@ class Fitter:
         return settled
 
     async def _cut(
-        self, session: Session, indexed: IndexedHistory, view: View, goal: CutGoal, config: Config
+        self,
+        session: Session,
+        indexed: IndexedHistory,
+        view: View,
+        goal: CutGoal,
+        config: Config,
+        whole: _Reading | None,
     ) -> Outcome:
+        """`whole` is a reading of all the messages, if there is one that still holds."""
         uncut = partial(Outcome, messages=_messages(view.shown))
         try:
-            inputs = await self._lane.in_thread(self._inputs, session.name, indexed, view, config)
+            inputs = await self._lane.in_thread(self._inputs, session.name, indexed, view, config, whole)
             made = await self._cutter.cut(session, inputs, goal, config.delegate)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", _messages(view.shown))
@@ -202,10 +214,14 @@ class Fitter:
         self._views.put((session.name, session.agent), replace(view, shown=shown, cut=cut))
         return Outcome(messages=_messages(shown), signal=signal)
 
-    def _inputs(self, session: str, indexed: IndexedHistory, view: View, config: Config) -> CutInputs:
+    def _inputs(
+        self, session: str, indexed: IndexedHistory, view: View, config: Config, whole: _Reading | None
+    ) -> CutInputs:
         indexes = kept(indexed, view.cut)
-        exchanges, _ = indexed.exchanges(indexes)
-        answers, _ = self._earlier_answers(session, indexed.history, exchanges, view.settled)
+        exchanges = whole.exchanges if whole else indexed.exchanges(indexes)[0]
+        answers = (
+            whole.answers if whole else self._earlier_answers(session, indexed.history, exchanges, view.settled)[0]
+        )
 
         def is_kept(result: ToolResult) -> bool:
             return policy.is_kept(replace(result, cwd=indexed.history.cwd), config)

@@ -3,7 +3,6 @@
 A history takes its parts and its edits from the slots, and a stream its events.
 """
 
-import copy
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -73,7 +72,7 @@ class SlotShape:
         return ParsedMessage(role, tuple(parts))
 
     def write(self, message: Message, changes: Mapping[int, Change]) -> Message | None:
-        written = copy.deepcopy(message)
+        written: Message = _copied(message)
         slots = self.slots(written)
         # In order: a result's text is settled before an image in it becomes more text.
         for index in sorted(changes):
@@ -82,6 +81,13 @@ class SlotShape:
         if None in changes.values() and all(isinstance(slot.part, Thought) for slot in self.slots(written)):
             return None
         return written
+
+
+def _copied(value: Any) -> Any:
+    """Of JSON, in a fraction of `deepcopy`'s time."""
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
 def events_of(shape: SlotShape, message: Message, at: JsonPath) -> list[Event]:

@@ -107,7 +107,7 @@ class Files:
         self.generation = os.path.join(root, "generation")
 
     def path(self, ref: str) -> str:
-        return os.path.join(self.originals, ref)
+        return f"{self.originals}/{ref}"
 
     def has(self, ref: str) -> bool:
         """Raises OSError rather than call an original missing when its folder cannot be entered."""
@@ -137,7 +137,7 @@ class Files:
     def staged(self, contents: Sequence[bytes]) -> Iterator[list[str]]:
         """Synced temporary files, each removed afterwards unless it has been moved."""
         batch = os.urandom(6).hex()
-        paths = [os.path.join(self.incoming, f"{batch}{number:08x}") for number in range(len(contents))]
+        paths = [f"{self.incoming}/{batch}{number:08x}" for number in range(len(contents))]
         try:
             if paths and not os.path.isdir(self.incoming):
                 make_private_folder(self.incoming)
@@ -146,8 +146,9 @@ class Files:
             system.sync_files(paths)
             yield paths
         finally:
-            for path in paths:
-                remove(path)
+            for entry in _ours(self.incoming) if paths else ():
+                if entry.name.startswith(batch):
+                    remove(entry.path)
 
     def probe(self) -> None:
         """Waits for the disk as storing an original does, but brings back no store that was deleted."""
@@ -197,7 +198,7 @@ def _ours(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _move(source: str, folder: str, name: str) -> str:
-    target = os.path.join(folder, name)
+    target = f"{folder}/{name}"
     try:
         os.replace(source, target)
     except FileNotFoundError:

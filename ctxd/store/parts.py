@@ -1,7 +1,6 @@
 """Cuts an original into the parts that search indexes and reads, and a part into its words."""
 
 import re
-import string
 import unicodedata
 
 from ctxd.text import without_escapes
@@ -13,7 +12,7 @@ _MAX_WORD_CHARS = 32
 _UNSPACED = "\u0e01-\u0e5b\u1100-\u11ff\u3041-\u30ff\u3131-\u318e\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f"
 _WORD = f"[^\\W_{_UNSPACED}]+"  # compiled on first use: classes this large would slow every command's start
 _UNSPACED_RUN = f"[{_UNSPACED}]+"
-_BREAKS = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _CAMEL_PIECE = re.compile("[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
 
 
@@ -32,7 +31,7 @@ def readable(part: bytes) -> str:
 
 def indexed_words(text: str) -> str:
     text = b" ".join(set(text.encode().translate(_BREAKS).split())).decode()  # the patterns then have far less to read
-    words = set(re.findall(_WORD, text))
+    words = set(text.split() if text.isascii() else re.findall(_WORD, text))
     words.update(_CAMEL_PIECE.findall(" ".join(word for word in words if not (word.islower() or word.isdigit()))))
     if not text.isascii():
         for run in set(re.findall(_UNSPACED_RUN, text)):

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ MAX_ROWS = 10_000  # of one kind
 MAX_SETTLED_ROWS = 50_000
 RENEW_AFTER_S = 600
 _MAX_COUNT = 2**62
+_KEYS_PER_QUERY = 500
 _FOLDER = "CASE WHEN json_valid(CAST(value AS TEXT)) THEN CAST(json_extract(CAST(value AS TEXT), '$.cwd') AS BLOB) END"
 # A session is saved again and again before its replies. In place, that writes one page and not one for each index.
 _REWRITE_NEWEST = (
@@ -66,6 +67,16 @@ def folders(sql: Sql) -> dict[str, str]:
 def load(sql: Sql, kind: str, key: bytes) -> Row | None:
     row = sql.execute("SELECT value, saved, held FROM records WHERE key = ? AND kind = ?", (key, kind)).fetchone()
     return Row(*row) if row else None
+
+
+def load_many(sql: Sql, kind: str, keys: Sequence[bytes]) -> dict[bytes, Row]:
+    """Those that there are."""
+    found: dict[bytes, Row] = {}
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        some = keys[start : start + _KEYS_PER_QUERY]
+        query = f"SELECT key, value, saved, held FROM records WHERE key IN ({','.join('?' * len(some))}) AND +kind = ?"
+        found |= {key: Row(*row) for key, *row in sql.execute(query, (*some, kind))}
+    return found
 
 
 def save(sql: Sql, kind: str, key: bytes, value: bytes | None, name: str = "", session: bytes | None = None) -> None:

@@ -109,7 +109,7 @@ class Values:
         return self.index.read(records.counts)
 
     def _load(self, kind: str, keys: Iterable[bytes]) -> dict[bytes, records.Row]:
-        return self.index.read(lambda sql: {key: row for key in keys if (row := records.load(sql, kind, key))})
+        return self.index.read(lambda sql: records.load_many(sql, kind, [*keys]))
 
     def _recall(self, kind: str, keys: Iterable[bytes], session: str | None = None) -> dict[bytes, records.Row]:
         """The records that there are. Being asked for keeps them from ageing."""

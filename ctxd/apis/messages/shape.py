@@ -33,7 +33,8 @@ class Messages(SlotShape):
     name = "messages"
 
     def role(self, message: Message) -> Role:
-        kinds = [block.get("type") for _, block in objects(message.get("content"))]
+        content = message.get("content")
+        kinds = [block.get("type") for block in content if isinstance(block, dict)] if isinstance(content, list) else []
         # The server's own summary stands for all before it. Beside a call it must be free to leave with the result.
         if "compaction" in kinds and "tool_use" not in kinds:
             return "system"
