@@ -113,7 +113,7 @@ def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) 
     """By the index of each part in its turn, and what the turn then weighs."""
     outline = indexed.outlines[index]
     place, size = indexed.places[index], outline.size
-    if outline.role == "system":
+    if outline.role == "system" or not (answers or place < cut.length or place in cut.edits):
         return {}, size
     edits, slot = {} if outline.is_reshaped else cut.edits.get(place, {}), 0
     changes: dict[int, Change] = {}

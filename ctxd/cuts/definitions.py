@@ -20,16 +20,15 @@ _NOT_A_NAME = r"(?!(?:if|else|for|while|switch|catch|return|await|throw|new|do|w
 _DEFINITION = re.compile(
     rf"\n(?P<number>{LINE_NUMBER})?"  # a search finds a newline far sooner than a `^`
     r"(?P<line>"
-    rf"(?:[ \t]{{0,4}}{_MODIFIERS}*{_KEYWORD}"
+    rf"(?:[ \t]{{0,4}}+{_MODIFIERS}*{_KEYWORD}"
     rf"|{_MODIFIERS}*(?:const|let|var) +[\w$]+"
     r"|[A-Z_][A-Z0-9_]{2,} *(?::[^=\n]{1,60})?= "
-    rf"|[ \t]{{0,4}}{_NOT_A_NAME}[\w$][\w$:<>,*&\[\] ]{{0,120}}\((?:[^;=\n]{{0,200}}\))[^;=\n()]{{0,80}}\{{ *$"
+    rf"|[ \t]{{0,4}}+{_NOT_A_NAME}[\w$][\w$:<>,*&\[\] ]{{0,120}}+\((?:[^;=\n]{{0,200}}\))[^;=\n()]{{0,80}}\{{ *$"
     r"|(?P<heading>#{1,3} +\S))"
     r"[^\n]*)",
     re.MULTILINE,
 )
 _DOCUMENT = re.compile(r"\.(?:md|mdx|markdown|txt)\b", re.IGNORECASE)
-_BODY = re.compile(r"(?:[{:=]|=>)$")
 _PARAMETERS = re.compile(r"(?<=[\w>\]])\(.*|\s*=.*")
 
 
@@ -43,14 +42,18 @@ def definitions(text: str, source: str, max_bytes: int) -> str:
     for match in _DEFINITION.finditer(text):
         line, counted_to = line + text.count("\n", counted_to, match.start()), match.start()
         if bool(match["heading"]) == is_document:
-            signature = _BODY.sub("", match["line"][: 4 * _MAX_SIGNATURE_BYTES].strip()).rstrip()
-            found.append(
-                (number_in(match["number"]) if match["number"] else line, clip(signature, _MAX_SIGNATURE_BYTES))
-            )
+            found.append((number_in(match["number"]) if match["number"] else line, _signature(match["line"])))
     lines = [f"{number}: {signature}" for number, signature in found]
     if _size(lines) > max_bytes and not is_document:
         lines = [f"{number}: {_PARAMETERS.sub('', signature, 1)}" for number, signature in found]
     return within(lines, max_bytes)
+
+
+def _signature(line: str) -> str:
+    """Without the mark that opens its body."""
+    line = line[: 4 * _MAX_SIGNATURE_BYTES].strip()
+    line = line[:-1] if line.endswith(("{", ":", "=")) else line.removesuffix("=>")
+    return clip(line.rstrip(), _MAX_SIGNATURE_BYTES)
 
 
 def number_in(margin: str) -> int:
@@ -69,4 +72,4 @@ def within(lines: list[str], max_bytes: int, separator: str = "\n") -> str:
 
 
 def _size(lines: list[str]) -> int:
-    return sum(len(line.encode()) + 1 for line in lines)
+    return len("".join(lines).encode()) + len(lines)
