@@ -1,0 +1,209 @@
+"""What a model still knows after cuts: what was said and decided, and what governs the work."""
+
+import base64
+import random
+import re
+
+import pytest
+
+from ctxd.session.brief_reader import thread_in
+from ctxd.tiers.policy import BRIEF_TITLE
+from tests.cuts.loop import Loop, in_process, source
+
+both_callers = pytest.mark.parametrize("keeps", [False, True], ids=["sends all", "keeps the cut"])
+PNG = b"\x89PNG" + bytes(range(256))
+
+
+def prose(topic, lines):
+    chance = random.Random(topic)
+    words = ["".join(chance.choices("aeioubdklmnrst", k=chance.randrange(3, 9))) for _ in range(400)]
+    return "".join(f"- {topic.title()} {' '.join(chance.choices(words, k=14))}.\n" for _ in range(lines))
+
+
+def act(loop, said, output, tool, **arguments):
+    loop.step(output, tool, **arguments)
+    loop.messages[-2]["content"].insert(1, {"type": "text", "text": said})
+
+
+def work(loop, keeps, cuts=3, narration="Let me look at {} next:"):
+    """Until so many more cuts have been made, and all earlier turns have left."""
+    first, wanted = f"call_{loop.calls + 1}\n", len(loop.cuts) + cuts
+    while len(loop.cuts) < wanted or first in loop.text:
+        name = f"module{loop.calls}"
+        act(loop, narration.format(name), source(name, 12), "Read", file_path=f"shop/{name}.py")
+        loop.step("8 passed in 0.4s", "Bash", command=f"pytest tests/test_{name}.py")
+        loop.ask()
+        if keeps:
+            loop.messages = loop.sent["messages"]
+            loop.ask()
+    assert not loop.overflows and loop.text.count(BRIEF_TITLE) == 1
+    return loop.text
+
+
+def quoted(loop, kind):
+    return "\n".join(entry.text for entry in thread_in(loop.text) if entry.kind == kind)
+
+
+@both_callers
+def test_each_reply_follows_its_question(ctxd, keeps):
+    loop = Loop(ctxd, 8_000)
+    talk = ["A. Cache the rates.\nB. Stream the rows.\n\nWhich?", "B", "May I drop the preview?", "yes"]
+    talk += ["And the legacy export?", "yes"]
+    for said, asked in zip(talk[::2], talk[1::2], strict=True):
+        loop.chat(said, asked)
+    work(loop, keeps)
+    assert [(entry.kind, entry.text) for entry in thread_in(loop.text)][:6] == list(
+        zip(["model", "person"] * 3, talk, strict=True)
+    )
+
+
+@both_callers
+@pytest.mark.parametrize(
+    ("promise", "narration"),
+    [
+        ("I switched auth off and must restore it before committing.", "Let me look at {} next:"),
+        ("Hitelesítés kikapcsolva, commit előtt visszakapcsolom.", "Most megnézem a(z) {} fájlt."),
+        ("認証を無効にしました。コミット前に有効にします。", "次に{}を確認します。"),
+    ],
+    ids=["English", "Hungarian", "Japanese"],
+)
+def test_a_promise_in_mid_work_outlasts_ten_cuts(ctxd, keeps, promise, narration):
+    loop = Loop(ctxd, 6_000)
+    work(loop, keeps, 1, narration)
+    act(loop, promise, "Updated.", "Edit", file_path="shop/auth.py")
+    work(loop, keeps, 10, narration)
+    assert promise in quoted(loop, "model") and promise not in quoted(loop, "person")
+
+
+@both_callers
+def test_a_long_message_keeps_its_conclusion_and_marks_its_gaps(ctxd, keeps):
+    loop, conclusion = Loop(ctxd, 6_000), "So the drift comes from the nightly importer's float cast."
+    loop.chat(f"I compared both ledgers.\n\n{prose('ledger', 90)}\n{conclusion}", "Fix that.")
+    work(loop, keeps)
+    assert re.search(rf"\[…\]\n.*{conclusion}", quoted(loop, "model"), re.DOTALL)
+
+
+@both_callers
+def test_what_was_tried_stays_with_its_outcome(ctxd, keeps):
+    loop = Loop(ctxd, 8_000)
+    loop.step("Exit code 1\n1 failed in 2s", "Bash", is_error=True, command="RETRIES=5 tox -e sync")
+    act(loop, "Retrying does not help, so I am reverting it.", "Updated 1 path", "Bash", command="git checkout sync.py")
+    text = work(loop, keeps)
+    assert re.search(r"`RETRIES=5 tox -e sync`: exit 1: 1 failed.*Retrying does not help.*git checkout", text, re.S)
+
+
+@both_callers
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_specification_stays_whole_after_a_yes(ctxd, keeps, is_first):
+    specification = f"Build this:\n{prose('importer', 50)}"
+    loop = Loop(ctxd, 14_000, task=specification if is_first else "Hello.")
+    if not is_first:
+        loop.chat("Hello.", specification)
+    loop.chat("Shall I start?", "yes")
+    assert specification in work(loop, keeps)
+
+
+@both_callers
+def test_a_specification_too_large_to_stay_keeps_both_ends_and_a_link(ctxd, keeps):
+    loop, specification = Loop(ctxd, 8_000), f"Build this:\n{prose('importer', 130)}Last, keep tenths of a cent."
+    loop.chat("Ready.", specification)
+    work(loop, keeps)
+    (entry,) = (each for each in thread_in(loop.text) if each.kind == "person")
+    assert entry.text.startswith("Build this:") and entry.text.endswith("tenths of a cent.") and "\n[…]\n" in entry.text
+    assert f"/{entry.ref}" in loop.text and specification.encode() in loop.reachable()
+
+
+GUIDES = {
+    "plan": ("ExitPlanMode", "User has approved your plan. You can now start coding.\n\n## Approved Plan:\n{}", {}),
+    "skill": ("skill", '<skill_content name="review">\n{}</skill_content>', {"name": "review"}),
+    "rules": ("Read", "{}", {"file_path": "shop/AGENTS.md"}),
+    "specification": ("Read", "{}", {"file_path": "docs/Refunds.md"}),
+    "report": ("Task", "{}", {"description": "Find the cause", "prompt": "Find it."}),
+    "kept": ("house_rules", "{}", {}),
+}
+
+
+@both_callers
+@pytest.mark.parametrize("kind", GUIDES)
+def test_a_guide_stays_whole_in_its_place_and_then_in_the_brief(home, keeps, kind):
+    tool, form, arguments = GUIDES[kind]
+    with in_process(home / "store", "[tools.house_rules]\nkeep = true") as ctxd:
+        loop, text = Loop(ctxd, 14_000, task="Build what refunds.md says."), prose(kind, 24).strip()
+        loop.step(form.format(text), tool, **arguments)
+        loop.read_until_cut()
+        assert text in loop.text
+        work(loop, keeps)
+    assert text in quoted(loop, kind) and not quoted(loop, "person")
+
+
+def test_an_output_with_no_rule_to_keep_it_leaves(ctxd):
+    loop = Loop(ctxd, 14_000)
+    loop.step(prose("kept", 24), "house_rules")
+    assert prose("kept", 1) not in work(loop, keeps=False)
+
+
+def test_a_plan_that_only_its_call_holds_stays_and_a_later_one_replaces_it(ctxd):
+    loop = Loop(ctxd, 14_000)
+    for topic in ("first", "second"):
+        loop.step("User has approved your plan. You can now start coding.", "ExitPlanMode", plan=prose(topic, 12))
+    work(loop, keeps=False)
+    assert quoted(loop, "plan").strip() == prose("second", 12).strip()
+
+
+@both_callers
+def test_the_mode_stays_until_it_ends(ctxd, keeps):
+    loop, notice = (
+        Loop(ctxd, 8_000),
+        "<system-reminder>\nPlan mode is active. You must not edit any file.\n</system-reminder>",
+    )
+    loop.chat("I have looked.", [{"type": "text", "text": text} for text in ("How would you do it?", notice)])
+    assert "must not edit any file" in work(loop, keeps)
+    loop.step("User has approved your plan. You can now start coding.", "ExitPlanMode", plan="Round half up.")
+    assert "must not edit any file" not in work(loop, keeps)
+
+
+@both_callers
+def test_the_users_image_keeps_a_link_and_a_tools_does_not(ctxd, keeps):
+    def image(data):
+        encoded = base64.b64encode(data).decode()
+        return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded}}
+
+    loop = Loop(ctxd, 8_000)
+    loop.chat("Send it.", [{"type": "text", "text": "Make it look like this."}, image(PNG)])
+    loop.step([image(PNG * 2)], "screenshot")
+    work(loop, keeps)
+    (attached,) = (entry for entry in thread_in(loop.text) if entry.kind == "attachment")
+    assert (loop.ctxd.config.store.dir + f"/originals/{attached.ref}") in loop.text and PNG in loop.reachable()
+    assert attached.name == "image/png (260 bytes)" and quoted(loop, "person") == "Make it look like this."
+
+
+@both_callers
+def test_a_job_is_listed_until_a_notice_ends_it(ctxd, keeps):
+    loop = Loop(ctxd, 8_000)
+    loop.step("Command running in background with ID: bq7k2.", "Bash", command="./soak.sh", run_in_background=True)
+    assert re.search(r"## Still running\n.*bq7k2", work(loop, keeps, 1))
+    loop.chat(
+        "Waiting.", "<task-notification>\n<task-id>bq7k2</task-id>\n<status>completed</status>\n</task-notification>"
+    )
+    assert "## Still running" not in work(loop, keeps, 1) + ctxd.brief(loop.session)
+
+
+def test_the_thread_comes_back_after_a_huge_result_has_squeezed_it(ctxd):
+    loop = Loop(ctxd, 12_000)
+    for topic in ("orders", "refunds", "tariffs"):
+        loop.chat(prose(topic, 15), "Go on.")
+    loop.read("huge", 215)
+    loop.ask()
+    assert source("huge", 215) in loop.text and prose("orders", 15).strip() not in loop.text
+    assert prose("orders", 15).strip() in work(loop, keeps=False)
+
+
+@both_callers
+def test_past_their_room_the_users_rules_stay_and_the_rest_are_counted(ctxd, keeps):
+    loop = Loop(ctxd, 5_000)
+    for number in range(40):
+        loop.chat("Done.", "Never push to main." if number == 5 else f"Now {number}: {prose(str(number), 5)}")
+        loop.ask()
+        loop.messages = loop.sent["messages"] if keeps else loop.messages
+    shown = sum(f"Now {number}: " in loop.text for number in range(40))
+    assert "Never push to main." in loop.text and f"({39 - shown} more of the user's messages" in loop.text
