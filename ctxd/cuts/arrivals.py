@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
 from ctxd.cuts import oversized_results, worth
-from ctxd.cuts.choices import Choice, size_with
+from ctxd.cuts.choices import Choice
 from ctxd.cuts.indexed import IndexedHistory, Spot
 from ctxd.cuts.inputs import CutInputs
 from ctxd.history import Media, Result
@@ -36,16 +36,14 @@ def made_to_fit(arrived: list[Choice], needed: int, inputs: CutInputs, goal: Cut
     files = [replace(each, worth=worth.ARRIVED) for each in arrived if isinstance(each.piece.part, Media)]
     results = {each.piece.spot: each for each in arrived if isinstance(each.piece.part, Result)}
     sizes = {spot: choice.size for spot, choice in results.items()}
-    saved = sum(each.size - each.piece.bare_size for each in files)
+    saved = sum(each.most_saved for each in files)
     others = needed - saved - sum(sizes.values())
-    all_others = goal.size - sum(
-        size_with(each, edits[at]) if at in edits else each.size for at, each in results.items()
-    )
+    all_others = goal.size - sum(each.size_as(edits[at]) if at in edits else each.size for at, each in results.items())
     room = max(min(_EXCERPTS * goal.full, _WITH_EXCERPTS * goal.full - others), goal.target - all_others)
     excerpts = {}
     for spot, share in oversized_results.shares(sizes, int(room)).items():
         text = oversized_results.excerpt(inputs.exchanges[spot].result, share, inputs.links)
-        if (size := size_with(results[spot], text)) < sizes[spot]:
+        if (size := results[spot].size_as(text)) < sizes[spot]:
             excerpts[spot] = text
             saved += sizes[spot] - size
     return Fitted(excerpts, files, saved)

@@ -23,7 +23,7 @@ class Floors:
         unthinking = Cut(indexed.length + 1, "", 0, EVERYWHERE)
         sizes = {at: changes_to(indexed, at, unthinking, inputs.answers)[1] for at in inputs.indexes}
         for choice in choices:
-            sizes[choice.index] -= choice.size - choice.piece.bare_size
+            sizes[choice.index] -= choice.most_saved
         self._whole = indexed.history.other_bytes + sum(sizes.values())
         self._may_leave = [at for at in sizes if indexed.age(at) and handoffs.may_leave(at)]
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from ctxd.cuts.definitions import LINE_NUMBER
 from ctxd.session.brief_thread import GAP
 
-_LEAST_CHARS, _MOST_CHARS = 80, 450
+_LEAST_CHARS, _MOST_CHARS = 60, 350
 _MAX_HEADING_CHARS = 120
 _END_CHARS = 100_000  # of a longer text, only this much at each end is offered
 
 _LINE = re.compile(r"[^\n]+\n?|\n")
 _MARGIN = re.compile(rf"{LINE_NUMBER}?\s*")
+_BLANK = re.compile(rf"(?:{LINE_NUMBER}?[^\S\n]*+(?:\n|\Z))*+")
 _HEADING = re.compile(rf"{LINE_NUMBER}?(#{{1,6}} \S.*|\*\*[^*]+\*\*:?\s*)")
 # Where a long line may end, best first: after a sentence, between words, anywhere.
 _BREAKS = [re.compile(rf".{{{_LEAST_CHARS},{_MOST_CHARS}}}{end}") for end in (r"(?:[.!?;] |[。！？；।])", " ", "")]
@@ -54,17 +55,17 @@ def joined(text: str, paragraphs: Sequence[Paragraph], chosen: Container[int]) -
     """The text itself if all of it is chosen. A paragraph that would stand under another heading gets its own."""
     runs: list[Paragraph] = []
     for each in (paragraph for at, paragraph in enumerate(paragraphs) if at in chosen):
-        if runs and not text[runs[-1].end : each.start].strip("0123456789 \t\r\n→|:"):
+        if runs and _BLANK.fullmatch(text, runs[-1].end, each.start):
             runs[-1] = runs[-1]._replace(end=each.end)
         else:
             runs.append(each)
     lines, above = list[str](), ""
     for run in runs:
-        if lines or text[: run.start].strip():
+        if lines or not _BLANK.fullmatch(text, 0, run.start):
             lines += [GAP, run.heading, GAP] if above and run.heading not in ("", above) else [GAP]
         lines.append(text[run.start : run.end].strip("\r\n"))
         above = next(filter(None, map(_as_heading, reversed(lines[-1].split("\n")))), above and run.heading)
-    lines += [GAP] if runs and text[runs[-1].end :].strip() else []
+    lines += [GAP] if runs and not _BLANK.fullmatch(text, runs[-1].end) else []
     return text if len(lines) == 1 else "\n".join(lines)
 
 

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
 from ctxd.cuts import arrivals, thread, thread_worth
-from ctxd.cuts.choices import Choice, SpaceAllocator, choices_in, size_with
+from ctxd.cuts.choices import Choice, choices_in, without_known_wordings
 from ctxd.cuts.cut import Cut, Shown, show_from, size_of
 from ctxd.cuts.floors import EVERYWHERE, Floors
 from ctxd.cuts.handoff import Handoff, Handoffs
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
+from ctxd.cuts.offers import Offers
 from ctxd.history import Change
 from ctxd.refs import ref_of, to_bytes
 
@@ -52,13 +53,16 @@ class _Planner:
         quotes = thread_worth.appraised(thread.gather(inputs), inputs.indexed)
         handoffs = self._handoffs = Handoffs(inputs, goal, quotes, notes)
         choices, arrived = arrivals.apart(list(choices_in(inputs, handoffs.briefs)), inputs.indexed)
+        room = max(goal.target - inputs.indexed.history.other_bytes, int(_BREATH * goal.full))
+        choices = list(without_known_wordings(choices, quotes, room))
         self._floors = Floors(inputs, handoffs, choices)
-        self._allocator = SpaceAllocator(choices, quotes, handoffs.replaced, goal.target)
+        self._offers = Offers(choices, quotes, handoffs.replaced, room)
         fitted = arrivals.made_to_fit(arrived, self._needed(), inputs, goal)
         if fitted.files:
-            self._allocator = SpaceAllocator(choices := choices + fitted.files, quotes, handoffs.replaced, goal.target)
+            self._offers = Offers(choices + fitted.files, quotes, handoffs.replaced, room)
         self._floors.lower(fitted.saved)
-        self._choices, self._excerpts = sorted(choices, key=lambda choice: choice.piece.spot), fitted.excerpts
+        self._choices = sorted(choices + fitted.files, key=lambda choice: choice.piece.spot)
+        self._excerpts = fitted.excerpts
 
     def plan(self) -> Plan:
         target = self._target()
@@ -73,15 +77,14 @@ class _Planner:
 
     def _needed(self) -> int:
         """The least size that keeps what governs the work."""
-        handoffs, floors = self._handoffs, self._floors
-        ends = (None, *handoffs.boundaries[-1:])
-        return min(floors.with_brief(end) + self._allocator.governing_size(handoffs.leaving(end)) for end in ends)
+        ends = (None, *self._handoffs.boundaries[-1:])
+        return min(self._floors.with_brief(at) + self._offers.governing_size(self._handoffs.leaving(at)) for at in ends)
 
     def _target(self) -> int:
         goal, needed = self._goal, self._needed()
-        if needed <= goal.target or goal.reason != "threshold":
-            return max(goal.target, min(needed, int(arrivals.FULL * goal.size)))
-        return max(needed, int(min(needed + _BREATH * goal.full, _MOST_WITH_BREATH * goal.full)))
+        if needed > goal.target and goal.reason == "threshold":
+            needed = max(needed, int(min(needed + _BREATH * goal.full, _MOST_WITH_BREATH * goal.full)))
+        return max(goal.target, min(needed, int(arrivals.FULL * min(goal.full, goal.size))))
 
     def _best_boundary(self, target: int) -> int | None:
         """None leaves the steps, and any brief, as they are."""
@@ -95,21 +98,21 @@ class _Planner:
 
         def likely_worth(boundary: int) -> float:
             room = target - floors.with_brief(boundary)
-            return self._allocator.likely_worth(room, handoffs.leaving(boundary)) - floors.worth_lost(boundary)
+            return self._offers.likely_worth(room, handoffs.leaving(boundary)) - floors.worth_lost(boundary)
 
         weighed = fitting[:: -(len(fitting) // _MAX_BOUNDARIES + 1)]
         return max(weighed, key=likely_worth) if fitting else min(None, last, key=floors.with_brief)
 
     def _draft(self, boundary: int | None, room: int) -> _Draft:
-        kept = self._allocator.filled(room, self._handoffs.leaving(boundary), writes_brief=boundary is not None)
+        kept = self._offers.filled(room, self._handoffs.leaving(boundary), writes_brief=boundary is not None)
         handoff = self._handoffs.so_far() if boundary is None else self._handoffs.written(boundary, kept.paragraphs)
         stubbed = [each for each in self._choices if each.piece.spot in kept.gists]
         # One stub gives the whole path, unless the brief does.
         with_path = None if handoff.brief else next(iter(stubbed), None)
         stubs = [(each, each.piece.stub(kept.gists[each.piece.spot], each is with_path)) for each in stubbed]
         staying = (each for each in self._choices if each.index not in self._handoffs.leaving(boundary))
-        size = sum(each.size - each.piece.bare_size for each in staying)
-        size -= sum(each.size - size_with(each, stub) for each, stub in stubs)
+        size = sum(each.most_saved for each in staying)
+        size -= sum(each.size - each.size_as(stub) for each, stub in stubs)
         return _Draft(handoff, stubs, self._floors.at(boundary) + handoff.growth + size)
 
     def _assembled(self, draft: _Draft, target: int) -> Plan:

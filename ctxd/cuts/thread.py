@@ -24,7 +24,7 @@ from ctxd.session import brief_reader
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import Entry
 from ctxd.session.heard import Heard
-from ctxd.session.judge import NOT_THE_USERS
+from ctxd.session.judge import FILE_STUB, NOT_THE_USERS
 from ctxd.session.masking import mask_command
 from ctxd.session.outcomes import outcome_of
 from ctxd.session.steps import MAX_LABEL_BYTES, label_of
@@ -90,7 +90,7 @@ class _Gatherer:
         for is_own, run in groupby(passages, lambda passage: passage.author == "ctxd"):
             beside = list(run)
             if is_own:
-                quoted = (entry for passage in beside for entry in self._judged_again(passage.text))
+                quoted = (entry for passage in beside for entry in self._in_own_text(passage.text))
                 yield from (Source(entry, index, spot, entry.text * (entry.kind != "model"), True) for entry in quoted)
                 continue
             for passage in (each for each in beside if each.author != "person"):
@@ -99,9 +99,11 @@ class _Gatherer:
             if typed := typed_in(beside):
                 yield Source(Entry("person", text if ref else typed, ref=ref), index, spot, typed)
 
-    def _judged_again(self, brief: str) -> Iterator[Entry]:
-        """A brief may be older than what ctxd knows of an agent's marks."""
-        for entry in brief_reader.thread_in(brief):
+    def _in_own_text(self, text: str) -> Iterator[Entry]:
+        """A brief's quotations are judged again, since it may be older than what ctxd knows of an agent's marks."""
+        if file := re.match(FILE_STUB.pattern, text):
+            yield Entry("attachment", "", file[1], file[2])
+        for entry in brief_reader.thread_in(text):
             if entry.kind != "person" or entry.message.is_reply:
                 yield entry
             elif typed := typed_in(self._judge.passages(entry.text)):

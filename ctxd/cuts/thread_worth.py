@@ -7,6 +7,7 @@ latest steps: what outlasts one cut stands as well at the next.
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Literal
 
 from msgspec import Struct
 
@@ -20,9 +21,11 @@ from ctxd.session.user_messages import by_right_to_room
 from ctxd.tiers import calls
 from ctxd.tiers.purposes import purpose_of
 
-VERBATIM = 1000.0  # of a user's message that is never shortened
+Group = Literal["verbatim", "guides", "words", "steps"]  # a user's long message counts among the guides
+
+_VERBATIM = 1000.0  # of a user's message that is never shortened
 _BY_KIND: dict[Kind, float] = {
-    "mode": VERBATIM,
+    "mode": _VERBATIM,
     "attachment": 100,
     "kept": 40,
     "person": 12,
@@ -50,11 +53,11 @@ _EDIT = 0.3  # the brief lists the files that were changed
 # Factors on a paragraph's.
 _FIRST, _LAST = 1.3, 1.3
 _HANDLE = 8.0  # the best of a text that governs, so that its name and its link stay
-_CODE = 0.4
+_CODE = 0.3
 _LEAD_IN, _LEAD_IN_CHARS = 0.4, 160  # "Let me look at the tests:"
 _CUE = 1.8
 _REPEATED, _REPEATED_GUIDE = 0.05, 0.4  # where all its phrases are in a paragraph of more worth
-_HALVING_BYTES, _HALVING_GUIDE_BYTES = 3000, 6000  # so much of one text halves the worth of the rest
+_HALVING_BYTES, _HALVING_GUIDE_BYTES = 2000, 6000  # so much of one text halves the worth of the rest
 
 _MAX_PHRASED_CHARS = 600
 _WORD = re.compile(r"[\u3040-\u9fff\u0e00-\u0e7f]|[^\W\d_]+")  # some scripts have no spaces
@@ -74,6 +77,13 @@ class Quote(Struct, frozen=True):
     source: Source
     paragraphs: list[Paragraph]
     worths: list[float]  # of each byte of each paragraph
+
+    @property
+    def group(self) -> Group:
+        entry = self.source.entry
+        if entry.kind in _THREAD:
+            return "steps" if entry.kind == "step" else "words"
+        return "verbatim" if _is_verbatim(entry) else "guides"
 
     @property
     def governs(self) -> bool:
@@ -97,13 +107,13 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
         if entry.kind in _THREAD and not source.is_quoted:
             worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
         if _is_verbatim(entry):
-            quotes.append(Quote(source, all_of_it, [VERBATIM + 1 / (1 + ranks[at])]))
+            quotes.append(Quote(source, all_of_it, [_VERBATIM + 1 / (1 + ranks[at])]))
         elif entry.kind in ("step", "attachment"):
             quotes.append(Quote(source, all_of_it, [worth]))
         else:
             parts = paragraphs.split(entry.text)
             quotes.append(Quote(source, parts, [worth * each for each in _within(entry, parts, at in factors)]))
-    _discount_repeats([quote for quote in quotes if not _is_verbatim(quote.source.entry)])
+    _discount_repeats([quote for quote in quotes if quote.group != "verbatim"])
     return quotes
 
 

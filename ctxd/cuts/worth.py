@@ -28,6 +28,7 @@ _BY_KIND: dict[Kind, float] = {
 }
 _LATEST_REQUEST = 1.0  # at any age
 GOVERNING = 3.0  # a cut ends above its target rather than lose a governing text of this worth
+LEAST_IN_HAND, IN_HAND = 0.7, 2.5  # the best outputs of at least the first gain the second, to rank above the thread
 ARRIVED = 10.0  # an image that the model has yet to see
 SMALL_PARTS = 0.6  # what stays of a step once all else is set aside: calls, short results and words, bare stubs
 
@@ -39,7 +40,7 @@ _IN_HAND, _STEPS_IN_HAND = 4.0, 3  # the model reasons from its latest failures 
 _NAMED_BY_USER = 2.0
 _ON_TOPIC = 4.0  # at most: it holds many names that the user or the latest steps used
 _SIZE_EXPONENT, _USUAL_BYTES = -0.3, 4000  # less of a larger text is used
-_FRESH, _AGE_EXPONENT, _FRESH_STEPS = 1.0, -0.6, 3
+_AGE_EXPONENT, _FRESH_STEPS = -0.6, 3
 
 _TOPIC_STEPS = 8
 _SOME_NAMES = 4  # this many shared names give half of `_ON_TOPIC`
@@ -52,7 +53,7 @@ _MAX_FILES = 8  # of one call
 
 
 def at_age(steps: float) -> float:
-    return float(_FRESH * (1 + steps / _FRESH_STEPS) ** _AGE_EXPONENT)
+    return float((1 + steps / _FRESH_STEPS) ** _AGE_EXPONENT)
 
 
 class Appraisal:

@@ -10,6 +10,7 @@ from ctxd.events import Author, ToolResult
 from ctxd.formats.guides import Guide, Guides
 from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words
+from ctxd.refs import REF_PATTERN
 from ctxd.session import brief_reader, signals
 from ctxd.session.brief_form import END
 
@@ -21,6 +22,8 @@ MAX_GUIDE_NAME_CHARS = 200
 # Opens the stub of an insert, which would otherwise pass for a person's once it has lost its own marks.
 NOT_THE_USERS = "[ctxd: not the user's words]"
 _STUB = Insert("agent", rf"{re.escape(NOT_THE_USERS)}\n.*\[ctxd: [^\n]{{1,1000}}\]")
+# What a cut leaves in place of a file that the user attached.
+FILE_STUB = Insert("ctxd", rf"\[ctxd: ([^\n]{{1,200}} bytes\)) set aside: [^\n]{{1,200}}? ({REF_PATTERN})[^\n]*\]\Z")
 
 
 class Judge:
@@ -32,7 +35,7 @@ class Judge:
         readers: Iterable[Callable[[ToolResult], Iterable[Reply]]],
         guides: Iterable[Callable[[], Guides]],
     ) -> None:
-        self._inserts = sorted((_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
+        self._inserts = sorted((_STUB, FILE_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
         self._readers = tuple(readers)
         self._load_guides = tuple(guides)
 

@@ -1,0 +1,163 @@
+"""All that a cut may keep, as offers with a worth and a cost, and which of them fit into a given room.
+
+A part that can be set aside starts as a bare stub, and is offered a gist, some passages or all of itself. Each
+paragraph of the thread is offered too: in its place while its turn stays, and else in the brief.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxd.cuts import gists, paragraphs, worth
+from ctxd.cuts.choices import MIN_SAVING_BYTES, Choice
+from ctxd.cuts.indexed import Spot
+from ctxd.cuts.thread_worth import Group, Quote
+from ctxd.framing import jsontext
+
+_MIN_GIST_BYTES = 100  # with less room than this, none is written
+_LARGE_READ_BYTES = 6000  # such a read may keep passages
+_GAP_BYTES, _FENCE_BYTES, _GUIDE_BYTES = 4, 22, 130  # around a paragraph, an entry, and one with a heading and a link
+# Shares of the room. Beyond its share, a group gets only what all others leave.
+_SHARES: dict[Group, float] = {"verbatim": 0.85, "guides": 0.45, "words": 0.7, "steps": 0.15}
+_BEYOND_SHARE = 0.001
+_IN_HAND_SHARE = 0.12  # for the whole texts of most worth, which are the latest steps and the files in hand
+
+
+class _Offer(Struct):
+    worth: float  # of each byte
+    index: int  # of its message; -1 for what is in the brief in any case
+    size: int  # a guess, for a gist
+    in_place: int | None  # what it costs while its turn stays; None if it cannot be had there
+    in_brief: int | None  # and once its turn has left
+
+    def has_left(self, leaving: Container[int]) -> bool:
+        return self.index < 0 or self.index in leaving
+
+    def cost(self, leaving: Container[int]) -> int | None:
+        return self.in_brief if self.has_left(leaving) else self.in_place
+
+
+class _Paragraph(_Offer):
+    quote: int  # its number
+    at: int
+
+
+class _Upgrade(_Offer):
+    choice: Choice
+    to: Literal["gist", "passages", "whole"]
+
+
+class Kept(Struct, frozen=True):
+    paragraphs: dict[int, set[int]]  # by the number of each quote
+    gists: dict[Spot, str]  # of the pieces that become stubs
+
+
+class Offers:
+    def __init__(self, choices: list[Choice], quotes: list[Quote], replaced: Spot | None, room: int) -> None:
+        """`replaced` holds an earlier brief, which the next one replaces. The shares are of `room`."""
+        self._choices = {choice.piece.spot: choice for choice in choices}
+        self._quotes, self._replaced, self._room = quotes, replaced, room
+        # A piece that holds a quote keeps its paragraphs for a gist. Of several, the user's words come first.
+        held = [(quote.source, number) for number, quote in enumerate(quotes) if quote.group != "steps"]
+        held.sort(key=lambda each: (each[0].entry.kind == "person", len(each[0].entry.text)))
+        self._held = {source.spot: number for source, number in held if source.spot in self._choices}
+        groups = defaultdict[Group, list[_Offer]](list)
+        for number, quote in enumerate(quotes):
+            groups[quote.group] += self._paragraphs(number)
+        for group, offers in groups.items():
+            for offer in _parted(offers, _SHARES[group] * room)[1]:
+                offer.worth = min(offer.worth, 1) * _BEYOND_SHARE
+        upgrades = [upgrade for choice in choices for upgrade in self._upgrades(choice)]
+        wholes = (each for each in upgrades if each.to == "whole" and each.worth >= worth.LEAST_IN_HAND)
+        for offer in _parted(wholes, _IN_HAND_SHARE * room)[0]:
+            offer.worth += worth.IN_HAND
+        self._governing = [each for each in groups["verbatim"] + groups["guides"] if each.worth >= worth.GOVERNING]
+        self._offers = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
+
+    def governing_size(self, leaving: Container[int]) -> int:
+        """What it takes to keep all that governs the work, within its shares."""
+        return min(sum(each.cost(leaving) or 0 for each in self._governing), int(_SHARES["verbatim"] * self._room))
+
+    def likely_worth(self, room: int, leaving: Container[int]) -> float:
+        """Of what `filled` would keep. No gist is written for it."""
+        total = 0.0
+        for offer in self._offers:
+            cost = offer.in_brief if offer.index < 0 or offer.index in leaving else offer.in_place
+            if cost is not None and cost <= room:
+                room -= cost
+                total += offer.size * offer.worth
+        return total
+
+    def filled(self, room: int, leaving: Container[int], *, writes_brief: bool) -> Kept:
+        chosen = defaultdict[int, set[int]](set)
+        gists = {spot: "" for spot, choice in self._choices.items() if choice.index not in leaving}
+        sizes = defaultdict(int, {spot: self._choices[spot].piece.bare_size for spot in gists})
+        for offer in self._offers:
+            if isinstance(offer, _Paragraph):
+                spot, cost = self._quotes[offer.quote].source.spot, offer.cost(leaving)
+                if cost is not None and cost <= room and (writes_brief if offer.has_left(leaving) else spot in gists):
+                    chosen[offer.quote].add(offer.at)
+                    room, sizes[spot] = room - cost, sizes[spot] + cost
+            elif isinstance(offer, _Upgrade) and (spot := offer.choice.piece.spot) in gists:
+                choice = offer.choice
+                if offer.to == "whole" and choice.size - sizes[spot] <= room:
+                    room -= choice.size - sizes[spot]
+                    del gists[spot]
+                elif offer.to != "whole" and room >= _MIN_GIST_BYTES:
+                    gist = choice.piece.gist if offer.to == "gist" else choice.gist_with_passages(room)
+                    if (cost := choice.size_as(choice.piece.stub(gist, False)) - sizes[spot]) <= room:
+                        room, sizes[spot], gists[spot] = room - cost, sizes[spot] + cost, gist
+        return Kept(chosen, self._with_paragraphs(gists, chosen))
+
+    def _with_paragraphs(self, gists: dict[Spot, str], chosen: dict[int, set[int]]) -> dict[Spot, str]:
+        """A piece that keeps nearly all its paragraphs stays whole."""
+        for spot in self._held.keys() & gists.keys():
+            choice, quote = self._choices[spot], self._quotes[number := self._held[spot]]
+            text = paragraphs.joined(quote.source.entry.text, quote.paragraphs, chosen[number])
+            gists[spot] = "\n".join(filter(None, (gists[spot], text)))
+            if choice.size - choice.size_as(choice.piece.stub(gists[spot], False)) < MIN_SAVING_BYTES:
+                del gists[spot]
+        return gists
+
+    def _paragraphs(self, number: int) -> Iterator[_Paragraph]:
+        quote = self._quotes[number]
+        source, entry = quote.source, quote.source.entry
+        index = -1 if source.is_quoted and source.spot == self._replaced else source.index
+        is_held = self._held.get(source.spot) == number
+        is_free = entry.kind == "step" or source.spot not in self._choices
+        has_link = quote.governs and (entry.ref or len(quote.paragraphs) > 1)
+        frame = _GUIDE_BYTES + len(entry.name) if has_link else _FENCE_BYTES + len(entry.question + entry.refused)
+        best = max(range(len(quote.worths)), key=quote.worths.__getitem__, default=0)
+        for at, each_byte in enumerate(quote.worths):
+            size = len(jsontext.encode(quote.text_of(at))) + _GAP_BYTES
+            in_place = 0 if is_free else size if is_held else None
+            yield _Paragraph(each_byte, index, size, in_place, size + frame * (at == best), number, at)
+
+    def _upgrades(self, choice: Choice) -> Iterator[_Upgrade]:
+        piece, more, each_byte = choice.piece, choice.most_saved, choice.worth
+        if piece.spot in self._held:  # the rest of it is worth no more than its quote's least paragraph
+            quote = self._quotes[self._held[piece.spot]]
+            more, each_byte = max(0, more - len(quote.source.entry.text)), min([each_byte, *quote.worths])
+        if piece.has_gist and (piece.spot not in self._held or more > choice.size // 2):
+            gist = min(more, gists.room_for(choice.size)) // 2
+            more -= gist
+            yield _Upgrade(choice.worth * worth.GIST, choice.index, gist, gist, None, choice, "gist")
+            if piece.kind == "read" and choice.size > _LARGE_READ_BYTES:  # they are counted with the whole
+                yield _Upgrade(choice.worth * worth.PASSAGES, choice.index, 0, None, None, choice, "passages")
+        yield _Upgrade(each_byte, choice.index, more, more, None, choice, "whole")
+
+
+def _best_first(offers: Iterable[_Offer]) -> list[_Offer]:
+    return sorted(offers, key=lambda offer: (-offer.worth, -offer.index))
+
+
+def _parted(offers: Iterable[_Offer], room: float) -> tuple[list[_Offer], list[_Offer]]:
+    """The best that fit the room together, and the others."""
+    within, beyond = list[_Offer](), list[_Offer]()
+    for offer in _best_first(offers):
+        cost = offer.in_brief or offer.size
+        (within if cost <= room else beyond).append(offer)
+        room -= cost * (cost <= room)
+    return within, beyond
