@@ -32,9 +32,9 @@ _BY_KIND: dict[Kind, float] = {
     "plan": 10,
     "rules": 10,
     "skill": 8,
-    "specification": 6,
+    "specification": 5,
     "summary": 3.5,
-    "report": 2.5,
+    "report": 2.2,
     "model": 2.0,
     "notice": 1.5,
     "step": 2.2,
@@ -46,7 +46,7 @@ _TASK = 2.5  # the user's first long message, and their latest
 _CLOSING = 1.6  # the model's last words before the user's
 _BEFORE_A_SHORT_REPLY, _SHORT_REPLY_CHARS = 1.3, 60
 _BEFORE_THE_LATEST = 1.5  # of the user's messages
-_LATEST, _LATEST_STEPS = 4.0, 6  # at most, and it fades over these steps
+_LATEST, _LATEST_STEPS = 3.0, 6  # at most, and it fades over these steps
 _HABIT, _MOST_TIMES = 0.5, 4  # a command that was run again and again is how the work is done here
 _LOOK = 0.15  # a step that only read or searched
 _EDIT = 0.3  # the brief lists the files that were changed
@@ -56,7 +56,8 @@ _HANDLE = 8.0  # the best of a text that governs, so that its name and its link 
 _CODE = 0.3
 _LEAD_IN, _LEAD_IN_CHARS = 0.4, 160  # "Let me look at the tests:"
 _CUE = 1.8
-_REPEATED, _REPEATED_GUIDE = 0.05, 0.4  # where all its phrases are in a paragraph of more worth
+# Where all its phrases are in paragraphs of more worth. A rule and a command also count for their exact words.
+_REPEATED: dict[Group, float] = {"words": 0.05, "steps": 0.3, "guides": 0.4}
 _HALVING_BYTES, _HALVING_GUIDE_BYTES = 2000, 6000  # so much of one text halves the worth of the rest
 
 _MAX_PHRASED_CHARS = 600
@@ -166,6 +167,6 @@ def _discount_repeats(quotes: list[Quote]) -> None:
     for _, number, at in sorted(ranked, reverse=True):
         quote = quotes[number]
         phrases = set(map(hash, pairwise(["", *_WORD.findall(quote.text_of(at)[:_MAX_PHRASED_CHARS].lower())])))
-        least = _REPEATED_GUIDE if quote.governs else _REPEATED
+        least = _REPEATED[quote.group]
         quote.worths[at] *= least + (1 - least) * len(phrases - seen) / len(phrases) if phrases else least
         seen |= phrases

@@ -24,7 +24,7 @@ NOTICES = "## The agent was notified (not by the user)"
 SUMMARY = "## The agent's summary of earlier work"
 GUIDES: dict[GuideKind, str] = {
     "specification": "## The specification, as it was then",
-    "plan": "## The plan",
+    "plan": "## The plan, as it was then",
     "skill": "## The skill that was loaded",
     "rules": "## The folder's rules",
     "mode": "## The mode",
