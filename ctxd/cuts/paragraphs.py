@@ -14,7 +14,7 @@ _END_CHARS = 100_000  # of a longer text, only this much at each end is offered
 _LINE = re.compile(r"[^\n]+\n?|\n")
 _MARGIN = re.compile(rf"{LINE_NUMBER}?\s*")
 _BLANK = re.compile(rf"(?:{LINE_NUMBER}?[^\S\n]*+(?:\n|\Z))*+")
-_HEADING = re.compile(rf"{LINE_NUMBER}?(#{{1,6}} \S.*|\*\*[^*]+\*\*:?\s*)")
+_HEADING = re.compile(r"#{1,6} \S.*|\*\*[^*]+\*\*:?")
 # Where a long line may end, best first: after a sentence, between words, anywhere.
 _BREAKS = [re.compile(rf".{{{_LEAST_CHARS},{_MOST_CHARS}}}{end}") for end in (r"(?:[.!?;] |[。！？；।])", " ", "")]
 
@@ -23,7 +23,8 @@ class Paragraph(NamedTuple):
     start: int
     end: int
     is_code: bool = False
-    heading: str = ""  # the line that it stands under, unless it holds that line
+    heading: str = ""  # the line that it stands under, unless it opens with that line
+    own_heading: str = ""  # the last that it holds
 
 
 def split(text: str) -> list[Paragraph]:
@@ -38,15 +39,15 @@ def split(text: str) -> list[Paragraph]:
             is_open, follows_a_break = is_open and not line, not in_fence
             continue
         is_fence = line.startswith("```")
-        is_heading = not in_fence and bool(_as_heading(line))
+        title = line if not in_fence and len(line) <= _MAX_HEADING_CHARS and _HEADING.fullmatch(line) else ""
         is_code = in_fence or is_fence
-        starts_anew = follows_a_break or is_heading or (is_fence and not in_fence)
+        starts_anew = follows_a_break or title or (is_fence and not in_fence)
         last = found[-1] if is_open else None
         if last and (last.end - last.start < _LEAST_CHARS or (not starts_anew and end - last.start <= _MOST_CHARS)):
-            found[-1] = Paragraph(last.start, end, is_code and last.is_code, last.heading)
+            found[-1] = Paragraph(last.start, end, is_code and last.is_code, last.heading, title or last.own_heading)
         else:
-            found.append(Paragraph(start, end, is_code, "" if is_heading else heading))
-        heading = _as_heading(line) if is_heading else heading
+            found.append(Paragraph(start, end, is_code, "" if title else heading, title))
+        heading = title or heading
         is_open, follows_a_break, in_fence = end != _END_CHARS, is_fence and in_fence, in_fence != is_fence
     return found
 
@@ -56,7 +57,7 @@ def joined(text: str, paragraphs: Sequence[Paragraph], chosen: Container[int]) -
     runs: list[Paragraph] = []
     for each in (paragraph for at, paragraph in enumerate(paragraphs) if at in chosen):
         if runs and _BLANK.fullmatch(text, runs[-1].end, each.start):
-            runs[-1] = runs[-1]._replace(end=each.end)
+            runs[-1] = runs[-1]._replace(end=each.end, own_heading=each.own_heading or runs[-1].own_heading)
         else:
             runs.append(each)
     lines, above = list[str](), ""
@@ -64,15 +65,9 @@ def joined(text: str, paragraphs: Sequence[Paragraph], chosen: Container[int]) -
         if lines or not _BLANK.fullmatch(text, 0, run.start):
             lines += [GAP, run.heading, GAP] if above and run.heading not in ("", above) else [GAP]
         lines.append(text[run.start : run.end].strip("\r\n"))
-        above = next(filter(None, map(_as_heading, reversed(lines[-1].split("\n")))), above and run.heading)
+        above = run.own_heading or (above and run.heading)
     lines += [GAP] if runs and not _BLANK.fullmatch(text, runs[-1].end) else []
     return text if len(lines) == 1 else "\n".join(lines)
-
-
-def _as_heading(line: str) -> str:
-    """Empty if the line is none."""
-    found = _HEADING.fullmatch(line) if len(line) <= _MAX_HEADING_CHARS else None
-    return found[1].rstrip() if found else ""
 
 
 def _lines(text: str) -> Iterator[tuple[int, int]]:

@@ -155,7 +155,7 @@ def _unmarked(part: Words | Result, role: str) -> tuple[str, str | None]:
     """What an earlier cut left of a text, where the caller has kept that, and the ref of the whole."""
     links = marks.in_part(part, role) if " set aside" in part.text and not brief_reader.spans(part.text) else ()
     left = _MARK.sub("", part.text).strip("\n") if links else ""
-    return (left, links[0].ref) if left and left != part.text.strip("\n") else (part.text, None)
+    return (left, links[0].ref) if links and left != part.text.strip("\n") else (part.text, None)
 
 
 def _is_the_users(parts: list[Part], at: int) -> bool:

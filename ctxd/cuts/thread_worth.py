@@ -15,8 +15,9 @@ from ctxd.cuts import paragraphs
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.paragraphs import Paragraph
 from ctxd.cuts.thread import Source
+from ctxd.events import ToolResult
 from ctxd.session.brief import VERBATIM_BYTES
-from ctxd.session.brief_thread import Entry, Kind
+from ctxd.session.brief_thread import GAP, Entry, Kind
 from ctxd.session.user_messages import by_right_to_room
 from ctxd.tiers import calls
 from ctxd.tiers.purposes import purpose_of
@@ -48,7 +49,7 @@ _BEFORE_A_SHORT_REPLY, _SHORT_REPLY_CHARS = 1.3, 60
 _BEFORE_THE_LATEST = 1.5  # of the user's messages
 _LATEST, _LATEST_STEPS = 3.0, 6  # at most, and it fades over these steps
 _HABIT, _MOST_TIMES = 0.5, 4  # a command that was run again and again is how the work is done here
-_LOOK = 0.15  # a step that only read or searched
+_LOOK = 0.15  # a step that only read, searched or planned
 _EDIT = 0.3  # the brief lists the files that were changed
 # Factors on a paragraph's.
 _FIRST, _LAST = 1.3, 1.3
@@ -60,6 +61,7 @@ _CUE = 1.8
 _REPEATED: dict[Group, float] = {"words": 0.05, "steps": 0.3, "guides": 0.4}
 _HALVING_BYTES, _HALVING_GUIDE_BYTES = 2000, 6000  # so much of one text halves the worth of the rest
 
+_PLANNING_WORDS = frozenset({"task", "todo", "todos", "plan"})  # in a tool's name
 _MAX_PHRASED_CHARS = 600
 _WORD = re.compile(r"[\u3040-\u9fff\u0e00-\u0e7f]|[^\W\d_]+")  # some scripts have no spaces
 # Words of a cause, a refusal or a promise. They only add to the worth, so no language depends on them.
@@ -134,20 +136,24 @@ def _closing_words(entries: Sequence[Entry]) -> Iterator[tuple[int, float]]:
 
 
 def _of_step(source: Source) -> float:
-    if not (call := source.call):
+    if source.entry.kind != "step":
         return 1
+    name = source.entry.name  # in an earlier brief: a command, or a tool and its path
+    call = source.call or ToolResult(text="", tool=name.partition(" ")[0], command=name)
     if call.patched or (calls.is_edit_tool(call.tool or "") and call.command != "view"):
         return _EDIT
     only_looks = purpose_of(call.tool, call.command) == "search" or calls.is_read(call.tool, call.command)
-    return _LOOK if only_looks or calls.is_message(call.tool) else 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
+    only_plans = calls.is_message(call.tool) or not _PLANNING_WORDS.isdisjoint(calls.words_of(call.tool or ""))
+    return _LOOK if only_looks or only_plans else 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
 
 
 def _within(entry: Entry, parts: list[Paragraph], is_closing: bool) -> list[float]:
     """Each paragraph's factor. A conclusion is as often at the end of a text as at its start."""
     factors = []
+    first, last = -entry.text.startswith(GAP), len(parts) - (not entry.text.endswith(GAP))  # unless they have gone
     for at, part in enumerate(parts):
-        text, is_last = entry.text[part.start : part.end], at == len(parts) - 1
-        factor = _CODE if part.is_code else _LAST if is_last else _FIRST if at == 0 else 1
+        text, is_last = entry.text[part.start : part.end], at == last
+        factor = _CODE if part.is_code else _LAST if is_last else _FIRST if at == first else 1
         if not part.is_code and _CUES.search(text.lower()):
             factor *= _CUE
         elif is_last and entry.kind == "model" and not is_closing and len(text) <= _LEAD_IN_CHARS:

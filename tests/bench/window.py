@@ -51,6 +51,19 @@ def block(event: Event) -> Json:
     return {"type": "text", "text": event.text}
 
 
+def tokens_in(events: list[Event]) -> int:
+    return tokens(Rules.prompt({"messages": [users_message(events)]}))
+
+
+def users_message(incoming: list[Event]) -> Json:
+    return {"role": "user", "content": list(map(block, incoming)) or [{"type": "text", "text": "Go on."}]}
+
+
+def models_message(written: list[Event], prompt: list[bytes]) -> Json:
+    thinking = {"type": "thinking", "thinking": "", "signature": hashlib.sha256(b"".join(prompt)).hexdigest()}
+    return {"role": "assistant", "content": [thinking, *map(block, written)]}
+
+
 class Keeper(Protocol):
     """Whatever keeps one session's history within its window."""
 
@@ -152,7 +165,7 @@ def reachable(texts: set[str]) -> str:
 
 def run(session: Session, keep: Callable[[int], Keeper], share: float) -> tuple[Counter[str], str]:
     events = session.events
-    window = int(share * tokens(Rules.prompt({"messages": [{"role": "user", "content": list(map(block, events))}]})))
+    window = int(share * tokens_in(events))
     keeper, originals = keep(window), {event.text for event in events}
     request: Json = {"model": MODEL, "max_tokens": 4096, "system": "You are an agent.", "messages": []}
     count: Counter[str] = Counter(sessions=1)
@@ -162,9 +175,7 @@ def run(session: Session, keep: Callable[[int], Keeper], share: float) -> tuple[
     error = ""
     for turn, (incoming, written) in enumerate(turns(session), 1):
         past += incoming
-        request["messages"].append(
-            {"role": "user", "content": list(map(block, incoming)) or [{"type": "text", "text": "Go on."}]}
-        )
+        request["messages"].append(users_message(incoming))
         outcome = error or call_model(keeper, request, window, count)
         if isinstance(outcome, str):
             error, shown = outcome, set()
@@ -186,8 +197,7 @@ def run(session: Session, keep: Callable[[int], Keeper], share: float) -> tuple[
                 {"words": 1, "words lost": text not in shown and not any(plain(text) in plain(t) for t in made)}
             )
         count.update(turns=1, hit=missed)
-        thinking = {"type": "thinking", "thinking": "", "signature": hashlib.sha256(b"".join(before)).hexdigest()}
-        request["messages"].append({"role": "assistant", "content": [thinking, *map(block, written)]})
+        request["messages"].append(models_message(written, before))
         past += written
     stored = " ".join([reachable(shown), *map(plain, shown)])
     for event in past[: len(past) - len(written)]:
