@@ -21,6 +21,7 @@ _LARGE_READ_BYTES = 6000  # such a read may keep passages
 _GAP_BYTES, _FENCE_BYTES, _GUIDE_BYTES = 4, 22, 130  # around a paragraph, an entry, and one with a heading and a link
 # Shares of the room. Beyond its share, a group gets only what all others leave.
 _SHARES: dict[Group, float] = {"verbatim": 0.85, "guides": 0.45, "words": 0.7, "steps": 0.15}
+_ESSENTIAL_WORDS_SHARE = 0.15
 _BEYOND_SHARE = 0.001
 _IN_HAND_SHARE = 0.12  # for the whole texts of most worth, which are the latest steps and the files in hand
 
@@ -73,18 +74,19 @@ class Offers:
         wholes = (each for each in upgrades if each.to == "whole" and each.worth >= worth.LEAST_IN_HAND)
         for offer in _parted(wholes, _IN_HAND_SHARE * room)[0]:
             offer.worth += worth.IN_HAND
-        self._governing = [each for each in groups["verbatim"] + groups["guides"] if each.worth >= worth.GOVERNING]
+        essential = groups["verbatim"] + groups["guides"] + _parted(groups["words"], _ESSENTIAL_WORDS_SHARE * room)[0]
+        self._essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
         self._offers = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
 
-    def governing_size(self, leaving: Container[int]) -> int:
-        """What it takes to keep all that governs the work, within its shares."""
-        return min(sum(each.cost(leaving) or 0 for each in self._governing), int(_SHARES["verbatim"] * self._room))
+    def essential_size(self, leaving: Container[int]) -> int:
+        """What it takes to keep what governs the work and the best of the thread, within their shares."""
+        return min(sum(each.cost(leaving) or 0 for each in self._essential), int(_SHARES["verbatim"] * self._room))
 
     def likely_worth(self, room: int, leaving: Container[int]) -> float:
         """Of what `filled` would keep. No gist is written for it."""
         total = 0.0
         for offer in self._offers:
-            cost = offer.in_brief if offer.index < 0 or offer.index in leaving else offer.in_place
+            cost = offer.in_brief if offer.index < 0 or offer.index in leaving else offer.in_place  # `cost`, for speed
             if cost is not None and cost <= room:
                 room -= cost
                 total += offer.size * offer.worth
@@ -158,6 +160,9 @@ def _parted(offers: Iterable[_Offer], room: float) -> tuple[list[_Offer], list[_
     within, beyond = list[_Offer](), list[_Offer]()
     for offer in _best_first(offers):
         cost = offer.in_brief or offer.size
-        (within if cost <= room else beyond).append(offer)
-        room -= cost * (cost <= room)
+        if cost <= room:
+            within.append(offer)
+            room -= cost
+        else:
+            beyond.append(offer)
     return within, beyond

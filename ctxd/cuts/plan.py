@@ -76,9 +76,9 @@ class _Planner:
         return self._assembled(draft, target)
 
     def _needed(self) -> int:
-        """The least size that keeps what governs the work."""
+        """The least size that keeps all that is essential."""
         ends = (None, *self._handoffs.boundaries[-1:])
-        return min(self._floors.with_brief(at) + self._offers.governing_size(self._handoffs.leaving(at)) for at in ends)
+        return min(self._floors.with_brief(at) + self._offers.essential_size(self._handoffs.leaving(at)) for at in ends)
 
     def _target(self) -> int:
         goal, needed = self._goal, self._needed()

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -110,8 +110,8 @@ def _of_earlier_stub(spot: Spot, part: Result, opening: str, links: Links) -> Pi
     data = to_bytes(part.text)
     ref = ref_of(data)
 
-    def stub(_: str, in_full: bool) -> Change:
-        return _joined(opening, links.mark(marks.OF_GIST, ref, in_full=in_full))
+    def stub(paragraphs: str, in_full: bool) -> Change:
+        return _joined(opening, paragraphs, links.mark(marks.OF_GIST, ref, in_full=in_full))
 
     return Piece(spot, part, "stub", [data], stub)
 
@@ -149,7 +149,7 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
 
     def gist() -> str:
         defined = gists.of_source(longest, call.path or "")
-        is_whole_file = whole_file_in(call.input) == longest
+        is_whole_file = any((call.input or {}).get(key) == longest for key in _WHOLE_FILE_KEYS)
         return defined if is_whole_file else _LINE_NUMBERS.sub("", defined)  # they would not be the file's
 
     return Piece(spot, part, "written", list(originals.values()), stub, gist)
@@ -218,11 +218,6 @@ def _short_name(name: str) -> str:
 
 def _joined(*lines: str) -> str:
     return "\n".join(filter(None, lines))
-
-
-def whole_file_in(arguments: Mapping[str, Any] | None) -> str:
-    """What a call writes, if it writes all of a file."""
-    return next((text for key in _WHOLE_FILE_KEYS if isinstance(text := (arguments or {}).get(key), str)), "")
 
 
 def long_strings(value: object) -> list[str]:

@@ -6,23 +6,21 @@ earlier brief stands for those turns.
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.cuts import marks, stubs
 from ctxd.cuts.indexed import PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs
+from ctxd.cuts.sources import Source, without_repeats
 from ctxd.events import ToolResult
 from ctxd.formats.guides import Guide
 from ctxd.history import Called, Media, Part, Passage, Result, Words, typed_in
 from ctxd.refs import ref_of
-from ctxd.session import brief_reader
-from ctxd.session.brief import VERBATIM_BYTES
-from ctxd.session.brief_thread import Entry
+from ctxd.session import brief_reader, documents
+from ctxd.session.brief_thread import GAP, Entry
 from ctxd.session.heard import Heard
 from ctxd.session.judge import FILE_STUB, NOT_THE_USERS
 from ctxd.session.masking import mask_command
@@ -31,30 +29,16 @@ from ctxd.session.steps import MAX_LABEL_BYTES, label_of
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 
-MAX_STEPS = 1000  # the latest, whose calls may get a line
+MAX_STEPS, MAX_SPOKEN_STEPS = 1000, 5000  # the latest, whose calls and whose words of the model's are gathered
+EVENT_CHARS = 190  # a notice this short tells of an event, such as an interruption
 
 _MAX_ARGUMENTS_BYTES = 1200
-_MAX_ASSENT_BYTES = 200  # a user's message of this size counts each time that it is said
 _MARK = re.compile(rf"^(?:\[ctxd: [^\n]* set aside[^\n]*\]|{re.escape(NOT_THE_USERS)})$\n?", re.MULTILINE)
-_DOCUMENT = re.compile(r"(?<![\w.-])[\w.-]{1,80}\.(?:md|mdx|markdown|rst|adoc|txt)\b", re.IGNORECASE)
-_NAMED_FOR_A_TASK = re.compile(r"(?<![a-z])(?:spec(?:ification)?|plan|prd|requirements(?!.*\.txt))s?(?![a-z])")
 _THINKING_WORDS = frozenset({"think", "thinking", "sequentialthinking", "finish", "completion"})
 
 
-class Source(Struct, frozen=True):
-    """An entry, and where it comes from."""
-
-    entry: Entry
-    index: int  # of its message
-    spot: Spot  # of its part
-    whole: str = ""  # to link to if the entry is shortened and has no link yet; none for what the transcript serves
-    is_quoted: bool = False  # by an earlier brief
-    call: ToolResult | None = None  # of a step
-    times: int = 1  # that the same call was made
-
-
 def gather(inputs: CutInputs) -> list[Source]:
-    return _without_repeats(list(_Gatherer(inputs).sources()))
+    return without_repeats(list(_Gatherer(inputs).sources()))
 
 
 class _Gatherer:
@@ -73,15 +57,24 @@ class _Gatherer:
                 if isinstance(part, Result):
                     yield from self._in_result(index, spot, part, exchanges[spot])
                 elif isinstance(part, Words) and role == "assistant":
-                    yield Source(Entry("model", _unmarked(part, role)[0]), index, spot)
+                    yield from self._in_models_words(index, spot, part)
                 elif isinstance(part, Words):
                     for source in self._in_users_role(index, spot, part):
                         if source.entry.kind == "person":
-                            self._named.update(_DOCUMENT.findall(source.entry.text.lower(), 0, 4 * VERBATIM_BYTES))
+                            self._named.update(documents.named_in(source.entry.text))
                         yield source
                 elif isinstance(part, Media) and role == "user" and _is_the_users([each for _, each in parts], at):
                     data = stubs.media_bytes(part)
                     yield Source(Entry("attachment", "", stubs.description(part, data), ref_of(data)), index, spot)
+
+    def _in_models_words(self, index: int, spot: Spot, part: Words) -> Iterator[Source]:
+        text, ref = _unmarked(part, "assistant")
+        guides = self._judge.guides(Passage("model", text))
+        for guide in guides:
+            text = text.replace(guide.text, GAP)
+        if self._indexed.age(index) < MAX_SPOKEN_STEPS and not (guides and text.strip() == GAP):
+            yield Source(Entry("model", text), index, spot)
+        yield from (Source(replace(_entry_of(guide), ref=ref), index, spot, part.text) for guide in guides)
 
     def _in_users_role(self, index: int, spot: Spot, part: Words) -> Iterator[Source]:
         text, ref = _unmarked(part, "user")
@@ -90,14 +83,17 @@ class _Gatherer:
         for is_own, run in groupby(passages, lambda passage: passage.author == "ctxd"):
             beside = list(run)
             if is_own:
-                quoted = (entry for passage in beside for entry in self._in_own_text(passage.text))
-                yield from (Source(entry, index, spot, entry.text * (entry.kind != "model"), True) for entry in quoted)
+                for entry in (entry for passage in beside for entry in self._in_own_text(passage.text)):
+                    yield Source(entry, index, spot, "" if entry.kind == "model" else entry.text, is_quoted=True)
                 continue
             for passage in (each for each in beside if each.author != "person"):
-                entries = list(map(_entry_of, self._judge.guides(passage))) or _entries_of_insert(passage, bool(ref))
+                guides = [] if passage.author == "model" else self._judge.guides(passage)
+                entries = list(map(_entry_of, guides)) or _entries_of_insert(passage, bool(ref))
                 yield from (Source(replace(entry, ref=ref), index, spot, part.text) for entry in entries)
             if typed := typed_in(beside):
                 yield Source(Entry("person", text if ref else typed, ref=ref), index, spot, typed)
+            if len(beside) == 1 and typed not in part.text and len(part.text) <= EVENT_CHARS:
+                yield Source(Entry("notice", part.text), index, spot)  # a command's tags tell a model that it has run
 
     def _in_own_text(self, text: str) -> Iterator[Entry]:
         """A brief's quotations are judged again, since it may be older than what ctxd knows of an agent's marks."""
@@ -114,11 +110,7 @@ class _Gatherer:
         result, heard = replace(exchange.result, text=text) if ref else exchange.result, Heard()
         heard.add_result(result, self._judge)
         yield from (Source(Entry.of(message), index, spot, message.text) for message in heard.messages)
-        if (
-            not (heard.messages or result.has_failed)
-            and result.tool
-            and _THINKING_WORDS & {*calls.words_of(result.tool)}
-        ):
+        if not heard.messages and not _THINKING_WORDS.isdisjoint(calls.words_of(result.tool or "")):
             thoughts = stubs.long_strings(result.input)
             yield from (Source(Entry("model", each), *self._holder_of(each, exchange)) for each in thoughts)
         elif not heard.messages and self._indexed.age(index) < MAX_STEPS:
@@ -137,18 +129,9 @@ class _Gatherer:
 
     def _general_guides(self, result: ToolResult) -> list[Guide]:
         """What a rule keeps, and a document that the user named or that is named for a task."""
-        if result.has_failed:
-            return []
         if self._inputs.is_kept(result):
-            return [Guide("kept", _call_of(result), result.text)]
-        documents = _DOCUMENT.findall(result.path or result.command or "", 0, MAX_LABEL_BYTES)
-        if len(documents) != 1 or not calls.is_read(result.tool, result.command):
-            return []
-        if documents[0].lower() not in self._named and not _NAMED_FOR_A_TASK.search(documents[0].lower()):
-            return []
-        is_edit = calls.is_edit_tool(result.tool or "") and result.command != "view"
-        text = stubs.whole_file_in(result.input) if is_edit else result.text
-        return [Guide("specification", result.path or documents[0], text)] if text else []
+            return [] if result.has_failed else [Guide("kept", _call_of(result), result.text)]
+        return list(documents.in_result(result, self._named))
 
 
 def _unmarked(part: Words | Result, role: str) -> tuple[str, str | None]:
@@ -174,8 +157,8 @@ def _entries_of_insert(passage: Passage, was_shortened: bool) -> list[Entry]:
     """An agent's reminders are of their moment, and it sends them again. A note of one line tells of an event."""
     if passage.author == "model":
         return [Entry("summary", passage.text)]
-    tells_of_an_event = passage.author == "tool" or was_shortened or "\n" not in passage.text
-    return [Entry("notice", plain(passage.text))] if tells_of_an_event else []
+    is_event = len(passage.text) <= EVENT_CHARS and "\n" not in passage.text
+    return [Entry("notice", plain(passage.text))] if is_event or was_shortened or passage.author == "tool" else []
 
 
 def _call_of(result: ToolResult) -> str:
@@ -185,33 +168,3 @@ def _call_of(result: ToolResult) -> str:
         return clip(" ".join([label_of(result), *result.patched]), MAX_LABEL_BYTES)
     arguments = clip(json.dumps(result.input, ensure_ascii=False, default=str), _MAX_ARGUMENTS_BYTES)
     return clip(f"{label_of(result)} {mask_command(arguments)}", MAX_LABEL_BYTES)
-
-
-def _without_repeats(sources: list[Source]) -> list[Source]:
-    """Each stays where it came last. A later guide of the same name outdates one, unless it is only a part of it."""
-    latest: dict[object, int] = {}
-    for at, source in enumerate(sources):
-        entry = source.entry
-        if entry.kind in ("model", "attachment") or (entry.kind == "person" and _is_assent(entry)):
-            latest[at] = at
-        elif entry.kind in ("person", "step", "notice", "summary"):
-            latest[entry] = at
-        else:
-            earlier = sources[latest.get(key := (entry.kind, entry.name), at)].entry.text
-            if entry.kind != "specification" or 2 * len(entry.text) >= len(earlier):
-                latest[key] = at
-    times = Counter(source.entry.name for source in sources if source.call)
-    left = (sources[at] for at in sorted(latest.values()))
-    return [
-        replace(each, times=times[each.entry.name]) if each.call else each
-        for each in left
-        if _says_something(each.entry)
-    ]
-
-
-def _says_something(entry: Entry) -> bool:
-    return bool(entry.text) or entry.kind in ("step", "attachment")
-
-
-def _is_assent(entry: Entry) -> bool:
-    return len(entry.text) <= _MAX_ASSENT_BYTES and not entry.message.is_reply

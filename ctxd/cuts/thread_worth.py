@@ -14,7 +14,8 @@ from msgspec import Struct
 from ctxd.cuts import paragraphs
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.paragraphs import Paragraph
-from ctxd.cuts.thread import Source
+from ctxd.cuts.sources import Source
+from ctxd.cuts.thread import EVENT_CHARS
 from ctxd.events import ToolResult
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import GAP, Entry, Kind
@@ -25,6 +26,7 @@ from ctxd.tiers.purposes import purpose_of
 Group = Literal["verbatim", "guides", "words", "steps"]  # a user's long message counts among the guides
 
 _VERBATIM = 1000.0  # of a user's message that is never shortened
+_EVENT = 2.5
 _BY_KIND: dict[Kind, float] = {
     "mode": _VERBATIM,
     "attachment": 100,
@@ -99,9 +101,9 @@ class Quote(Struct, frozen=True):
 
 def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]:
     entries = [source.entry for source in sources]
-    people = [at for at, entry in enumerate(entries) if entry.kind == "person"]
-    ranks = {people[at]: rank for rank, at in enumerate(by_right_to_room([entries[at].message for at in people]))}
-    long = [at for at in people if not _is_verbatim(entries[at])]
+    short = [at for at, entry in enumerate(entries) if _is_verbatim(entry)]
+    long = [at for at, entry in enumerate(entries) if entry.kind == "person" and not _is_verbatim(entry)]
+    ranks = {short[at]: rank for rank, at in enumerate(by_right_to_room([entries[at].message for at in short]))}
     factors = dict(_closing_words(entries)) | dict.fromkeys(long[:1] + long[-1:], _TASK)
     quotes = []
     for at, source in enumerate(sources):
@@ -111,17 +113,23 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
             worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
         if _is_verbatim(entry):
             quotes.append(Quote(source, all_of_it, [_VERBATIM + 1 / (1 + ranks[at])]))
+        elif _is_event(entry):
+            quotes.append(Quote(source, all_of_it, [_EVENT]))
         elif entry.kind in ("step", "attachment"):
             quotes.append(Quote(source, all_of_it, [worth]))
         else:
             parts = paragraphs.split(entry.text)
             quotes.append(Quote(source, parts, [worth * each for each in _within(entry, parts, at in factors)]))
-    _discount_repeats([quote for quote in quotes if quote.group != "verbatim"])
+    _discount_repeats([quote for quote in quotes if quote.group != "verbatim" and not _is_event(quote.source.entry)])
     return quotes
 
 
 def _is_verbatim(entry: Entry) -> bool:
     return entry.kind == "person" and not entry.ref and entry.message.size <= VERBATIM_BYTES
+
+
+def _is_event(entry: Entry) -> bool:
+    return entry.kind == "notice" and len(entry.text) <= EVENT_CHARS
 
 
 def _closing_words(entries: Sequence[Entry]) -> Iterator[tuple[int, float]]:

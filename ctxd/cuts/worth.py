@@ -27,7 +27,7 @@ _BY_KIND: dict[Kind, float] = {
     "media": 0.2,
 }
 _LATEST_REQUEST = 1.0  # at any age
-GOVERNING = 3.0  # a cut ends above its target rather than lose a governing text of this worth
+ESSENTIAL = 2.0  # a cut ends above its target rather than lose a paragraph of this worth
 LEAST_IN_HAND, IN_HAND = 0.7, 2.5  # the best outputs of at least the first gain the second, to rank above the thread
 ARRIVED = 10.0  # an image that the model has yet to see
 SMALL_PARTS = 0.6  # what stays of a step once all else is set aside: calls, short results and words, bare stubs

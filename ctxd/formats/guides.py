@@ -26,4 +26,4 @@ class Guides(Protocol):
         """The result is joined to its call."""
 
     def in_passage(self, passage: Passage) -> Iterable[Guide]:
-        """The passage stands in the user's role."""
+        """The passage stands in the user's role, or is a message of the model's."""

@@ -23,7 +23,7 @@ MODELS = "## The agent's words and steps"
 NOTICES = "## The agent was notified (not by the user)"
 SUMMARY = "## The agent's summary of earlier work"
 GUIDES: dict[GuideKind, str] = {
-    "specification": "## The specification, as it was then",
+    "specification": "## The document, as it was then",
     "plan": "## The plan, as it was then",
     "skill": "## The skill that was loaded",
     "rules": "## The folder's rules",

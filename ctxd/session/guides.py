@@ -31,7 +31,7 @@ _RULES_FILES = (
 )
 _RULES_FOLDER = re.compile(r"(?:^|/)\.(?:(?:claude|cursor|roo|windsurf)/rules|clinerules)/")
 _GUIDING_FILES = (".md", ".mdc", "rules")
-_DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
+DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
 _FROM_THE_TOP = re.compile(r"(?:cat|bat|nl)(?: -\w++)*+|sed -n 1,(?:(\d{1,9})|\$)p|head -(?:n ?)?(\d{1,9})")
 _STATUS_LINES = re.compile(r"(?:(?:[A-Z][\w ]{1,30}: |Process )[^\n]*+\n){1,6}Output:\n")
 # The skill's text follows apart, or else a sub-agent had it.
@@ -56,7 +56,7 @@ def in_result(result: ToolResult) -> Iterator[Guide]:
         folder, _, file = path.rpartition("/")
         if file == "SKILL.md":
             yield Guide("skill", folder.rpartition("/")[2], text)
-        elif (file in _RULES_FILES or _RULES_FOLDER.search(path)) and not _DEPENDENCY.search(path):
+        elif (file in _RULES_FILES or _RULES_FOLDER.search(path)) and not DEPENDENCY.search(path):
             yield Guide("rules", path, text)
     yield from _modes(result)
 
@@ -105,11 +105,11 @@ def _file_read(result: ToolResult) -> str:
         lines = integer(given.get("limit", given.get("end_line"))) or _MIN_LINES
         return result.path.replace("\\", "/") if first == 1 and lines >= _MIN_LINES else ""
     if result.command and result.command.rstrip("'\" \n").endswith(_GUIDING_FILES):
-        return _file_printed(result.command) if plain_name(result.tool) in SHELLS else ""
+        return file_printed(result.command) if plain_name(result.tool) in SHELLS else ""
     return ""
 
 
-def _file_printed(command: str) -> str:
+def file_printed(command: str) -> str:
     *before, last = [*shell.commands(command)] or [shell.Command([""])]
     if last.writes_file or last.has_heredoc or any(each.words[0] != "cd" or len(each.words) != 2 for each in before):
         return ""

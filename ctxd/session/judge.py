@@ -82,7 +82,7 @@ class Judge:
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
 
     def guides(self, source: ToolResult | Passage) -> list[Guide]:
-        """Those in a result that is joined to its call, or in a text that stands in the user's role."""
+        """Those in a result that is joined to its call, in a text in the user's role, or in the model's words."""
         if isinstance(source, ToolResult):
             found = [guide for each in self._guides for guide in each.in_result(source)]
         else:
@@ -137,7 +137,7 @@ class Judge:
 
 def _may_bring(passage: Passage, guide: Guide) -> bool:
     """A tool's passage may be a file, which can open with any agent's wording."""
-    return passage.author == "agent" or (passage.author == "tool" and guide.kind == "report")
+    return passage.author == "agent" or (passage.author, guide.kind) in (("tool", "report"), ("model", "plan"))
 
 
 def _on_one_line(name: str) -> str:

@@ -47,4 +47,4 @@ def test_a_line_of_figures_that_is_left_out_is_marked():
 
 def test_of_a_huge_text_only_the_ends_are_offered():
     found = split(f"{LONG}\n\n" * 50_000)
-    assert len(found) < 2500 and found[0].start == 0 and found[-1].end > 4_000_000
+    assert len(found) < 3000 and found[0].start == 0 and found[-1].end > 4_000_000

@@ -188,13 +188,65 @@ def test_a_job_is_listed_until_a_notice_ends_it(ctxd, keeps):
     assert "## Still running" not in work(loop, keeps, 1) + ctxd.brief(loop.session)
 
 
+@both_callers
+@pytest.mark.parametrize("functions", [190, 215, 240])
+def test_a_huge_result_does_not_squeeze_out_a_promise(ctxd, keeps, functions):
+    loop, promise = Loop(ctxd, 12_000), "I switched auth off and must restore it before committing."
+    act(loop, promise, "Updated.", "Edit", file_path="shop/auth.py")
+    work(loop, keeps, 1)
+    loop.read("huge", functions)
+    loop.ask()
+    assert promise in loop.text and source("huge", 20) in loop.text and not loop.overflows
+
+
+@both_callers
+@pytest.mark.parametrize("later", ["pytest tests/test_tax.py", "pytest"])
+def test_a_failure_that_was_mended_has_no_line(ctxd, keeps, later):
+    loop = Loop(ctxd, 8_000)
+    loop.step("Exit code 1\n1 failed in 2s", "Bash", is_error=True, command="pytest tests/test_tax.py")
+    loop.step("3 passed in 2s", "Bash", command=later)
+    assert "1 failed" not in work(loop, keeps)
+
+
+@both_callers
+def test_a_plan_among_the_models_words_is_a_guide(ctxd, keeps):
+    loop, plan = Loop(ctxd, 12_000), f"<proposed_plan>\n{prose('plan', 36)}</proposed_plan>"
+    loop.chat(f"Here it is.\n{plan}", "Implement the plan.")
+    for number in range(12):
+        loop.chat(prose(f"progress{number}", 12), "Go on.")
+    work(loop, keeps)
+    assert quoted(loop, "plan") == plan and loop.text.count(plan) == 1
+
+
+def test_only_documents_that_were_really_read_or_written_are_guides(ctxd):
+    loop = Loop(ctxd, 14_000, task="See the README.md.")
+    loop.step("Page one.", file_path="/w/docs/spec.md", limit=40)
+    loop.step("Page two.", file_path="/w/docs/spec.md", offset=41, limit=40)
+    loop.step("Billing.", "Bash", command="cat specs/billing/spec.md")
+    loop.step("Auth, at first.", "Bash", command="cat specs/auth/spec.md")
+    loop.step("Auth.", file_path="/w/specs/auth/spec.md")
+    loop.step("Error: ENOENT: no such file", file_path="/w/docs/spec.md")
+    loop.step("The user rejected permission to use this tool.", "write", file_path="plan.md", content="Drop it all.")
+    loop.step("Theirs.", file_path="node_modules/x/README.md")
+    loop.step("flask==3", file_path="requirements.txt")
+    work(loop, keeps=False)
+    assert quoted(loop, "specification").split("\n") == ["Page one.", "Page two.", "Billing.", "Auth."]
+
+
+@both_callers
+def test_a_long_report_keeps_its_conclusion_as_it_shrinks(ctxd, keeps):
+    loop, conclusion = Loop(ctxd, 8_000), "The cause is a float cast in the nightly importer."
+    loop.step(f"{prose('drift', 80)}\n## Conclusion\n{conclusion}", "Task", description="Find it", prompt="Find it.")
+    assert conclusion in work(loop, keeps) and conclusion in quoted(loop, "report")
+
+
 def test_the_thread_comes_back_after_a_huge_result_has_squeezed_it(ctxd):
     loop = Loop(ctxd, 12_000)
     for topic in ("orders", "refunds", "tariffs"):
         loop.chat(prose(topic, 15), "Go on.")
-    loop.read("huge", 215)
+    loop.read("huge", 190)
     loop.ask()
-    assert source("huge", 215) in loop.text and prose("orders", 15).strip() not in loop.text
+    assert source("huge", 190) in loop.text and prose("orders", 15).strip() not in loop.text
     assert prose("orders", 15).strip() in work(loop, keeps=False)
 
 

@@ -1,6 +1,6 @@
-"""How Codex brings skills, folder rules and sub-agents' reports.
+"""How Codex brings its plan, skills, folder rules and sub-agents' reports.
 
-Its plan is one of the model's own messages, and its mode is a developer message, so neither is found here.
+Its mode is a developer message, which no cut removes.
 """
 
 import re
@@ -12,6 +12,7 @@ from ctxd.history import Passage
 from ctxd.session.guides import report
 
 _RULES = re.compile(r"# AGENTS\.md instructions(?: for ([^\n]++))?\s*+(?:<INSTRUCTIONS>)?|<user_instructions>")
+_PLAN_OPENS, _PLAN_CLOSES = "<proposed_plan>\n", "\n</proposed_plan>"
 _SKILL = re.compile(r"<skill>\n<name>([^<\n]*+)</name>\n")
 _FINAL_ANSWER = re.compile(r"Message Type: FINAL_ANSWER\nTask name: [^\n]*+\nSender: ([^\n]*+)\nPayload:\n")
 
@@ -30,7 +31,10 @@ def in_result(result: ToolResult) -> Iterator[Guide]:
 
 def in_passage(passage: Passage) -> Iterator[Guide]:
     text = passage.text
-    if found := _RULES.match(text):
+    if passage.author == "model":
+        plan, closing, _ = text.partition(_PLAN_OPENS)[2].rpartition(_PLAN_CLOSES)
+        yield from [Guide("plan", "proposed plan", _PLAN_OPENS + plan + closing)] if plan else []
+    elif found := _RULES.match(text):
         rules = text[found.end() :].removesuffix("</INSTRUCTIONS>").removesuffix("</user_instructions>")
         yield Guide("rules", f"{found[1]}/AGENTS.md" if found[1] else "AGENTS.md", rules.strip())
     elif found := _SKILL.match(text):
