@@ -76,7 +76,9 @@ class Offers:
             offer.worth += worth.IN_HAND
         essential = groups["verbatim"] + groups["guides"] + _parted(groups["words"], _ESSENTIAL_WORDS_SHARE * room)[0]
         self._essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
-        self._offers = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
+        first = set(map(id, self._essential))
+        everything = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
+        self._offers = sorted(everything, key=lambda offer: id(offer) not in first)
 
     def essential_size(self, leaving: Container[int]) -> int:
         """What it takes to keep what governs the work and the best of the thread, within their shares."""
@@ -109,7 +111,7 @@ class Offers:
                     del gists[spot]
                 elif offer.to != "whole" and room >= _MIN_GIST_BYTES:
                     gist = choice.piece.gist if offer.to == "gist" else choice.gist_with_passages(room)
-                    if (cost := choice.size_as(choice.piece.stub(gist, False)) - sizes[spot]) <= room:
+                    if (cost := len(jsontext.encode(gist)) - len(gists[spot])) <= room:
                         room, sizes[spot], gists[spot] = room - cost, sizes[spot] + cost, gist
         return Kept(chosen, self._with_paragraphs(gists, chosen))
 

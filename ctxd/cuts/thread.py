@@ -30,7 +30,7 @@ from ctxd.text import clip, plain
 from ctxd.tiers import calls
 
 MAX_STEPS, MAX_SPOKEN_STEPS = 1000, 5000  # the latest, whose calls and whose words of the model's are gathered
-EVENT_CHARS = 190  # a notice this short tells of an event, such as an interruption
+EVENT_CHARS = 260  # a notice this short tells of an event, such as an interruption
 
 _MAX_ARGUMENTS_BYTES = 1200
 _MARK = re.compile(rf"^(?:\[ctxd: [^\n]* set aside[^\n]*\]|{re.escape(NOT_THE_USERS)})$\n?", re.MULTILINE)
@@ -92,8 +92,8 @@ class _Gatherer:
                 yield from (Source(replace(entry, ref=ref), index, spot, part.text) for entry in entries)
             if typed := typed_in(beside):
                 yield Source(Entry("person", text if ref else typed, ref=ref), index, spot, typed)
-            if len(beside) == 1 and typed not in part.text and len(part.text) <= EVENT_CHARS:
-                yield Source(Entry("notice", part.text), index, spot)  # a command's tags tell a model that it has run
+            if typed and _is_command(part) and len(part.text) <= EVENT_CHARS:
+                yield Source(Entry("notice", part.text), index, spot)  # its tags tell a model that it has run
 
     def _in_own_text(self, text: str) -> Iterator[Entry]:
         """A brief's quotations are judged again, since it may be older than what ctxd knows of an agent's marks."""
@@ -139,6 +139,11 @@ def _unmarked(part: Words | Result, role: str) -> tuple[str, str | None]:
     links = marks.in_part(part, role) if " set aside" in part.text and not brief_reader.spans(part.text) else ()
     left = _MARK.sub("", part.text).strip("\n") if links else ""
     return (left, links[0].ref) if links and left != part.text.strip("\n") else (part.text, None)
+
+
+def _is_command(part: Words) -> bool:
+    """Whether the agent has wrapped what the user typed, which is then all that the judge gives of it."""
+    return len(part.passages) == 1 and typed_in(part.passages) != part.text
 
 
 def _is_the_users(parts: list[Part], at: int) -> bool:

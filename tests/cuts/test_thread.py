@@ -242,12 +242,12 @@ def test_a_long_report_keeps_its_conclusion_as_it_shrinks(ctxd, keeps):
 
 def test_the_thread_comes_back_after_a_huge_result_has_squeezed_it(ctxd):
     loop = Loop(ctxd, 12_000)
-    for topic in ("orders", "refunds", "tariffs"):
+    for topic in ("orders", "refunds", "tariffs", "depots", "routes"):
         loop.chat(prose(topic, 15), "Go on.")
     loop.read("huge", 190)
     loop.ask()
-    assert source("huge", 190) in loop.text and prose("orders", 15).strip() not in loop.text
-    assert prose("orders", 15).strip() in work(loop, keeps=False)
+    assert source("huge", 190) in loop.text and prose("refunds", 15).strip() not in loop.text
+    assert prose("refunds", 15).strip() in work(loop, keeps=False)
 
 
 @both_callers
