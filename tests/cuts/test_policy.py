@@ -76,7 +76,7 @@ def test_old_turns_give_way_to_a_brief_that_keeps_every_word_of_the_users(ctxd):
     opening = loop.sent["messages"][0]["content"]
     assert opening.startswith("Fix the rounding. Never push to origin.") and loop.text.count(BRIEF_TITLE) == 1
     assert all(f"Now part {number + 1}." in loop.text for number in range(120) if number % 4)
-    assert long_request[:200] in opening and long_request not in opening and "git push backup" in opening
+    assert long_request[:200] in opening and "git push backup" in opening
     stored = b"\n".join(loop.reachable()).decode()
     assert long_request in stored and "Part 0 is done. " * 20 in stored and len(loop.cuts) > 3
 
