@@ -84,11 +84,12 @@ class Offers:
         """What it takes to keep what governs the work and the best of the thread, within their shares."""
         return min(sum(each.cost(leaving) or 0 for each in self._essential), int(_SHARES["verbatim"] * self._room))
 
-    def likely_worth(self, room: int, leaving: Container[int]) -> float:
+    def likely_worth(self, room: int, leaving: range) -> float:
         """Of what `filled` would keep. No gist is written for it."""
         total = 0.0
-        for offer in self._offers:
-            cost = offer.in_brief if offer.index < 0 or offer.index in leaving else offer.in_place  # `cost`, for speed
+        start, stop = leaving.start, leaving.stop
+        for offer in self._offers:  # the hottest loop of a cut, so it does not call `cost`
+            cost = offer.in_brief if start <= offer.index < stop or offer.index < 0 else offer.in_place
             if cost is not None and cost <= room:
                 room -= cost
                 total += offer.size * offer.worth

@@ -19,13 +19,13 @@ from ctxd.cuts.offers import Offers
 from ctxd.history import Change
 from ctxd.refs import ref_of, to_bytes
 
-_MAX_BOUNDARIES = 32  # that are weighed against each other
+_MAX_BOUNDARIES = 24  # that are weighed against each other
 _MAX_DRAFTS = 4
 _STUBS_SUFFICE = 0.3  # no more steps leave while all that cannot be stubbed takes less than this share of the room
 # Shares of the window. If what must stay leaves no room under the target, the rest gets `_BREATH` all the same, since
 # the model would otherwise lose its thread.
 _BREATH, _MOST_WITH_BREATH = 0.1, 0.8
-_SLACK = 1.02
+_CLOSE_ENOUGH, _SLACK = 1.005, 1.02  # of the target: for a draft, and for a cut that spares the earliest thoughts
 
 
 class Plan(Struct, frozen=True):
@@ -70,7 +70,7 @@ class _Planner:
         room = target - self._floors.with_brief(boundary)
         for _ in range(_MAX_DRAFTS):  # an offer's cost is only close to what it takes
             draft = self._draft(boundary, room)
-            if draft.size <= target or room <= 0:
+            if draft.size <= target * _CLOSE_ENOUGH or room <= 0:
                 break
             room -= draft.size - target
         return self._assembled(draft, target)
@@ -144,6 +144,6 @@ class _Planner:
                 break
         set_aside = [data for choice, _ in draft.stubs for data in choice.piece.originals]
         set_aside += [to_bytes(inputs.exchanges[spot].result.text) for spot in self._excerpts]
-        listed = "".join(f"{inputs.links.path(ref_of(data))}\n" for data in set_aside)
-        anchor = to_bytes(handoff.brief or f"# Set aside by ctxd, oldest first\n{listed}")
+        listed = (f"{inputs.links.path(ref_of(data))}\n" for data in set_aside)
+        anchor = to_bytes(handoff.brief or "".join(["# Set aside by ctxd, oldest first\n", *listed]))
         return Plan(cut, shown, [*handoff.originals, *set_aside, anchor], ref_of(anchor), handoff.transcript)

@@ -20,6 +20,7 @@ from ctxd.refs import REF_PATTERN, ref_of, to_bytes
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import GAP
 from ctxd.session.judge import NOT_THE_USERS
+from ctxd.session.outcomes import outcome_of, stop_of
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 from ctxd.tiers.focus import Focus
@@ -28,6 +29,7 @@ Kind = Literal["read", "stub", "output", "failure", "report", "receipt", "writte
 
 MIN_TEXT_CHARS = 300  # a stub would save next to nothing of a shorter one
 _MIN_WORDS_CHARS = 1000
+_MAX_RECEIPT_CHARS = 4000  # of a job that has started
 _NAME_BYTES = 60
 _MAX_NAMED_FILES = 16  # of a patch
 _COMMAND_START_BYTES = 120
@@ -83,12 +85,16 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
         return None
     if earlier := _STUB.match(text):
         return _of_earlier_stub(spot, part, _joined(earlier[0], gists.verdict_in_stub(result)), links)
+    has_job_id = bool((stop := stop_of(result)) and stop.job)
+    if has_job_id and len(text) <= _MAX_RECEIPT_CHARS:  # a later brief reads the job from it
+        return None
     kind, data = _kind_of(result), to_bytes(text)
     name = f" of {_file_name(result.path)}" if result.path and kind == "read" else ""
     if wholes := marks.summarised(text):  # a hook shortened it on arrival
         name += f" (shortened from {wholes[0]})"
     what, ref = amount(text) + name, ref_of(data)
     verdict = gists.verdict(result) if result.command or kind in ("output", "failure") else ""
+    verdict = f"{GAP} {outcome_of(result)}" if has_job_id else verdict
 
     def stub(gist: str, in_full: bool) -> Change:
         return _joined(links.mark(what, ref, in_full=in_full), verdict, "" if gist == verdict else gist)

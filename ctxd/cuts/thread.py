@@ -32,7 +32,7 @@ from ctxd.tiers import calls
 MAX_STEPS, MAX_SPOKEN_STEPS = 1000, 5000  # the latest, whose calls and whose words of the model's are gathered
 EVENT_CHARS = 260  # a notice this short tells of an event, such as an interruption
 
-_MAX_ARGUMENTS_BYTES = 1200
+_MAX_ARGUMENTS_BYTES, _MAX_ANSWER_CHARS = 1200, 300
 _MARK = re.compile(rf"^(?:\[ctxd: [^\n]* set aside[^\n]*\]|{re.escape(NOT_THE_USERS)})$\n?", re.MULTILINE)
 _THINKING_WORDS = frozenset({"think", "thinking", "sequentialthinking", "finish", "completion"})
 
@@ -114,7 +114,7 @@ class _Gatherer:
             thoughts = stubs.long_strings(result.input)
             yield from (Source(Entry("model", each), *self._holder_of(each, exchange)) for each in thoughts)
         elif not heard.messages and self._indexed.age(index) < MAX_STEPS:
-            yield Source(Entry("step", outcome_of(exchange.result), _call_of(result)), index, spot, call=result)
+            yield Source(Entry("step", _outcome(exchange.result), _call_of(result)), index, spot, call=result)
         for guide in self._judge.guides(result) or self._general_guides(result):
             if guide.text in text:
                 yield Source(replace(_entry_of(guide), ref=ref), index, spot, part.text)
@@ -164,6 +164,14 @@ def _entries_of_insert(passage: Passage, was_shortened: bool) -> list[Entry]:
         return [Entry("summary", passage.text)]
     is_event = len(passage.text) <= EVENT_CHARS and "\n" not in passage.text
     return [Entry("notice", plain(passage.text))] if is_event or was_shortened or passage.author == "tool" else []
+
+
+def _outcome(result: ToolResult) -> str:
+    """A short answer, such as that of `git status`, is its own outcome. A file's text and a receipt are none."""
+    if (outcome := outcome_of(result)) or len(result.text) > _MAX_ANSWER_CHARS or "[ctxd: " in result.text:
+        return outcome
+    is_answer = not (result.path or calls.is_message(result.tool) or calls.is_read(result.tool, result.command))
+    return mask_command(" ".join(plain(result.text).split())) if is_answer else ""
 
 
 def _call_of(result: ToolResult) -> str:

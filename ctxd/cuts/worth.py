@@ -26,7 +26,6 @@ _BY_KIND: dict[Kind, float] = {
     "words": 0.35,
     "media": 0.2,
 }
-_LATEST_REQUEST = 1.0  # at any age
 ESSENTIAL = 2.0  # a cut ends above its target rather than lose a paragraph of this worth
 LEAST_IN_HAND, IN_HAND = 0.7, 2.5  # the best outputs of at least the first gain the second, to rank above the thread
 ARRIVED = 10.0  # an image that the model has yet to see
@@ -36,7 +35,7 @@ SMALL_PARTS = 0.6  # what stays of a step once all else is set aside: calls, sho
 GIST, PASSAGES = 4.0, 2.0
 _OUTDATED = 0.1  # the same call was made again
 _REPEATED = 0.1  # later texts hold all its lines
-_IN_HAND, _STEPS_IN_HAND = 4.0, 3  # the model reasons from its latest failures and words, and quotes little of them
+_FRESH_FAILURE = 4.0  # the model reasons from its latest failures, and quotes little of them
 _NAMED_BY_USER = 2.0
 _ON_TOPIC = 4.0  # at most: it holds many names that the user or the latest steps used
 _SIZE_EXPONENT, _USUAL_BYTES = -0.3, 4000  # less of a larger text is used
@@ -64,19 +63,16 @@ class Appraisal:
         self._mentioned: dict[str, int] = {}  # the age of each file's latest mention
         self._named_by_user: set[str] = set()
         self.topic: set[bytes] = set()  # the names that the user and the latest steps used
-        self._latest_request: Spot | None = None
         self._latest = {_question(exchange.result) or spot: spot for spot, exchange in exchanges.items()}
         self._later_lines: set[str] = set()
         for index in indexes:
-            for spot, part in indexed.parts(index):
+            for _, part in indexed.parts(index):
                 if isinstance(part, Words | Called):
-                    self._hear(spot, part, indexed.age(index))
+                    self._hear(part, indexed.age(index))
 
     def of(self, piece: Piece, age: int) -> float:
         """Ask for the newest piece first."""
-        if piece.spot == self._latest_request:
-            return _LATEST_REQUEST
-        is_in_hand = age <= _STEPS_IN_HAND and piece.kind in ("failure", "words")
+        is_fresh_failure = age <= _FRESH_STEPS and piece.kind == "failure"
         size = sum(map(len, piece.originals)) or _USUAL_BYTES
         worth: float = _BY_KIND[piece.kind] * self._novelty(piece.part) * (size / _USUAL_BYTES) ** _SIZE_EXPONENT
         source = piece.part.call.path or piece.part.call.command if isinstance(piece.part, Called) else None
@@ -89,14 +85,13 @@ class Appraisal:
             files = _files_in(source)[:_MAX_FILES]
             age = min([age, *(self._mentioned.get(name, age) + _MENTION_STEPS for name in files)])
             worth *= 1 if self._named_by_user.isdisjoint(files) else _NAMED_BY_USER
-        return worth * at_age(age) * (_IN_HAND if is_in_hand else 1)
+        return worth * at_age(age) * (_FRESH_FAILURE if is_fresh_failure else 1)
 
-    def _hear(self, spot: Spot, part: Words | Called, age: int) -> None:
+    def _hear(self, part: Words | Called, age: int) -> None:
         typed = typed_in(part.passages) if isinstance(part, Words) else ""
         files = _files_in(typed or part.text if isinstance(part, Words) else part.call.path or part.call.command)
         self._mentioned |= dict.fromkeys(files, age)
         if typed:
-            self._latest_request = spot
             self._named_by_user.update(files)
         if typed or age < _TOPIC_STEPS:
             said = typed or part.text if isinstance(part, Words) else repr(part.call.input)

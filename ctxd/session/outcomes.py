@@ -115,7 +115,7 @@ def said_by(result: ToolResult) -> str:
         is_json = text.lstrip()[:1] in ("{", "[") and text[-_END_CHARS:].rstrip()[-1:] in ("}", "]")
         if is_json or not command:
             line = text[:_END_CHARS] if is_lasting else ""
-        elif is_lasting or len(lines) == 1:
+        elif is_lasting or (len(lines) == 1 and len(text) <= _END_CHARS and not stops.is_stub(result.text)):
             line = lines[0]
     mask = mask_keys if is_check else mask_command  # which would take `PASS: name` for a password
     return _one_line(mask(line)) if line else ""

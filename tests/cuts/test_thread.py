@@ -177,6 +177,20 @@ def test_the_users_image_keeps_a_link_and_a_tools_does_not(ctxd, keeps):
     assert attached.name == "image/png (260 bytes)" and quoted(loop, "person") == "Make it look like this."
 
 
+@pytest.mark.parametrize("output_lines", [8, 50])
+def test_a_jobs_id_outlasts_a_cut_with_no_brief(ctxd, output_lines):
+    loop, opening = Loop(ctxd, 20_000), "Wall time: 10 seconds\nProcess running with session ID 4711\nOutput:\n"
+    loop.step(opening + prose("soak", output_lines), "exec_command", cmd="./soak.sh")
+    loop.read_until_cut(2)
+    assert "4711" in loop.text and BRIEF_TITLE not in loop.text
+
+
+def test_a_short_answer_stays_with_its_command(ctxd):
+    loop = Loop(ctxd, 12_000)
+    loop.step("On branch tax\nYour branch is ahead by 1 commit.", "Bash", command="git status")
+    assert "- `git status`: On branch tax Your branch is ahead by 1 commit." in work(loop, keeps=False, cuts=1)
+
+
 @both_callers
 def test_a_job_is_listed_until_a_notice_ends_it(ctxd, keeps):
     loop = Loop(ctxd, 8_000)

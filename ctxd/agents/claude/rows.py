@@ -5,7 +5,6 @@ what rode with it unseen. So each text that must last is a message that `rides_w
 own once that one is rebuilt.
 """
 
-import re
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -21,9 +20,6 @@ from ctxd.formats.slots import Slot
 from ctxd.history import Called, Media, Message, Result, Words
 
 _REBUILDABLE = ("text", "tool_use", "tool_result")
-# Such a result is the only place that has the job's id, which a stub would take from the model and from later briefs.
-_STARTS_A_JOB = re.compile(r"Command [^\n]{0,200}background[^\n]{0,20}ID: |Async agent launched|Monitor started")
-_MAX_RECEIPT_CHARS = 4000
 
 
 class _Shape(Messages):
@@ -93,10 +89,8 @@ def reminder_bytes(api: list[Json]) -> int:
 def _users_row(row: Json, at: int, sent: dict[str, Riders]) -> list[Message]:
     """Its message, then those that ride with it."""
     text, content, riders = string(row.get("text")), list[Json](), list[Riders]()
-    starts_a_job = False
     for _, result in objects(row.get("toolResults")):
         output = string(result.get("text"))
-        starts_a_job |= len(output) <= _MAX_RECEIPT_CHARS and bool(_STARTS_A_JOB.match(output))
         riders.append(own := sent.get(string(result.get("tool_use_id")), Riders()))
         content.append(_result(result, [_text(output), *own.media] if own.media else output))
     riders = riders or [sent.get(text.strip(), Riders())]
@@ -106,7 +100,7 @@ def _users_row(row: Json, at: int, sent: dict[str, Riders]) -> list[Message]:
         "role": "user",
         "content": content + [block for each in riders for block in each.blocks],
         "rows": [at],
-        "whole": starts_a_job or any(each.blocks or each.skills for each in riders),
+        "whole": any(each.blocks or each.skills for each in riders),
         "tells_of_planning": any(each.tells_of_planning for each in riders),
     }
     reminders = [(text, True) for each in riders for text in (*each.skills, *each.lasting)]
