@@ -7,9 +7,12 @@ example:
 """
 
 import argparse
+import gc
 import os
 
 from ctxd.cli import options
+
+_OBJECTS_PER_COLLECTION = 20_000  # reading a history makes thousands, and next to no cycles
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ctxd.daemon.service import serve
 
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     serve(options.sources(args))
     os._exit(0)  # a usual exit waits for worker threads, and one may be stuck on a disk or a remote

@@ -168,6 +168,8 @@ def _entries_of_insert(passage: Passage, was_shortened: bool) -> list[Entry]:
 
 def _outcome(result: ToolResult) -> str:
     """A short answer, such as that of `git status`, is its own outcome. A file's text and a receipt are none."""
+    if result.path and not (result.has_failed or result.command or calls.is_edit_tool(result.tool or "")):
+        return ""
     if (outcome := outcome_of(result)) or len(result.text) > _MAX_ANSWER_CHARS or "[ctxd: " in result.text:
         return outcome
     is_answer = not (result.path or calls.is_message(result.tool) or calls.is_read(result.tool, result.command))

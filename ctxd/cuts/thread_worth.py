@@ -150,10 +150,13 @@ def _of_step(source: Source) -> float:
     call = source.call or ToolResult(text="", tool=name.partition(" ")[0], command=name)
     if call.patched or (calls.is_edit_tool(call.tool or "") and call.command != "view"):
         return _EDIT
-    only_looks = purpose_of(call.tool, call.command) == "search" or calls.is_read(call.tool, call.command)
-    only_looks |= not source.entry.text and purpose_of(call.tool, call.command) == "question"  # and its answer has gone
     only_plans = calls.is_message(call.tool) or not _PLANNING_WORDS.isdisjoint(calls.words_of(call.tool or ""))
-    return _LOOK if only_looks or only_plans else 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
+    if only_plans or calls.is_read(call.tool, call.command):
+        return _LOOK
+    purpose = purpose_of(call.tool, call.command)
+    if purpose == "search" or (purpose == "question" and not source.entry.text):  # without its answer
+        return _LOOK
+    return 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
 
 
 def _within(entry: Entry, parts: list[Paragraph], is_closing: bool) -> list[float]:
