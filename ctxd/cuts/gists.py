@@ -6,6 +6,7 @@ from ctxd.cuts.definitions import definitions, within
 from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
 from ctxd.session import actions, stops
+from ctxd.session.brief_thread import GAP
 from ctxd.session.verdicts import is_bad, is_read_whole, verdict_of
 from ctxd.text import clip, plain
 from ctxd.tiers import summaries
@@ -19,7 +20,7 @@ _END_CHARS = 2000  # how far from its ends a text's first and last lines are loo
 _VERDICT_CHARS = 32_000  # how far back a check's verdict is looked for
 _SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Success|OK|ok\s")
 _FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
-_GAP = "[…] "
+_GAP = f"{GAP} "
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
 

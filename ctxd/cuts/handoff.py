@@ -12,13 +12,13 @@ from ctxd.budget.goal import CutGoal
 from ctxd.cuts import paragraphs, transcript
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
-from ctxd.cuts.speakers import briefs_in
+from ctxd.cuts.speakers import briefs_in, transcripts_in
 from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
 from ctxd.cuts.work import Work, work_in
 from ctxd.history import Words
 from ctxd.refs import ref_of, to_bytes
-from ctxd.session import brief, brief_reader, brief_thread
+from ctxd.session import brief, brief_thread
 from ctxd.session.brief_thread import LEFT_OUT, Entry
 from ctxd.session.brief_work import Stored
 from ctxd.session.journal import Journal
@@ -47,9 +47,10 @@ class Handoffs:
         self._max_bytes = brief.limit_for(goal.window)
         self._transcripts: dict[int, list[bytes]] = {}
         # A caller that keeps what a cut gave it sends an earlier brief back. The one in the opening gets replaced.
-        self._briefs = list(briefs_in(indexed, range(len(indexed.places))))
+        opening = list(briefs_in(indexed, range(self._start)))
+        self._briefs = [*opening, *briefs_in(indexed, range(self._start, len(indexed.places)))]
         self.briefs = {spot for spot, _, _ in self._briefs}
-        self._opening_brief = next(briefs_in(indexed, range(self._start)), None)
+        self._opening_brief = next(iter(opening), None)
         self.replaced = self._opening_brief[0] if self._opening_brief else None
         self._first, *later = self._steps_that_may_stay()
         self.boundaries = [self._first, *later] if inputs.earlier.brief or self._opening_brief else later
@@ -96,16 +97,13 @@ class Handoffs:
         return [step for step in steps if step not in parted] or [self._start]
 
     def _transcript(self, boundary: int) -> list[bytes]:
-        inputs = self._inputs
+        """Empty if no more turns leave."""
+        inputs, indexed = self._inputs, self._indexed
+        if not (leaving := [index for index in inputs.indexes if index < boundary and self.may_leave(index)]):
+            return []
         if boundary not in self._transcripts:
-            leaving = [index for index in inputs.indexes if index < boundary and self.may_leave(index)]
-            pasted = (brief_reader.read(text) for _, _, text in briefs_in(self._indexed, leaving))
-            earlier = [
-                self._work.journal.transcript,
-                *(each.transcript for each in pasted if each and each.transcript),
-            ][-1]
-            written = transcript.write(self._indexed, leaving, inputs.exchanges, inputs.links, earlier)
-            self._transcripts[boundary] = written if leaving else []
+            earlier = [self._work.journal.transcript, *transcripts_in(indexed, leaving)][-1]
+            self._transcripts[boundary] = transcript.write(indexed, leaving, inputs.exchanges, inputs.links, earlier)
         return self._transcripts[boundary]
 
     def _quoted(self, boundary: int, chosen: Chosen) -> Iterator[tuple[Entry, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ctxd.cuts import stubs, transcript
 from ctxd.cuts.cut import Cut
 from ctxd.cuts.indexed import IndexedHistory
-from ctxd.cuts.speakers import heard_in
+from ctxd.cuts.speakers import heard_in, transcripts_in
 from ctxd.cuts.stubs import Links
 from ctxd.history import Called, Media, Result, Words
 from ctxd.refs import ref_of, to_bytes
@@ -41,15 +41,11 @@ def of_handoffs(indexed: IndexedHistory, cut: Cut, stops: Iterable[int]) -> Iter
     links = Links(os.path.dirname((journal and journal.transcript) or ""))
     start = indexed.index_of(cut.gone[0])
     exchanges, _ = indexed.exchanges(range(len(indexed.places)))
-    earlier = next(iter(_transcripts_in(indexed, range(start))), None)
+    earlier = next(iter(transcripts_in(indexed, range(start))), None)
     for place in sorted(set(stops)):
         leaving = range(start, indexed.index_of(place))
-        earlier = [earlier, *_transcripts_in(indexed, leaving)][-1]
+        earlier = [earlier, *transcripts_in(indexed, leaving)][-1]
         names_authors = cut.attributed_after is not None and place > cut.attributed_after
         written = transcript.write(indexed, leaving, exchanges, links, earlier, names_authors=names_authors)
         yield from ((data, HISTORY) for data in written)
         start, earlier = leaving.stop, links.path(ref_of(written[0]))
-
-
-def _transcripts_in(indexed: IndexedHistory, indexes: range) -> list[str]:
-    return [journal.transcript for journal in heard_in(indexed, indexes, {}).briefs if journal.transcript]

@@ -200,7 +200,7 @@ def media_bytes(media: Media) -> bytes:
 def _kind_of(result: ToolResult) -> Kind:
     if result.has_failed:
         return "failure"
-    if result.tool and calls.is_edit_tool(result.tool) and result.command != "view":
+    if calls.is_edit(result.tool, result.command):
         return "receipt"
     if calls.is_read(result.tool, result.command):
         return "read"

@@ -4,7 +4,6 @@ Each cut gathers it afresh, from the turns that have left too. Where a caller ke
 earlier brief stands for those turns.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -25,14 +24,14 @@ from ctxd.session.heard import Heard
 from ctxd.session.judge import FILE_STUB, NOT_THE_USERS
 from ctxd.session.masking import mask_command
 from ctxd.session.outcomes import outcome_of
-from ctxd.session.steps import MAX_LABEL_BYTES, label_of
+from ctxd.session.steps import MAX_LABEL_BYTES, action_label, label_of
 from ctxd.text import clip, plain
 from ctxd.tiers import calls
 
 MAX_STEPS, MAX_SPOKEN_STEPS = 1000, 5000  # the latest, whose calls and whose words of the model's are gathered
 EVENT_CHARS = 260  # a notice this short tells of an event, such as an interruption
 
-_MAX_ARGUMENTS_BYTES, _MAX_ANSWER_CHARS = 1200, 300
+_MAX_ANSWER_CHARS = 300
 _MARK = re.compile(rf"^(?:\[ctxd: [^\n]* set aside[^\n]*\]|{re.escape(NOT_THE_USERS)})$\n?", re.MULTILINE)
 _THINKING_WORDS = frozenset({"think", "thinking", "sequentialthinking", "finish", "completion"})
 
@@ -96,13 +95,13 @@ class _Gatherer:
                 yield Source(Entry("notice", part.text), index, spot)  # its tags tell a model that it has run
 
     def _in_own_text(self, text: str) -> Iterator[Entry]:
-        """A brief's quotations are judged again, since it may be older than what ctxd knows of an agent's marks."""
+        """The stub of an attachment, or an earlier brief."""
         if file := re.match(FILE_STUB.pattern, text):
             yield Entry("attachment", "", file[1], file[2])
         for entry in brief_reader.thread_in(text):
-            if entry.kind != "person" or entry.message.is_reply:
+            if entry.kind != "person":
                 yield entry
-            elif typed := typed_in(self._judge.passages(entry.text)):
+            elif typed := self._judge.typed_in_quotation(entry.message):
                 yield replace(entry, text=typed)
 
     def _in_result(self, index: int, spot: Spot, part: Result, exchange: PairedResult) -> Iterator[Source]:
@@ -181,5 +180,4 @@ def _call_of(result: ToolResult) -> str:
         return label_of(result)
     if result.patched:
         return clip(" ".join([label_of(result), *result.patched]), MAX_LABEL_BYTES)
-    arguments = clip(json.dumps(result.input, ensure_ascii=False, default=str), _MAX_ARGUMENTS_BYTES)
-    return clip(f"{label_of(result)} {mask_command(arguments)}", MAX_LABEL_BYTES)
+    return action_label(result)

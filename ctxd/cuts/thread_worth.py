@@ -148,7 +148,7 @@ def _of_step(source: Source) -> float:
         return 1
     name = source.entry.name  # in an earlier brief: a command, or a tool and its path
     call = source.call or ToolResult(text="", tool=name.partition(" ")[0], command=name)
-    if call.patched or (calls.is_edit_tool(call.tool or "") and call.command != "view"):
+    if call.patched or calls.is_edit(call.tool, call.command):
         return _EDIT
     only_plans = calls.is_message(call.tool) or not _PLANNING_WORDS.isdisjoint(calls.words_of(call.tool or ""))
     if only_plans or calls.is_read(call.tool, call.command):

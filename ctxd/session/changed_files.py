@@ -30,8 +30,8 @@ def named_by(result: ToolResult) -> list[str]:
     """The caller must know that the call was run and did not fail."""
     if result.patched:
         return list(result.patched)
-    if result.path and result.tool and calls.is_edit_tool(result.tool):
-        return [] if result.command == "view" else [result.path]
+    if result.path and calls.is_edit(result.tool, result.command):
+        return [result.path]
     script = result.command
     if not script or not _MAY_WRITE.search(script) or _COMPLAINT.search(result.text[:_END_CHARS]):
         return []

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from ctxd.events import ToolResult
 from ctxd.formats.fields import integer, mapping
 from ctxd.formats.guides import Guide
-from ctxd.session.guides import DEPENDENCY, argument, file_printed, output_of
+from ctxd.session.guides import DEPENDENCY, argument, file_printed, first_line, output_of
 from ctxd.session.outcomes import stop_of
 from ctxd.tiers import calls
 
@@ -32,9 +32,8 @@ def in_result(result: ToolResult, named: Container[str]) -> Iterator[Guide]:
     is_wanted = any(each in named for each in named_in(name)) or _NAMED_FOR_A_TASK.search(name)
     if not is_wanted or DEPENDENCY.search(path) or not (output := output_of(result)) or stop_of(result):
         return
-    given = mapping(result.input)
-    first, lines = integer(given.get("offset", given.get("start_line"))) or 1, integer(given.get("limit"))
-    if calls.is_edit_tool(result.tool or "") and result.command != "view":
+    first, lines = first_line(result), integer(mapping(result.input).get("limit"))
+    if calls.is_edit(result.tool, result.command):
         if written := argument(result, "content", "contents", "file_text"):
             yield Guide("specification", path, written)
     elif calls.is_read(result.tool, result.command) and (lines or _MIN_LINES) >= _MIN_LINES:

@@ -70,6 +70,12 @@ def argument(result: ToolResult, *keys: str) -> str:
     return next(filter(None, (string(mapping(result.input).get(key)) for key in keys)), "")
 
 
+def first_line(result: ToolResult) -> int:
+    """From which the call reads its file."""
+    given = mapping(result.input)
+    return integer(given.get("offset", given.get("start_line"))) or 1
+
+
 def output_of(result: ToolResult) -> str:
     """Without what the agent wrote around it. Empty if the call failed."""
     status = _STATUS_LINES.match(result.text, 0, _MAX_HEAD_CHARS) if result.command else None
@@ -101,9 +107,8 @@ def _file_read(result: ToolResult) -> str:
     """The path of the one document that the result shows from its top, if it may be a guide."""
     if result.path and result.path.endswith(_GUIDING_FILES) and plain_name(result.tool) in _READERS:
         given = mapping(result.input)
-        first = integer(given.get("offset", given.get("start_line"))) or 1
         lines = integer(given.get("limit", given.get("end_line"))) or _MIN_LINES
-        return result.path.replace("\\", "/") if first == 1 and lines >= _MIN_LINES else ""
+        return result.path.replace("\\", "/") if first_line(result) == 1 and lines >= _MIN_LINES else ""
     if result.command and result.command.rstrip("'\" \n").endswith(_GUIDING_FILES):
         return file_printed(result.command) if plain_name(result.tool) in SHELLS else ""
     return ""

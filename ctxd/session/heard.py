@@ -39,10 +39,9 @@ class Heard(Struct):
         self._add_typed(around)
 
     def add_brief(self, journal: Journal, judge: Judge) -> None:
-        """Its quotations are judged again, since it may be older than what ctxd knows of an agent's marks."""
         self.briefs.append(journal)
         for message in journal.requests:
-            if typed := message.text if message.is_reply else typed_in(judge.passages(message.text)):
+            if typed := judge.typed_in_quotation(message):
                 self.messages.append(replace(message, text=typed))
 
     def add_result(self, result: ToolResult, judge: Judge) -> None:

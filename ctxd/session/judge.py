@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from ctxd.events import Author, ToolResult
 from ctxd.formats.guides import Guide, Guides
 from ctxd.formats.inserts import Insert, Reply
-from ctxd.history import ParsedMessage, Passage, Words
+from ctxd.history import ParsedMessage, Passage, Words, typed_in
 from ctxd.refs import REF_PATTERN
 from ctxd.session import brief_reader, signals
 from ctxd.session.brief_form import END
+from ctxd.session.user_messages import UserMessage
 
 MAX_INSERTS = 256  # in one text; the rest of it is then taken for the agent's
 MAX_REPLIES = 32  # in one result
@@ -76,6 +77,10 @@ class Judge:
         judged = self.in_a_row(part.text for part in parsed.parts if isinstance(part, Words))
         parts = [replace(part, passages=next(judged)) if isinstance(part, Words) else part for part in parsed.parts]
         return ParsedMessage(parsed.role, tuple(parts))
+
+    def typed_in_quotation(self, message: UserMessage) -> str:
+        """A brief's quotation is judged again, since it may be older than what ctxd knows of an agent's marks."""
+        return message.text if message.is_reply else typed_in(self.passages(message.text))
 
     def replies(self, result: ToolResult) -> list[Reply]:
         replies = [reply for read in self._readers for reply in read(result) if reply.text.strip()]

@@ -72,6 +72,11 @@ def is_edit_tool(tool: str) -> bool:
     return " ".join(words) in _EDIT_TOOLS or bool(_EDIT_VERBS.intersection(words) and _FILE_NOUNS.intersection(words))
 
 
+def is_edit(tool: str | None, command: str | None) -> bool:
+    """An editor's command `view` only reads."""
+    return bool(tool and is_edit_tool(tool)) and command != "view"
+
+
 def is_read(tool: str | None, command: str | None, arguments: Mapping[str, object] | None = None) -> bool:
     """Whether the agent may edit against the output. When unsure, it is a read."""
     if tool and _is_file_tool(tool):
