@@ -7,12 +7,15 @@ what is too long or breaks a rule of rules.py. A refused request uses up no step
 import itertools
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.agents.rules import BYTES_PER_TOKEN, AnthropicRules, GeminiRules, ResponsesRules
 
 MODEL_SUMMARY = "What the model itself wrote of the work so far."
+MODEL_NOTES = "What the model noted in the background."
+_ASKS_FOR_NOTES = "ctxd is about to move older turns out of the context window"
 _NUMBERS = itertools.count(100)  # no id comes twice, even in a session that spans several runs
 _THINKING = {"type": "thinking_delta", "thinking": "Let me see."}
 _ASKS_FOR_SUMMARY = re.compile(r"summary of (the|this|our) conversation|CONTEXT CHECKPOINT|<state_snapshot>", re.I)
@@ -27,9 +30,17 @@ class Step:
     tokens: int = 12_000
     text: str = "Working on it."
     overflow: bool = False
+    status: int = 200
     namespace: str | None = None
     copies: int = 1  # of the call, made in parallel; Anthropic's API only
     thinks: bool = False
+
+
+@dataclass
+class Notes:
+    """Anywhere in a script: how the model answers each request for notes. It may be a function of the request."""
+
+    step: Step | Callable
 
 
 @dataclass
@@ -57,6 +68,7 @@ class Request:
         self.results = list(api.results(self.history))
         self.tokens = sum(map(len, api.prompt(body))) // BYTES_PER_TOKEN
         self.asks_for_summary = bool(_ASKS_FOR_SUMMARY.search("\n".join(strings(self.history[-1]))[-8000:]))
+        self.asks_for_notes = any(_ASKS_FOR_NOTES in text for text in strings(self.history[-1]))
         self.refusal = None  # the message of its HTTP 400
 
     @property
@@ -156,9 +168,11 @@ class Model(ThreadingHTTPServer):
         super().__init__(None, _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
-        self.script, self.window = list(script), window
+        self.script, self.window = [step for step in script if not isinstance(step, Notes)], window
+        self.notes = next((each.step for each in script if isinstance(each, Notes)), Step(text=MODEL_NOTES))
         self.requests = []  # `requests[n + 1]` holds the result of `script[n]`
         self.side_requests = []  # titles and summaries
+        self.notes_requests = []
         self.refused = []
 
     def error_for(self, request):
@@ -174,6 +188,9 @@ class Model(ThreadingHTTPServer):
         return api.error(request.refusal, overflow)
 
     def step_for(self, request):
+        if request.asks_for_notes:
+            self.notes_requests.append(request)
+            return replace(self.notes(request) if callable(self.notes) else self.notes, tokens=request.tokens)
         has_tools = request.body.get("tools") or request.history[0].get("type") == "additional_tools"
         is_title = "thread_title" in str(request.body.get("client_metadata"))  # Codex's has tools
         if is_title or not has_tools or request.asks_for_summary:
@@ -198,6 +215,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.step_for(request)
         if step.overflow:
             return self.send_json(400, api.error(api.overflow, overflow=True))
+        if step.status != 200:
+            return self.send_json(step.status, api.error(step.text, overflow=False))
         events = list(api.stream(step, next(_NUMBERS), body))
         if ":generateContent" in self.path:
             return self.send_json(200, events[0])

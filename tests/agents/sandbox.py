@@ -29,6 +29,7 @@ class Run:
     requests: list
     side_requests: list
     refused: list
+    notes_requests: list
 
     @property
     def summary_requests(self):
@@ -44,7 +45,8 @@ def run_isolated(home, command, environment, script, stdin=subprocess.DEVNULL, w
         ):
             agent.wait(TIMEOUT_S)
         output.seek(0)
-        return Run(agent.returncode, output.read(), model.requests, model.side_requests, model.refused)
+        seen = model.requests, model.side_requests, model.refused, model.notes_requests
+        return Run(agent.returncode, output.read(), *seen)
 
 
 def installed(command):
