@@ -1,24 +1,32 @@
-"""Asks a second model for notes on a large output. It is asked briefly, a few at a time, and rested when it fails."""
+"""Asks a second model for notes on a large output or on a session: a few at a time, with a rest when it fails."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 import anyio
 
 from ctxd.config import DelegateSettings
-from ctxd.engine.delegate_calls import DelegateFailed, Endpoint, ask_command
+from ctxd.engine.delegate_calls import DelegateFailed, Endpoint, Limits, PromptTooLong, Written, ask_command
 from ctxd.text import plain
 
-__all__ = ["SELECTION_BYTES", "Delegate", "DelegateFailed"]
+__all__ = ["SELECTION_BYTES", "Delegate", "DelegateFailed", "Written"]
 
 SELECTION_BYTES = 8 * 1024  # with the task and the answer, this fits the 4,096 tokens that local servers start with
 MAX_AT_ONCE = 4
+MAX_SESSIONS_AT_ONCE = 4
+MAX_NOTES_S = 300
+ASSUMED_WINDOW = 32_768
+SMALLEST_WINDOW = 4096
+THINKING_TOKENS = 4096
 FAILURES_BEFORE_REST = 3
 FIRST_REST_S = 15.0
 LONGEST_REST_S = 300.0
 LONGEST_RETRY_AFTER_S = 3600.0
 
 _NOTES_BYTES = 750  # more would mostly repeat the summary, while the agent waits for each token
+_SESSION_NOTES_TOKENS = 4000
 _TASK_BYTES = 1000
 _COMMAND_BYTES = 300
 
@@ -26,30 +34,67 @@ _COMMAND_BYTES = 300
 class Delegate:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._running = 0
+        self._running = Counter[str]()
         self._health = _Health(DelegateSettings())
 
     async def ask(
         self, settings: DelegateSettings, *, task: str | None, command: str | None, selection: str, max_bytes: int
     ) -> str:
-        """The model's notes, which may run past `max_bytes`. Raises DelegateFailed."""
+        """The model's notes on an output, which may run past `max_bytes`. Raises DelegateFailed."""
+        max_bytes = min(max_bytes, _NOTES_BYTES)
+        max_tokens = max(max_bytes // 3, 16)
+        # Claude refuses a temperature, and OpenAI's reasoning models refuse `max_tokens` too.
+        limits = Limits([{"max_tokens": max_tokens, "temperature": 0}, {"max_tokens": THINKING_TOKENS}], max_tokens)
+        with self._slot(settings, "outputs", MAX_AT_ONCE) as health:
+            with anyio.move_on_after(settings.timeout_s):
+                prompt = _prompt(task, command, selection, max_bytes)
+                return (await _answer(settings, health.for_outputs, prompt, limits)).text
+            raise DelegateFailed(f"no answer within delegate.timeout_s ({settings.timeout_s:g} s)")
+
+    async def take_notes(
+        self, settings: DelegateSettings, prompt_within: Callable[[int], Awaitable[str]], window: int | None
+    ) -> Written:
+        """The model's notes on a session, which nobody waits for. Raises DelegateFailed.
+
+        `prompt_within(tokens)` gives a prompt that fits a window of that size together with its answer.
+        """
+
+        async def within(tokens: int) -> Written:
+            room = min(_SESSION_NOTES_TOKENS, tokens // 5)
+            limits = Limits([{"max_tokens": room + THINKING_TOKENS}], enough_chars=3 * room)
+            return await _answer(settings, health.for_sessions, await prompt_within(tokens), limits)
+
+        with self._slot(settings, "sessions", MAX_SESSIONS_AT_ONCE) as health:
+            with anyio.move_on_after(MAX_NOTES_S):
+                tried = health.smaller_windows.get(window, window or ASSUMED_WINDOW)
+                try:
+                    return await within(tried)
+                except PromptTooLong as refusal:
+                    smaller = _window_after(tried, refusal.stated_window)
+                    if smaller >= tried:
+                        raise
+                health.smaller_windows[window] = smaller
+                return await within(smaller)
+            raise DelegateFailed(f"no answer within {MAX_NOTES_S:g} s")
+
+    @contextmanager
+    def _slot(self, settings: DelegateSettings, kind: str, most: int) -> Iterator["_Health"]:
+        """Admits one of at most `most` calls of a kind, and records how it ends."""
         if settings != self._health.settings:
             self._health = _Health(settings)
         health = self._health
-        if self._running >= MAX_AT_ONCE:
-            raise DelegateFailed(f"busy with {MAX_AT_ONCE} other outputs")
+        if self._running[kind] >= most:
+            raise DelegateFailed(f"busy with {most} other {kind}")
         health.admit(self._clock())
-        max_bytes = min(max_bytes, _NOTES_BYTES)
-        self._running += 1
+        self._running[kind] += 1
         try:
-            notes = await _notes(settings, health.endpoint, _prompt(task, command, selection, max_bytes), max_bytes)
+            yield health
         except DelegateFailed as failure:
             health.failed(self._clock(), failure.retry_after_s)
             raise
         finally:
-            self._running -= 1
+            self._running[kind] -= 1
         health.answered()
-        return notes
 
 
 class _Health:
@@ -57,7 +102,8 @@ class _Health:
 
     def __init__(self, settings: DelegateSettings) -> None:
         self.settings = settings
-        self.endpoint = Endpoint(settings)
+        self.for_outputs, self.for_sessions = Endpoint(settings), Endpoint(settings)  # each remembers its own tuning
+        self.smaller_windows: dict[int | None, int] = {}  # what to use in place of a window that proved too large
         self._told_to_wait_until = 0.0
         self.answered()
 
@@ -84,16 +130,18 @@ class _Health:
         self._rests_until = now + self.settings.timeout_s
 
 
-async def _notes(settings: DelegateSettings, endpoint: Endpoint, prompt: str, max_bytes: int) -> str:
-    with anyio.move_on_after(settings.timeout_s):
-        if settings.command:
-            answer = await ask_command(settings.command, prompt)
-        else:
-            answer = await endpoint.ask(prompt, max_tokens=max(max_bytes // 3, 16))
-        if notes := plain(_well_formed(answer)).strip():
-            return notes
-        raise DelegateFailed("the answer was empty")
-    raise DelegateFailed(f"no answer within delegate.timeout_s ({settings.timeout_s:g} s)")
+async def _answer(settings: DelegateSettings, endpoint: Endpoint, prompt: str, limits: Limits) -> Written:
+    prompt = _well_formed(prompt)
+    written = await (ask_command(settings.command, prompt) if settings.command else endpoint.ask(prompt, limits))
+    if text := plain(_well_formed(written.text)).strip():
+        return written._replace(text=text)
+    raise DelegateFailed("the answer was empty", spent=written)
+
+
+def _window_after(refused: int, stated: int | None) -> int:
+    if stated is None:
+        return SMALLEST_WINDOW
+    return stated if stated < refused else refused // 2  # the window was right, and the text denser than estimated
 
 
 def _prompt(task: str | None, command: str | None, selection: str, max_bytes: int) -> str:
@@ -109,7 +157,7 @@ def _prompt(task: str | None, command: str | None, selection: str, max_bytes: in
         "If something failed, say what, where and why. Copy names, paths and numbers exactly. "
         "State only what the excerpts show."
     )
-    return _well_formed("\n\n".join(parts)) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 def _clipped(text: str, max_bytes: int) -> str:

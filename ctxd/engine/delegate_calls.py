@@ -14,13 +14,14 @@ import time
 from collections.abc import AsyncIterable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import Process
 
 from ctxd import paths
+from ctxd.budget.overflow import recognise
 from ctxd.config import DelegateSettings
 from ctxd.errors import CtxdError
 
@@ -30,28 +31,52 @@ if TYPE_CHECKING:
     import aiohttp
 
 MAX_REPLY_BYTES = 256 * 1024
-THINKING_TOKENS = 4096
+_PROSE_BYTES_PER_TOKEN = 4
+_MOST_TOKENS = 10**8
 _MAX_HEADER_BYTES = 2**16
 _REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _BLAMES_TUNING = re.compile(rb"temperature|max_tokens|unsupported|deprecated|context length", re.IGNORECASE)
 _THOUGHTS = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
 _HINTS = {
-    400: "check delegate.model, and that the model's window is at least 4,096 tokens",
+    400: "check delegate.model",
     401: "check delegate.api_key_env",
     403: "check delegate.api_key_env",
     404: "check delegate.url and delegate.model",
 }
 
 
-class DelegateFailed(CtxdError):
-    """The delegate gave no notes."""
+class Written(NamedTuple):
+    text: str
+    input_tokens: int
+    output_tokens: int
 
-    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
+
+_NOTHING = Written("", 0, 0)
+
+
+class Limits(NamedTuple):
+    """What holds an endpoint's answer to its size. Each tuning is tried in turn, and last none."""
+
+    tunings: list[dict[str, int]]
+    enough_chars: int  # an answer that the first tuning cuts off sooner is asked for again
+
+
+class DelegateFailed(CtxdError):
+    """The delegate gave no notes. `spent` has the tokens that it is known to have used all the same."""
+
+    def __init__(self, reason: str, retry_after_s: float = 0, spent: Written = _NOTHING) -> None:
         super().__init__(reason)
         self.retry_after_s = retry_after_s
+        self.spent = spent
 
 
-async def ask_command(command: Sequence[str], prompt: str) -> str:
+class PromptTooLong(DelegateFailed):
+    def __init__(self, reason: str, stated_window: int | None) -> None:
+        super().__init__(reason)
+        self.stated_window = stated_window
+
+
+async def ask_command(command: Sequence[str], prompt: str) -> Written:
     try:
         with anyio.CancelScope(shield=True):  # cancelled here, asyncio would kill the command but not its children
             process = await anyio.open_process(
@@ -76,7 +101,7 @@ async def ask_command(command: Sequence[str], prompt: str) -> str:
         raise DelegateFailed(f"the command printed more than {MAX_REPLY_BYTES:,} bytes")
     if code := process.returncode:
         raise DelegateFailed(f"the command exited with {code}" if code > 0 else f"the command died of signal {-code}")
-    return _THOUGHTS.sub("", answer.decode("utf-8-sig", "replace"))
+    return _written(prompt, answer.decode("utf-8-sig", "replace"))
 
 
 async def _attend(process: Process, prompt: bytes) -> None:
@@ -100,38 +125,61 @@ class Endpoint:
         self._settings = settings
         self._first_tuning = 0
 
-    async def ask(self, prompt: str, max_tokens: int) -> str:
+    async def ask(self, prompt: str, limits: Limits) -> Written:
+        """The answer, with the tokens of every attempt at it."""
         request: dict[str, object] = {"messages": [{"role": "user", "content": prompt}], "stream": False}
         if self._settings.model:
             request["model"] = self._settings.model
-        # Claude refuses a temperature, and OpenAI's reasoning models refuse `max_tokens` too.
-        tunings = [{"max_tokens": max_tokens, "temperature": 0}, {"max_tokens": THINKING_TOKENS}, {}]
-        for number in range(self._first_tuning, len(tunings)):
-            tuning = tunings[number]
+        written = _NOTHING
+        for number, tuning in list(enumerate([*limits.tunings, {}]))[self._first_tuning :]:
             response, reply = await _post(self._settings, request | tuning)
             if tuning and response.status in _REFUSED and _BLAMES_TUNING.search(reply):
                 continue
-            notes, cut_short = _completion(response, reply)
-            if number == 0 and cut_short and len(notes) < max_tokens:  # the tokens went on thought
+            if response.status != HTTPStatus.OK:
+                raise _refusal(response, reply, written)
+            (text, read, wrote), cut_short = _completion(prompt, reply)
+            written = Written(text, written.input_tokens + read, written.output_tokens + wrote)
+            if number == 0 and cut_short and len(text) < limits.enough_chars:  # the tokens went on thought
                 continue
             self._first_tuning = number
             break
-        return notes
+        return written
 
 
-def _completion(response: "aiohttp.ClientResponse", reply: bytes) -> tuple[str, bool]:
-    """The answer without its thoughts, and whether the token limit cut it short."""
-    if (status := response.status) != HTTPStatus.OK:
-        hint = "redirects are not followed, so set delegate.url to their target" if status // 100 == 3 else None
-        reason = "; ".join(filter(None, [f"HTTP {status}", _HINTS.get(status, hint)]))
-        raise DelegateFailed(reason, _seconds_in(response.headers.get("retry-after", "")))
+def _refusal(response: "aiohttp.ClientResponse", reply: bytes, spent: Written) -> DelegateFailed:
+    status = response.status
+    if overflow := recognise(reply.decode(errors="replace"), status=status):
+        return PromptTooLong(f"HTTP {status}; the prompt is too long for the model's window", overflow.window)
+    hint = "redirects are not followed, so set delegate.url to their target" if status // 100 == 3 else None
+    reason = "; ".join(filter(None, [f"HTTP {status}", _HINTS.get(status, hint)]))
+    return DelegateFailed(reason, _seconds_in(response.headers.get("retry-after", "")), spent)
+
+
+def _completion(prompt: str, reply: bytes) -> tuple[Written, bool]:
+    """The answer, and whether the token limit cut it short."""
     try:
-        choice = json.loads(reply)["choices"][0]
-        content = choice["message"]["content"] or ""
+        completion = json.loads(reply)
+        choice = completion["choices"][0]
+        content = choice["message"].get("content") or ""
         text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise DelegateFailed("the reply is not a chat completion") from None
-    return _THOUGHTS.sub("", text), choice.get("finish_reason") == "length"
+    written = _written(prompt, text, completion.get("usage"))
+    if choice["message"].get("tool_calls"):
+        raise DelegateFailed("the answer was a tool call", spent=written)
+    return written, choice.get("finish_reason") == "length"
+
+
+def _written(prompt: str, answer: str, usage: object = None) -> Written:
+    """The answer without its thoughts. Tokens that `usage` does not state are estimated."""
+
+    def tokens(field: str, text: str) -> int:
+        stated = usage.get(field) if isinstance(usage, dict) else None
+        if type(stated) is int and 0 < stated <= _MOST_TOKENS:
+            return stated
+        return round(len(text.encode(errors="replace")) / _PROSE_BYTES_PER_TOKEN)
+
+    return Written(_THOUGHTS.sub("", answer), tokens("prompt_tokens", prompt), tokens("completion_tokens", answer))
 
 
 def _seconds_in(retry_after: str) -> float:

@@ -12,8 +12,16 @@ import pytest
 
 from ctxd import paths
 from ctxd.config import DelegateSettings
+from ctxd.engine import delegate as delegate_module
 from ctxd.engine import delegate_calls
-from ctxd.engine.delegate import FAILURES_BEFORE_REST, FIRST_REST_S, MAX_AT_ONCE, Delegate, DelegateFailed
+from ctxd.engine.delegate import (
+    FAILURES_BEFORE_REST,
+    FIRST_REST_S,
+    MAX_AT_ONCE,
+    MAX_SESSIONS_AT_ONCE,
+    Delegate,
+    DelegateFailed,
+)
 from tests.client.mocks import completion, endpoint, is_running
 from tests.gateway.servers import Reply, Upstream, self_signed
 from tests.harness import eventually
@@ -301,3 +309,141 @@ async def test_the_deadline_closes_a_trickling_connection():
     with endpoint(trickle) as server:
         assert "timeout_s" in await reason(DelegateSettings(url=server.url, timeout_s=3))
         assert closed.wait(20)
+
+
+async def prompt_within(tokens):
+    return f"{tokens} \ud83d"
+
+
+async def take_notes(settings, delegate=None, window=None):
+    return await (delegate or Delegate()).take_notes(settings, prompt_within, window)
+
+
+async def notes_failure(settings, delegate=None, window=None):
+    with pytest.raises(DelegateFailed) as failure:
+        await take_notes(settings, delegate, window)
+    return failure.value
+
+
+def window_of(request):
+    return int(request.body["messages"][0]["content"].split()[0])
+
+
+def with_window(tokens, message):
+    def script(request):
+        refusal = {"error": {"message": message}}
+        request.reply(*((refusal, 400) if window_of(request) > tokens else (completion("noted"),)))
+
+    return script
+
+
+async def test_a_command_takes_notes_for_longer_than_timeout_s_and_its_tokens_are_estimated():
+    settings = shell("sleep 0.1; printf '<think>%0385d</think>'; cat", timeout_s=0.001)
+    assert await take_notes(settings) == ("32768 ?", 2, 102)
+    assert (await take_notes(settings, window=200_000)).text == "200000 ?"
+
+
+async def test_notes_have_a_deadline_of_their_own(monkeypatch):
+    monkeypatch.setattr(delegate_module, "MAX_NOTES_S", 0.2)
+    assert "no answer within 0.2 s" in str(await notes_failure(shell("sleep 300", timeout_s=120)))
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"),
+    [
+        ({"prompt_tokens": 7000, "completion_tokens": 900}, (7000, 900)),
+        ({"prompt_tokens": 10**30, "completion_tokens": "900"}, (2, 100)),
+        ({"prompt_tokens": 0, "completion_tokens": -1}, (2, 100)),
+        (None, (2, 100)),
+    ],
+)
+async def test_the_tokens_of_notes_are_the_endpoints_where_it_counts_them(usage, tokens):
+    with endpoint(lambda request: request.reply(completion("x" * 400) | {"usage": usage})) as server:
+        assert await take_notes(DelegateSettings(url=server.url)) == ("x" * 400, *tokens)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ({"content": "I will look.", "tool_calls": [{"function": {"name": "bash"}}]}, "tool call"),
+        ({"content": " ", "tool_calls": []}, "empty"),
+    ],
+)
+async def test_a_tool_call_or_nothing_is_no_notes_and_still_has_its_cost(message, expected):
+    with endpoint(lambda request: request.reply(completion("") | {"choices": [{"message": message}]})) as server:
+        failure = await notes_failure(DelegateSettings(url=server.url))
+    assert expected in str(failure) and (failure.spent.input_tokens, failure.spent.output_tokens) == (10, 5)
+
+
+@pytest.mark.parametrize(
+    ("message", "smaller"),
+    [
+        ("prompt is too long: 21000 tokens > 8192 maximum", 8192),
+        ("This model's maximum context length is 8192 tokens. However, you requested 21000 tokens.", 8192),
+        ("the request exceeds the available context size, try increasing it", 4096),
+        ("prompt is too long: 33000 tokens > 32768 maximum", 16384),
+    ],
+)
+async def test_a_prompt_that_is_too_long_is_made_smaller_until_the_settings_change(message, smaller):
+    delegate = Delegate()
+    with endpoint(with_window(smaller, message)) as server:
+        settings = DelegateSettings(url=server.url)
+        assert (await take_notes(settings, delegate)).text == "noted"
+        assert (window_of(server.requests[0]), window_of(server.requests[-1])) == (32768, smaller)
+        server.requests.clear()
+        await take_notes(settings, delegate)
+        await take_notes(DelegateSettings(url=server.url, model="other"), delegate)
+    assert [window_of(request) for request in server.requests[:2]] == [smaller, 32768]
+
+
+@pytest.mark.parametrize(("window", "tried"), [(None, [32768, 4096]), (4096, [4096])])
+async def test_a_prompt_is_made_smaller_only_once(window, tried):
+    with endpoint(with_window(0, "prompt is too long")) as server:
+        assert "too long" in str(await notes_failure(DelegateSettings(url=server.url), window=window))
+    assert [window_of(request) for request in server.requests] == tried
+
+
+@pytest.mark.parametrize(("thought_tokens", "attempts"), [(4000, 1), (7000, 2)])
+async def test_thought_does_not_cut_notes_short_whatever_tuning_suits_an_output(thought_tokens, attempts):
+    notes = "abc" * 4000
+
+    def think_then_write(request):
+        room = max(0, request.body.get("max_tokens", 10**6) - thought_tokens)
+        choice = {"message": {"content": notes[: 3 * room]}, "finish_reason": "length" if room < 4000 else "stop"}
+        request.reply(completion("") | {"choices": [choice]})
+
+    delegate = Delegate()
+    with endpoint(thinking(None)) as server:
+        settings = DelegateSettings(url=server.url)
+        await ask(settings, delegate)
+        server.script = think_then_write
+        assert await take_notes(settings, delegate) == (notes, 10 * attempts, 5 * attempts)
+        assert await take_notes(settings, delegate) == (notes, 10, 5)
+        server.script = thinking(None)
+        await ask(settings, delegate)
+    assert server.requests[-1].body["max_tokens"] == 4096
+
+
+async def test_slow_notes_have_a_bound_of_their_own_and_keep_no_output_waiting(home):
+    delegate = Delegate()
+    settings = shell(f"grep -q SELECTED || until [ -e {home}/go ]; do sleep 0.02; done; echo noted", timeout_s=120)
+    async with anyio.create_task_group() as tasks:
+        for _ in range(MAX_SESSIONS_AT_ONCE):
+            tasks.start_soon(take_notes, settings, delegate)
+        await anyio.wait_all_tasks_blocked()
+        assert "busy" in str(await notes_failure(settings, delegate))
+        assert await ask(settings, delegate) == "noted"
+        (home / "go").touch()
+    assert (await take_notes(settings, delegate)).text == "noted"
+
+
+async def test_notes_and_outputs_share_a_retry_after_and_a_rest():
+    delegate = Delegate()
+    with endpoint(lambda request: request.reply({}, 429, **{"Retry-After": 1000})) as server:
+        settings = DelegateSettings(url=server.url)
+        assert "HTTP 429" in str(await notes_failure(settings, delegate))
+        assert "Retry-After" in str(await notes_failure(settings, delegate))
+        assert "Retry-After" in await reason(settings, delegate)
+    for _ in range(FAILURES_BEFORE_REST):
+        await reason(shell("false"), delegate)
+    assert "resting" in str(await notes_failure(shell("false"), delegate))
