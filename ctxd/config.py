@@ -54,6 +54,8 @@ class HistorySettings(_Section, frozen=True):
     at: Share = 0.9
     to: Share = 0.6
     max_tokens: Tokens | None = None
+    notes: bool = True
+    to_with_notes: Share = 0.4
 
 
 class DelegateSettings(_Section, frozen=True):
@@ -62,6 +64,10 @@ class DelegateSettings(_Section, frozen=True):
     api_key_env: str | None = None
     command: tuple[str, ...] = ()
     timeout_s: Annotated[float, Meta(gt=0, le=120)] = 10
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.url or self.command)
 
 
 class TierRule(_Section, frozen=True):

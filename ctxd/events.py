@@ -9,6 +9,8 @@ JsonPath = tuple[str | int, ...]
 Keep = Literal["bound for a program", "not replaceable", "disabled"]
 # Who wrote a text. "agent" is the program around the model.
 Author = Literal["person", "model", "agent", "tool", "ctxd"]
+# What a brief has of a model's notes: all, as much as its own size allows, or none, as beside a newer summary.
+NotesIn = Literal["whole", "fitted", "none"]
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -139,6 +141,23 @@ class Compacted(Event, frozen=True, kw_only=True):
     id: str | None = None  # where several hooks may each find the same compaction in a transcript
 
 
+class Noted(Event, frozen=True, kw_only=True):
+    """A model's answer to a Question."""
+
+    id: str
+    text: str = ""
+    failure: str | None = None  # for the log, so it quotes nothing of the answer
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Question(Struct, frozen=True):
+    """Asks for notes. It follows the history as a user's message, in a request of its own."""
+
+    id: str
+    text: str
+
+
 class Signal(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ctxd.signal", tag_field="type"):
     signal: Literal["warn", "handoff", "stop", "cut", "retry"]
     reason: Literal["threshold", "overflow", "request", "refusal"]
@@ -173,11 +192,12 @@ class Outcome(Struct, frozen=True):
     messages: tuple[int | bytes, ...] | None = None
     notice: Notice | None = None
     advice: str | None = None  # for the model, where a hook can add to a result
+    question: Question | None = None
     repeat: bool = False  # this result or compaction was told of before
 
 
 class Brief(Struct, frozen=True):
-    """Notes from which a fresh context can carry on."""
+    """A page from which a fresh context can carry on."""
 
     text: str
     anchor: str | None  # its ref; None while the store is failing

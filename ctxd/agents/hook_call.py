@@ -1,14 +1,27 @@
 """One hook call's dealings with the daemon, for one agent of one session."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from anyio import to_thread
 from msgspec.structs import replace
 
 from ctxd.agents.host import Host
 from ctxd.errors import CtxdError
-from ctxd.events import AgentLimit, Compacted, Event, Keep, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult
+from ctxd.events import (
+    AgentLimit,
+    Compacted,
+    Event,
+    Keep,
+    ModelSeen,
+    NotesIn,
+    Outcome,
+    Prompt,
+    Question,
+    Said,
+    ToolCall,
+    ToolResult,
+)
 from ctxd.formats.content import with_outputs_replaced
 from ctxd.formats.fields import Json, name, positive, string
 from ctxd.history import History
@@ -31,6 +44,7 @@ class HookCall:
         self.line: str | None = None  # for the user
         self.is_kept = False  # cuts will make room, so nobody is told to hurry or to hand off
         self.must_fit = False  # no cut can be made just now
+        self.takes_long_notice = False  # one of 20 KB would reach the model whole
 
     @classmethod
     def of_command_hook(cls, host: Host, payload: Json) -> "HookCall":
@@ -61,12 +75,22 @@ class HookCall:
     async def cut_at(self) -> int | None:
         return await self._host.cut_at(self.session, self.agent)
 
+    async def notes_are_due(self, *, can_ask: bool) -> bool:
+        """`can_ask` says that the plugin can ask this conversation's model. If so, it is to send the history."""
+        return await self._host.notes_are_due(self.session, self.agent, by_own_model=can_ask)
+
+    async def question(self, history: History, *, can_ask: bool) -> Question | None:
+        """It takes as long as a cut, so the agent must not wait for it."""
+        want: Literal["question", "delegate"] = "question" if can_ask else "delegate"
+        return (await self.submit(replace(history, want=want, results_seen=True))).question
+
     async def prompt(self, text: object) -> None:
         """A new session that opens with "continue" gets the brief of its folder's latest one as the notice."""
         if not (asked := string(text)).strip():
             return
         wants_brief = self.cwd and not self.agent and handoff.asks_to_carry_on(asked)
-        if wants_brief and (brief := await self._host.carry_on(self.session, string(self.cwd))):
+        notes: NotesIn = "whole" if self.takes_long_notice else "fitted"
+        if wants_brief and (brief := await self._host.carry_on(self.session, string(self.cwd), notes)):
             self.notice, self.line = brief.text, handoff.CARRIED_ON
         await self.submit(Prompt(text=asked))
 
@@ -79,7 +103,7 @@ class HookCall:
         if (await self.submit(Compacted(id=id))).repeat:
             return
         removed = await to_thread.run_sync(history) if history else None
-        brief = await self._host.brief(self.session, self.agent, removed)
+        brief = await self._host.brief(self.session, self.agent, removed, "none")
         self.notice = brief.text if brief else None
 
     async def tier(self, result: ToolResult, text: str, whole: str | None = None) -> str | None:

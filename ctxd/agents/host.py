@@ -5,7 +5,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from ctxd.config import Config
-from ctxd.events import Brief, Event, Outcome, ToolResult
+from ctxd.events import Brief, Event, NotesIn, Outcome, ToolResult
 from ctxd.history import History
 
 
@@ -16,14 +16,17 @@ class Host(Protocol):
     async def submit(self, event: Event) -> Outcome:
         """Track the event, and tier it if it is a result. A signal is given once: deliver it or it is gone."""
 
-    async def brief(self, session: str, agent: str | None = None, history: History | None = None) -> Brief | None:
+    async def brief(self, session: str, agent: str | None, history: History | None, notes: NotesIn) -> Brief | None:
         """The brief as of now, with a link to the transcript of any `history`; None for an unknown session."""
 
-    async def carry_on(self, session: str, folder: str) -> Brief | None:
+    async def carry_on(self, session: str, folder: str, notes: NotesIn) -> Brief | None:
         """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
         """The size in tokens at which a cut is due; None where none will be made."""
+
+    async def notes_are_due(self, session: str, agent: str | None, *, by_own_model: bool) -> bool:
+        """Whether a cut is near, and the agent's own model or else the delegate may be asked for notes."""
 
 
 class Disabled:
@@ -36,6 +39,9 @@ class Disabled:
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
         return None
+
+    async def notes_are_due(self, session: str, agent: str | None, *, by_own_model: bool) -> bool:
+        return False
 
     async def submit(self, event: Event) -> Outcome:
         if isinstance(event, History):

@@ -36,6 +36,7 @@ class CutGoal(Struct, frozen=True):
     bounds: Bounds = Bounds()
     surplus: tuple[File, ...] = ()  # that must go for those, as the request stands
     takes_only_files: bool = False
+    share_with_notes: float = 1  # of the target, for a cut that has new notes
 
     def is_met_by(self, size: int) -> bool:
         """Whether a cut to this size is worth its price: the prompt cache, and the model's thinking."""
@@ -86,7 +87,8 @@ def goal_for(
     else:
         return None
     within = within or round(tokens / settings.at)
-    target = _MARGIN * settings.to * min(within, tokens / settings.at) * (_DEEP if deep else 1)
+    share = settings.to * (_DEEP if deep else 1)
+    target = _MARGIN * share * min(within, tokens / settings.at)
     full: float = within
     if reason == "overflow" and scale.ceiling:
         least, most = (share * tokens for share in _BLIND_SHARES)
@@ -95,7 +97,8 @@ def goal_for(
     # The user's limit and the agent's are wishes. Only the model's own limit makes a request fail.
     limit = min(filter(None, (window, scale.ceiling)), default=max(within, tokens))
     target_size, full_size, limit_size = (int(each * size / tokens) for each in (target, full, limit))
-    return CutGoal(reason, within, tokens, size, target_size, full_size, limit_size)
+    with_notes = min(1, settings.to_with_notes / share)
+    return CutGoal(reason, within, tokens, size, target_size, full_size, limit_size, share_with_notes=with_notes)
 
 
 def within_caps(

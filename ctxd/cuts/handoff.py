@@ -41,8 +41,8 @@ class Handoff(Struct, frozen=True):
 class Handoffs:
     """The handoffs that a history allows. Each is named by its boundary: the index of the first step that stays."""
 
-    def __init__(self, inputs: CutInputs, goal: CutGoal, quotes: list[Quote], notes: str) -> None:
-        self._inputs, self._quotes, self._notes = inputs, quotes, notes
+    def __init__(self, inputs: CutInputs, goal: CutGoal, quotes: list[Quote]) -> None:
+        self._inputs, self._quotes = inputs, quotes
         indexed = self._indexed = inputs.indexed
         self._start = indexed.steps[0] if indexed.steps else len(indexed.places)
         if inputs.opening_leaves or inputs.earlier.gone[1] > inputs.earlier.gone[0] == 0:
@@ -70,7 +70,12 @@ class Handoffs:
             self.boundaries, self.is_needed = [self._first] * has_brief, False
         # A new brief must link to the system messages that leave.
         self.piled_up = piled_up.oldest(indexed, self._start, goal.full) if self.boundaries else []
-        self.is_needed |= bool(self.piled_up or inputs.earlier.silent_until) and bool(self.boundaries)
+        if self.piled_up or inputs.earlier.silent_until:
+            self.insist()
+
+    def insist(self) -> None:
+        """On a new brief, if there can be one."""
+        self.is_needed |= bool(self.boundaries)
 
     def leaving(self, boundary: int | None) -> range:
         """The indexes of the messages that give way or have, and of any among them that stay all the same."""
@@ -125,7 +130,7 @@ class Handoffs:
         """Each entry whose turn leaves, empty if it is left out, and any text that it newly links to."""
         for number, quote in enumerate(self._quotes):
             source, entry = quote.source, quote.source.entry
-            if source.index not in self.leaving(boundary) and not (source.is_quoted and source.spot == self.replaced):
+            if source.index not in self.leaving(boundary) and not source.has_only_the_brief(self.replaced):
                 continue
             if not chosen.get(number):
                 yield from [(Entry(entry.kind, ""), "")] if entry.kind != "step" else []
@@ -142,7 +147,7 @@ class Handoffs:
 
     def _brief(self, journal: Journal, thread: str) -> str:
         links, refs = self._inputs.links, filter(None, (step.ref for step in journal.failures))
-        stored = Stored({ref: links.path(ref) for ref in refs}, self._notes, links.tool)
+        stored = Stored({ref: links.path(ref) for ref in refs}, links.tool)
         return brief.write_for_cut(journal, stored, thread, self._max_bytes, has_all=bool(self._inputs.restart_at))
 
     def _placed(

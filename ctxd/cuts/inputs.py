@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxd.cuts.cut import Answers, Cut
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
+from ctxd.cuts.notes import Found
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.ties import Ties
 from ctxd.events import ToolResult
@@ -21,6 +22,7 @@ class CutInputs(Struct, frozen=True):
     links: Links
     is_kept: Callable[[ToolResult], bool]  # whether its rule has `keep = true`
     keeps_thoughts: bool
+    notes: Found
     restart_at: int = 0  # where the latest step is to leave too, the index of what is left
     opening_leaves: bool = False  # with a restart, as the very last resort
     must_leave: int = -1  # the index of a message whose step is to leave, with all before it

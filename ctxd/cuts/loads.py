@@ -28,7 +28,7 @@ def load_of(indexed: IndexedHistory, cut: Cut, shown: list[Shown]) -> Load:
     return Load(size_of(indexed, shown), prompt + body + _SEPARATOR_BYTES * len(sent), prompt, indexed.length, files)
 
 
-def plan_within_caps(inputs: CutInputs, goal: CutGoal, notes: str = "") -> Plan:
+def plan_within_caps(inputs: CutInputs, goal: CutGoal) -> Plan:
     """As `plan`, which is asked only if more must go than files. Its sizes are without `goal.weights`."""
     indexed = inputs.indexed
     takes_only_files = goal.takes_only_files and inputs.earlier.caution.form == "usual"  # else stubs were refused
@@ -37,7 +37,7 @@ def plan_within_caps(inputs: CutInputs, goal: CutGoal, notes: str = "") -> Plan:
     else:
         must_leave = max((file.index for file in goal.surplus if file.exit == "with its step"), default=-1)
         weighed = indexed.reweighed(goal.weights)
-        planned = plan(replace(inputs, indexed=weighed, must_leave=must_leave), goal, notes)
+        planned = plan(replace(inputs, indexed=weighed, must_leave=must_leave), goal)
     if takes_only_files or goal.weights:
         planned = replace(planned, shown=show_from(indexed, 0, planned.cut, inputs.answers))
     # A plan starts from the whole history, and may have brought back files that an earlier cut had set aside.
@@ -86,4 +86,4 @@ def _without(files: list[File], planned: Plan, inputs: CutInputs) -> Plan:
     originals += [] if planned.anchor else [listing(originals, inputs)]
     shown = show_from(inputs.indexed, 0, cut, inputs.answers)
     anchor = planned.anchor or ref_of(originals[-1])
-    return Plan(cut, shown, [*planned.originals, *originals], anchor, planned.transcript)
+    return replace(planned, cut=cut, shown=shown, originals=[*planned.originals, *originals], anchor=anchor)

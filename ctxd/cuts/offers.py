@@ -5,7 +5,7 @@ paragraph of the thread is offered too: in its place while its turn stays, and e
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -20,9 +20,10 @@ _MIN_GIST_BYTES = 100  # with less room than this, none is written
 _LARGE_READ_BYTES = 6000  # such a read may keep passages
 _GAP_BYTES, _FENCE_BYTES, _GUIDE_BYTES = 4, 22, 130  # around a paragraph, an entry, and one with a heading and a link
 # Shares of the room. Beyond its share, a group gets only what all others leave.
-_SHARES: dict[Group, float] = {"verbatim": 0.85, "guides": 0.45, "words": 0.7, "steps": 0.15}
+_SHARES: dict[Group, float] = {"verbatim": 0.85, "guides": 0.45, "notes": 0.45, "words": 0.7, "steps": 0.15}
 _ESSENTIAL_WORDS_SHARE = 0.15
 _BEYOND_SHARE = 0.001
+_OWED = 100.0  # the least worth of the user's words that notes must not displace
 _IN_HAND_SHARE = 0.12  # for the whole texts of most worth, which are the latest steps and the files in hand
 
 
@@ -76,13 +77,39 @@ class Offers:
             offer.worth += worth.IN_HAND
         essential = groups["verbatim"] + groups["guides"] + _parted(groups["words"], _ESSENTIAL_WORDS_SHARE * room)[0]
         self._essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
+        self._owed: list[_Paragraph] = []
+        self._notes = _best_first(groups.pop("notes", ()))
         first = set(map(id, self._essential))
         everything = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
         self._offers = sorted(everything, key=lambda offer: id(offer) not in first)
 
+    @property
+    def has_notes(self) -> bool:
+        return bool(self._notes)
+
+    def add_notes(self, without_them: Mapping[int, Container[int]]) -> None:
+        """Until now they took no room. They come after whatever of the user's words a cut `without_them` would keep."""
+        self._owed = [
+            offer
+            for offer in self._offers
+            if isinstance(offer, _Paragraph)
+            and offer.at in without_them.get(offer.quote, ())
+            and self._quotes[offer.quote].source.entry.kind == "person"
+        ]
+        for offer in self._owed:
+            offer.worth = max(offer.worth, _OWED)
+        owed = set(map(id, self._owed))
+        self._essential = [*self._owed, *(each for each in _best_first(self._essential) if id(each) not in owed)]
+        first = set(map(id, self._essential))
+        self._offers = [*self._essential, *self._notes, *(each for each in self._offers if id(each) not in first)]
+
     def essential_size(self, leaving: Container[int]) -> int:
         """What it takes to keep what governs the work and the best of the thread, within their shares."""
-        return min(sum(each.cost(leaving) or 0 for each in self._essential), int(_SHARES["verbatim"] * self._room))
+        size, owed = (sum(each.cost(leaving) or 0 for each in offers) for offers in (self._essential, self._owed))
+        return max(owed, min(size, int(_SHARES["verbatim"] * self._room)))
+
+    def notes_size(self, leaving: Container[int]) -> int:
+        return min(sum(each.cost(leaving) or 0 for each in self._notes), int(_SHARES["notes"] * self._room))
 
     def likely_worth(self, room: int, leaving: range) -> float:
         """Of what `filled` would keep. No gist is written for it."""
@@ -129,7 +156,7 @@ class Offers:
     def _paragraphs(self, number: int) -> Iterator[_Paragraph]:
         quote = self._quotes[number]
         source, entry = quote.source, quote.source.entry
-        index = -1 if source.is_quoted and source.spot == self._replaced else source.index
+        index = -1 if source.has_only_the_brief(self._replaced) else source.index
         is_held = self._held.get(source.spot) == number
         is_free = entry.kind == "step" or source.spot not in self._choices
         has_link = quote.governs and (entry.ref or len(quote.paragraphs) > 1)

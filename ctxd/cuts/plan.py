@@ -4,6 +4,7 @@ Each boundary between steps has a *floor*: the request's size if the steps befor
 is set aside. The room above the floor goes to the offers of most worth. The boundary that keeps most worth wins.
 """
 
+from collections.abc import Container, Iterator
 from itertools import chain
 
 from msgspec import Struct
@@ -17,9 +18,10 @@ from ctxd.cuts.floors import EVERYWHERE, Floors
 from ctxd.cuts.handoff import Handoff, Handoffs
 from ctxd.cuts.indexed import IndexedHistory, Spot
 from ctxd.cuts.inputs import CutInputs
-from ctxd.cuts.offers import Offers
+from ctxd.cuts.offers import Kept, Offers
 from ctxd.history import Change, Media, Result
 from ctxd.refs import ref_of, to_bytes
+from ctxd.session import brief_reader
 
 _MAX_BOUNDARIES = 24  # that are weighed against each other
 _MAX_DRAFTS = 4
@@ -36,17 +38,21 @@ class Plan(Struct, frozen=True):
     originals: list[bytes]  # to be stored before anything is sent
     anchor: str  # the ref of the brief, or else of a list of what was set aside
     transcript: str | None  # its ref, if more turns leave
+    has_notes: bool = False
+    unnoted_loss: int = 0  # the characters of the thread that it drops, and that no notes reach
 
 
 class _Draft(Struct, frozen=True):
     handoff: Handoff
     stubs: list[tuple[Choice, Change]]
     spared: set[int]
+    kept: Kept
+    boundary: int | None
     size: int
 
 
-def plan(inputs: CutInputs, goal: CutGoal, notes: str = "") -> Plan:
-    """The best that can be done, which may be short of the goal. `notes` are a delegate's, for the brief."""
+def plan(inputs: CutInputs, goal: CutGoal) -> Plan:
+    """The best that can be done, which may be short of the goal."""
     indexed, form = inputs.indexed, inputs.earlier.caution.form
     most = arrivals.FULL * (goal.full if goal.reason == "overflow" else goal.limit)
     if form == "stubs only" and not remedies.is_new(inputs.earlier, indexed):
@@ -56,7 +62,7 @@ def plan(inputs: CutInputs, goal: CutGoal, notes: str = "") -> Plan:
     ways = [inputs]
     if indexed.steps:
         ways = [restart] if form == "brief alone" else [inputs, restart]
-    planners = (_Planner(way, goal, notes) for way in (*ways, replace(restart, opening_leaves=True)))
+    planners = (_Planner(way, goal) for way in (*ways, replace(restart, opening_leaves=True)))
     first = next(planners)
     return next((each for each in chain([first], planners) if each.least_size() <= most), first).plan()
 
@@ -75,10 +81,10 @@ def listing(set_aside: list[bytes], inputs: CutInputs) -> bytes:
 
 
 class _Planner:
-    def __init__(self, inputs: CutInputs, goal: CutGoal, notes: str) -> None:
+    def __init__(self, inputs: CutInputs, goal: CutGoal) -> None:
         self._inputs, self._goal = inputs, goal
-        quotes = thread_worth.appraised(thread.gather(inputs), inputs.indexed)
-        handoffs = self._handoffs = Handoffs(inputs, goal, quotes, notes)
+        quotes = self._quotes = thread_worth.appraised(thread.gather(inputs), inputs.indexed)
+        handoffs = self._handoffs = Handoffs(inputs, goal, quotes)
         choices, arrived = arrivals.apart(list(choices_in(inputs, handoffs.briefs)), inputs)
         if (form := inputs.earlier.caution.form) != "usual" and not inputs.restart_at:
             outputs = [each for each in choices if isinstance(each.piece.part, Result | Media)]
@@ -95,7 +101,14 @@ class _Planner:
         self._arrived, self._excerpts = arrived, fitted.excerpts
 
     def plan(self) -> Plan:
-        target = self._target()
+        draft = self._best_draft(target := self._target())
+        if self._handoffs.boundaries and (self._offers.has_notes or self._inputs.notes.needs_brief):
+            self._offers.add_notes({number: kept or () for number, kept in enumerate(self._kept_in(draft))})
+            self._handoffs.insist()
+            draft = self._best_draft(target := self._target_with_notes(target))
+        return self._assembled(draft, target)
+
+    def _best_draft(self, target: int) -> _Draft:
         boundary = self._best_boundary(target)
         room = target - self._floors.with_brief(boundary)
         for _ in range(_MAX_DRAFTS):  # an offer's cost is only close to what it takes
@@ -103,7 +116,7 @@ class _Planner:
             if draft.size <= target * _CLOSE_ENOUGH or room <= 0:
                 break
             room -= draft.size - target
-        return self._assembled(draft, target)
+        return draft
 
     def least_size(self) -> int:
         return min(map(self._floors.with_brief, self._ends()))
@@ -117,6 +130,17 @@ class _Planner:
         """The least size that keeps all that is essential."""
         floor, leaving = self._floors.with_brief, self._handoffs.leaving
         return min(floor(at) + self._offers.essential_size(leaving(at)) for at in self._ends())
+
+    def _target_with_notes(self, usual: int) -> int:
+        """New notes let a cut go deeper. Where the usual size has no room for them, it may end higher."""
+        goal, breath = self._goal, _BREATH * self._goal.full
+        needed = self._needed() + self._offers.notes_size(self._handoffs.leaving(self._handoffs.boundaries[-1]))
+        is_roomy = goal.reason != "overflow" and not goal.surplus
+        most = (
+            max(usual, min(needed + breath / 2, _MOST_WITH_BREATH * min(goal.full, goal.size))) if is_roomy else usual
+        )
+        least = goal.target * goal.share_with_notes if self._inputs.notes.is_fresh else usual
+        return int(min(most, max(least, needed + breath)))
 
     def _target(self) -> int:
         goal, needed = self._goal, self._needed()
@@ -155,7 +179,7 @@ class _Planner:
         )
         size = sum(each.most_saved for each in staying)
         size -= sum(each.size - each.size_as(stub) for each, stub in stubs)
-        return _Draft(handoff, stubs, spared, self._floors.at(boundary) + handoff.growth + size)
+        return _Draft(handoff, stubs, spared, kept, boundary, self._floors.at(boundary) + handoff.growth + size)
 
     def _assembled(self, draft: _Draft, target: int) -> Plan:
         inputs, indexed, handoff = self._inputs, self._inputs.indexed, draft.handoff
@@ -197,4 +221,25 @@ class _Planner:
             data for each in self._arrived if each.piece.spot in self._excerpts for data in each.piece.originals
         ]
         anchor = to_bytes(handoff.brief) or listing(set_aside, inputs)
-        return Plan(cut, shown, [*handoff.originals, *set_aside, anchor], ref_of(anchor), handoff.transcript)
+        has_notes = any(entry.kind == "notes" for entry in brief_reader.thread_in(handoff.brief))
+        originals = [*handoff.originals, *set_aside, anchor]
+        return Plan(cut, shown, originals, ref_of(anchor), handoff.transcript, has_notes, self._unnoted_loss(draft))
+
+    def _kept_in(self, draft: _Draft) -> Iterator[Container[int] | None]:
+        """The paragraphs of each quote. None where it is up to an earlier brief, which stays as it is."""
+        leaving = self._handoffs.leaving(draft.boundary)
+        for number, quote in enumerate(self._quotes):
+            source, chosen = quote.source, draft.kept.paragraphs.get(number, ())
+            if source.index in leaving or source.has_only_the_brief(self._handoffs.replaced):
+                yield None if draft.boundary is None else chosen
+            else:
+                yield chosen if source.spot in draft.kept.gists else range(len(quote.paragraphs))
+
+    def _unnoted_loss(self, draft: _Draft) -> int:
+        loss = 0
+        for quote, kept in zip(self._quotes, self._kept_in(draft), strict=True):
+            if quote.group == "notes":
+                loss = 0
+            elif kept is not None:
+                loss += sum(len(quote.text_of(at)) for at in range(len(quote.paragraphs)) if at not in kept)
+        return loss if self._handoffs.boundaries else 0  # else there is no brief for them

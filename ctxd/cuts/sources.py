@@ -28,6 +28,10 @@ class Source(Struct, frozen=True):
     call: ToolResult | None = None  # of a step
     times: int = 1  # that the same call was made
 
+    def has_only_the_brief(self, replaced: Spot | None) -> bool:
+        """Whether it has no place in a turn. `replaced` holds an earlier brief, which the next one replaces."""
+        return self.spot == replaced if self.is_quoted else self.entry.kind == "notes"
+
 
 def without_repeats(sources: list[Source]) -> list[Source]:
     """Each stays where it came last."""
@@ -42,6 +46,8 @@ def _subject(entry: Entry) -> Hashable:
     is_short = len(entry.text) <= _MAX_REPLY_CHARS and not entry.message.is_reply
     if entry.kind in ("model", "attachment", "latest") or (entry.kind == "person" and is_short):
         return None
+    if entry.kind == "notes":
+        return entry.kind
     if entry.kind == "specification":  # one file may be named by a whole path, and by one from its project
         return entry.kind, *entry.name.split("/")[-2:]
     return entry if entry.kind in ("person", "notice", "summary") else (entry.kind, entry.name)

@@ -13,12 +13,13 @@ from msgspec.structs import replace
 from ctxd.cuts import marks, stubs
 from ctxd.cuts.indexed import PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs
+from ctxd.cuts.notes import Found
 from ctxd.cuts.sources import Source, without_repeats
 from ctxd.events import ToolResult
 from ctxd.formats.guides import Guide
 from ctxd.history import Called, Media, Part, Passage, Result, Words, typed_in
 from ctxd.refs import ref_of
-from ctxd.session import brief_reader, documents
+from ctxd.session import brief_form, brief_reader, documents
 from ctxd.session.brief_thread import GAP, Entry
 from ctxd.session.heard import Heard
 from ctxd.session.judge import FILE_STUB, NOT_THE_USERS
@@ -37,7 +38,18 @@ _THINKING_WORDS = frozenset({"think", "thinking", "sequentialthinking", "finish"
 
 
 def gather(inputs: CutInputs) -> list[Source]:
-    return without_repeats(list(_Gatherer(inputs).sources()))
+    return without_repeats(_with_notes(list(_Gatherer(inputs).sources()), inputs.notes))
+
+
+def _with_notes(sources: list[Source], found: Found) -> list[Source]:
+    """Those from the store take the place of any in a brief."""
+    void = {brief_form.one_line(each.reach) for each in found.rewound}
+    sources = [each for each in sources if each.entry.kind != "notes" or not (found.notes or each.entry.name in void)]
+    if found.notes:
+        reach, entry = found.reaches[found.key], Entry("notes", found.notes.text, found.notes.reach)
+        at = next((at for at, each in enumerate(sources) if each.index >= reach), len(sources))
+        sources.insert(at, Source(entry, reach - 1, (-1, -1), entry.text))
+    return sources
 
 
 class _Gatherer:

@@ -23,7 +23,7 @@ from ctxd.session.user_messages import by_right_to_room
 from ctxd.tiers import calls
 from ctxd.tiers.purposes import purpose_of
 
-Group = Literal["verbatim", "guides", "words", "steps"]  # a user's long message counts among the guides
+Group = Literal["verbatim", "guides", "notes", "words", "steps"]  # a user's long message counts among the guides
 
 _VERBATIM = 1000.0  # of a user's message that is never shortened
 _EVENT = 2.5
@@ -32,6 +32,7 @@ _BY_KIND: dict[Kind, float] = {
     "attachment": 100,
     "kept": 40,
     "latest": 11,
+    "notes": 12,
     "person": 12,
     "plan": 10,
     "rules": 10,
@@ -52,6 +53,7 @@ _BEFORE_A_SHORT_REPLY, _SHORT_REPLY_CHARS = 1.3, 60
 _BEFORE_THE_LATEST = 1.5  # of the user's messages
 _LATEST, _LATEST_STEPS = 3.0, 6  # at most, and it fades over these steps
 _HABIT, _MOST_TIMES = 0.5, 4  # a command that was run again and again is how the work is done here
+_NOTED = 0.6  # words and steps that the notes' writer had seen
 _LOOK = 0.15  # a step that only read, searched or planned
 _EDIT = 0.3  # the brief lists the files that were changed
 # Factors on a paragraph's.
@@ -89,7 +91,7 @@ class Quote(Struct, frozen=True):
         entry = self.source.entry
         if entry.kind in _THREAD:
             return "steps" if entry.kind == "step" else "words"
-        return "verbatim" if _is_verbatim(entry) else "guides"
+        return "verbatim" if _is_verbatim(entry) else "notes" if entry.kind == "notes" else "guides"
 
     @property
     def governs(self) -> bool:
@@ -106,12 +108,14 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
     long = [at for at, entry in enumerate(entries) if entry.kind == "person" and not _is_verbatim(entry)]
     ranks = {short[at]: rank for rank, at in enumerate(by_right_to_room([entries[at].message for at in short]))}
     factors = dict(_closing_words(entries)) | dict.fromkeys(long[:1] + long[-1:], _TASK)
-    quotes = []
+    quotes, noted = [], next((at for at, entry in enumerate(entries) if entry.kind == "notes"), 0)
     for at, source in enumerate(sources):
         entry, all_of_it = source.entry, [Paragraph(0, len(source.entry.text))]
         worth = _BY_KIND[entry.kind] * factors.get(at, 1) * _of_step(source)
         if entry.kind in _THREAD and not source.is_quoted:
             worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
+        if entry.kind in _THREAD and at < noted:
+            worth *= _NOTED
         if _is_verbatim(entry):
             quotes.append(Quote(source, all_of_it, [_VERBATIM + 1 / (1 + ranks[at])]))
         elif _is_event(entry):
@@ -120,8 +124,9 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
             quotes.append(Quote(source, all_of_it, [worth]))
         else:
             parts = paragraphs.split(entry.text)
-            quotes.append(Quote(source, parts, [worth * each for each in _within(entry, parts, at in factors)]))
-    _discount_repeats([quote for quote in quotes if quote.group != "verbatim" and not _is_event(quote.source.entry)])
+            within = [1.0] * len(parts) if entry.kind == "notes" else _within(entry, parts, at in factors)
+            quotes.append(Quote(source, parts, [worth * each for each in within]))
+    _discount_repeats([each for each in quotes if each.group in _REPEATED and not _is_event(each.source.entry)])
     return quotes
 
 

@@ -54,5 +54,5 @@ def _inherited(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], sta
     opening = own or next((read for place, read in pasted if inputs.indexed.index_of(place) < start), None)
     journal.transcript = opening.transcript if opening else None
     journal.dropped = max((read.dropped for _, read in pasted), default=0)  # the thread counts the others afresh
-    journal.last_words = ""  # and it has these
+    journal.last_words, journal.notes = "", None  # and it has these
     return journal

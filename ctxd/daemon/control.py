@@ -104,7 +104,7 @@ async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
         raise Refusal("bad_control", "ctxd.handoff: it needs a session or a cwd")
     if name is None and not (name := await daemon.engine.latest_in(request.cwd or "")):
         raise Refusal("unknown_session", "no session began in this folder; give a SESSION that `ctxd status` lists")
-    if brief := await daemon.engine.brief(name, request.agent):
+    if brief := await daemon.engine.brief(name, request.agent, notes="whole"):
         return {"brief": brief.text, "anchor": brief.anchor}
     unknown = f"sub-agent {request.agent[:80]!r} in " if request.agent else ""
     raise Refusal("unknown_session", f"no {unknown}session {name[:80]!r}; `ctxd status` lists them")

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from copy import copy
 
 from msgspec.structs import replace
 
@@ -13,9 +12,10 @@ from ctxd.engine.holding import Holder
 from ctxd.engine.shorten import Shortener
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
-from ctxd.events import Brief, Prompt, ToolResult
+from ctxd.events import Brief, NotesIn, Prompt, ToolResult
 from ctxd.history import Passage
 from ctxd.logs import log
+from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief
 from ctxd.session.brief_work import Stored
 from ctxd.session.heard import Heard
@@ -32,14 +32,14 @@ class Briefing:
         self._holder = holder
         self._lane = Lane("storing a request or a brief", width=2, deadline_s=10)
 
-    async def write(self, session: Session, heir: str | None = None) -> Brief:
+    async def write(self, session: Session, notes: NotesIn, heir: str | None = None) -> Brief:
         """The session, or the `heir` that takes over from it, holds all that it links to.
 
         With a failing store there is still a brief, without links.
         """
         window, name = session.window, heir or session.name
-        journal, limit = copy(session.record.journal), brief.limit_for(window.tokens if window else None)
-        requests = journal.requests
+        journal, limit = session.journal, brief.limit_for(window.tokens if window else None)
+        requests, journal.notes = journal.requests, None if notes == "none" else journal.notes
         refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
         transcript = os.path.basename(journal.transcript or "")
         links = {*map(Link, filter(None, refs)), *([Link(transcript, is_transcript=True)] if transcript else [])}
@@ -49,13 +49,16 @@ class Briefing:
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
-            return brief.write(journal, Stored({ref: self._store.path(ref) for ref in linked}), limit)
+            stored = Stored({ref: self._store.path(ref) for ref in linked})
+            return brief.write(journal, stored, limit, whole_notes=notes == "whole")
 
-        # A request that the journal holds whole is stored only if this brief has to link to it.
-        unstored = {each.whole_ref: each.text for each in requests if not each.ref}
+        # A text that the journal holds whole is stored only if this brief has to link to it.
+        unstored = {each.whole_ref: (each.text, "prompt") for each in requests if not each.ref}
+        if journal.notes:
+            unstored[ref_of(to_bytes(journal.notes.text))] = journal.notes.text, "brief"
         draft = written(present | set(unstored))
-        for ref, request in unstored.items():
-            if ref in draft and await self._put(request.encode(), name, "prompt"):
+        for ref, (whole, kind) in unstored.items():
+            if ref in draft and await self._put(whole.encode(), name, kind):
                 present.add(ref)
         text = written(present)
         return Brief(text, await self._put(text.encode(), name, "brief"))

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from functools import partial
 
 import anyio
 
 from ctxd.budget.goal import CutGoal
-from ctxd.config import DelegateSettings
 from ctxd.cuts import originals, remedies
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, newest_that_fits, show_from
 from ctxd.cuts.indexed import IndexedHistory
@@ -16,20 +14,15 @@ from ctxd.cuts.loads import load_of, plan_within_caps
 from ctxd.cuts.originals import Original
 from ctxd.cuts.plan import Plan
 from ctxd.cuts.remedies import Complaint
-from ctxd.engine.delegate import SELECTION_BYTES, DelegateFailed
-from ctxd.engine.shorten import DELEGATE
+from ctxd.engine.stored_notes import StoredNotes
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import Signal
 from ctxd.logs import log
-from ctxd.refs import to_text
 from ctxd.session.session import Session
 from ctxd.store import Store
-from ctxd.text import clip
 
 MAX_CUTS = 512  # that are kept for a session, with its sub-agents and branches; a rewind past them is cut anew
-MAX_NOTES_WAIT_S = 3.0
-_NOTES_BYTES = 600
 _KIND = "cut"
 
 
@@ -42,9 +35,7 @@ class Cutter:
         self._store = store
         self._lane = lane
 
-    async def cut(
-        self, session: Session, inputs: CutInputs, goal: CutGoal, delegate: DelegateSettings
-    ) -> tuple[Cut, list[Shown], Signal] | None:
+    async def cut(self, session: Session, inputs: CutInputs, goal: CutGoal) -> tuple[Cut, list[Shown], Signal] | None:
         """None if it is not worth its price. Raises CtxdError."""
         began = time.perf_counter()
         planned = await self._lane.in_thread(plan_within_caps, inputs, goal)
@@ -54,12 +45,12 @@ class Cutter:
                 return None
             tokens = goal.tokens_of(min(size, goal.size))
             raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}")
-        if planned.transcript and (notes := await _notes(session, planned, delegate)):
-            planned = await self._lane.in_thread(plan_within_caps, inputs, goal, notes)
         cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
         if planned.transcript:
             session.see_transcript(self._store.path(planned.transcript))
-        signal = session.see_cut(goal, load_of(inputs.indexed, cut, shown), planned.anchor)
+        if inputs.notes.notes:
+            session.see_latest_notes(inputs.notes.key, inputs.notes.notes)
+        signal = session.see_cut(goal, load_of(inputs.indexed, cut, shown), planned.anchor, has_notes=planned.has_notes)
         duration_ms = round(1000 * (time.perf_counter() - began))
         log.debug("cut", session=session.name, stored=len(planned.originals), duration_ms=duration_ms)
         return cut, shown, signal
@@ -119,22 +110,7 @@ class Cutter:
     def _keep(self, session: str, inputs: CutInputs, planned: Plan) -> tuple[Cut, list[Shown]]:
         """First what the cut links to, and then the cut."""
         self._store.put_many([(data, originals.HISTORY) for data in planned.originals], session=session)
+        StoredNotes(self._store).keep_witnesses(session, inputs, planned.cut)
         anyio.from_thread.check_cancelled()  # past the deadline the history has gone on uncut
         cut = self.store(session, planned.cut)
         return cut, planned.shown if cut is planned.cut else show_from(inputs.indexed, 0, cut, inputs.answers)
-
-
-async def _notes(session: Session, planned: Plan, settings: DelegateSettings) -> str:
-    """A delegate's notes on the turns that leave, if it has some at once."""
-    if not (settings.url or settings.command):
-        return ""
-    request = session.record.journal.task
-    ask = partial(DELEGATE.ask, settings, task=request.text if request else None, command=None, max_bytes=_NOTES_BYTES)
-    try:
-        with anyio.move_on_after(MAX_NOTES_WAIT_S):
-            return clip(await ask(selection=clip(to_text(planned.originals[0]), SELECTION_BYTES)), _NOTES_BYTES)
-        reason = f"a cut waits {MAX_NOTES_WAIT_S:g} s at most"
-    except DelegateFailed as error:
-        reason = str(error)
-    log.warning("delegate_failed", session=session.name, reason=reason)
-    return ""

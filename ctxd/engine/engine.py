@@ -21,13 +21,15 @@ from ctxd.engine.briefing import Briefing
 from ctxd.engine.fetches import Fetches
 from ctxd.engine.fitting import Fitter
 from ctxd.engine.holding import Holder
+from ctxd.engine.noting import Noter
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import ResultToShorten, Shortener
 from ctxd.engine.snapshot import Health, Snapshot
+from ctxd.engine.stored_notes import StoredNotes
 from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane, repeat
 from ctxd.errors import CtxdError
-from ctxd.events import Brief, Event, Failure, Outcome, Prompt, Signal, ToolCall, ToolResult, Usage
+from ctxd.events import Brief, Event, Failure, Noted, NotesIn, Outcome, Prompt, Signal, ToolCall, ToolResult, Usage
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
 from ctxd.refs import ref_of, to_bytes
@@ -63,7 +65,8 @@ class Engine:
         self._holder = Holder(self._store)
         self._warner = Warner(self._store)
         self._briefing = Briefing(self._store, self._shortener, self._holder)
-        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner)
+        self._noter = Noter(StoredNotes(self._store), self._sessions)
+        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner, self._noter)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -77,7 +80,7 @@ class Engine:
         self._shared.config, self._store.settings = config, config.store
 
     async def run_chores(self) -> None:
-        """Saves sessions and keeps the store in order, until cancelled."""
+        """Saves sessions, asks the delegate for notes and keeps the store in order, until cancelled."""
 
         def maintain() -> bool:
             """It goes slowly while an agent waits for its history, as the two share one interpreter."""
@@ -85,6 +88,7 @@ class Engine:
 
         async with anyio.create_task_group() as chores:
             chores.start_soon(self._sessions.keep_saving)
+            chores.start_soon(self._noter.run)
             chores.start_soon(repeat, maintain)
             chores.start_soon(repeat, self._store.copy_to_remote)
 
@@ -113,13 +117,15 @@ class Engine:
         """Loads in one go the sessions and sub-agents whose events are about to come."""
         await self._sessions.load(key_of(*agent) for agent in agents)
 
-    async def brief(self, session: str, agent: str | None = None, history: History | None = None) -> Brief | None:
+    async def brief(
+        self, session: str, agent: str | None = None, history: History | None = None, notes: NotesIn = "fitted"
+    ) -> Brief | None:
         """None for a session that was never seen. It links to a transcript of `history`, if given."""
         if history:
             async with self._sessions.pinned(key_of(session, agent)) as pinned:
                 await self._fitter.keep_transcript(pinned, history)
         found = await self._sessions.get(key_of(session, agent))
-        return await self._briefing.write(found) if found.record.active_at else None
+        return await self._briefing.write(found, notes) if found.record.active_at else None
 
     async def afresh(self, session: str, history: History) -> list[Message]:
         """What a caller sends in place of this history. Raises CtxdError unless its transcript is stored."""
@@ -141,19 +147,22 @@ class Engine:
         """The size in tokens at which a cut is due; None where none will be made."""
         return (await self._sessions.get(key_of(session, agent))).cut_at
 
+    async def notes_are_due(self, session: str, agent: str | None, *, by_own_model: bool) -> bool:
+        return bool((await self._sessions.get(key_of(session, agent))).notes_due(by_own_model=by_own_model))
+
     async def latest_in(self, folder: str) -> str | None:
         """The name of the folder's latest session."""
         latest = handoff.latest_in(folder, await self._sessions.recent(_MAX_SEARCHED_SESSIONS))
         return latest.name if latest else None
 
-    async def carry_on(self, session: str, folder: str) -> Brief | None:
+    async def carry_on(self, session: str, folder: str, notes: NotesIn = "fitted") -> Brief | None:
         """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
         async with self._sessions.pinned(key_of(session, None)) as pinned:
             if not pinned.is_beginning or not (name := await self.latest_in(folder)):
                 return None
             earlier = await self._sessions.get(key_of(name, None))
             pinned.take_over(earlier)
-            return await self._briefing.write(earlier, heir=pinned.name)
+            return await self._briefing.write(earlier, notes, heir=pinned.name)
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
@@ -232,6 +241,9 @@ class Engine:
         if isinstance(event, Prompt):
             await self._briefing.take_in_prompt(session, event)
             return Outcome()
+        if isinstance(event, Noted):
+            await self._noter.keep(session, event)
+            return Outcome()
         if isinstance(event, ToolCall):
             self._warner.see_call(session.name, event)
         was_measured = session.record.gauge.reported
@@ -294,7 +306,7 @@ class Engine:
 
     async def _announce(self, session: Session, signal: Signal) -> Signal:
         if signal.signal == "handoff":
-            signal = signals.with_brief(signal, await self._briefing.write(session))
+            signal = signals.with_brief(signal, await self._briefing.write(session, "fitted"))
         fields = {name: getattr(signal, name) for name in _LOGGED_FIELDS}
         log.info("signal", **fields, estimated=signal.estimated or None)
         if caller := callers.current.get():

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
-from ctxd.cuts import remedies, transcript
-from ctxd.cuts.cut import in_order, kept, show_from
+from ctxd.cuts import notes, remedies, transcript
+from ctxd.cuts.cut import in_order, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, Spot
 from ctxd.cuts.loads import load_of
 from ctxd.cuts.originals import HISTORY
@@ -20,11 +20,12 @@ from ctxd.engine.briefing import Briefing
 from ctxd.engine.cutting import Cutter, TooLarge
 from ctxd.engine.healing import Attempt, Healer
 from ctxd.engine.holding import Held, Holder
+from ctxd.engine.noting import Noter
 from ctxd.engine.reading import Reader, Reading, answer_key, from_memory
 from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
-from ctxd.events import Notice, Outcome, Said, ToolResult
+from ctxd.events import Notice, Outcome, Question, Said, ToolResult
 from ctxd.history import History
 from ctxd.logs import cause, log
 from ctxd.session.session import Session
@@ -38,7 +39,7 @@ Arrive = Callable[[ToolResult, str | None], Awaitable[Outcome]]  # with a warnin
 
 
 class Fitter:
-    def __init__(self, store: Store, holder: Holder, briefing: Briefing, warner: Warner) -> None:
+    def __init__(self, store: Store, holder: Holder, briefing: Briefing, warner: Warner, noter: Noter) -> None:
         self._store = store
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
@@ -47,6 +48,7 @@ class Fitter:
         self._holder = holder
         self._briefing = briefing
         self._warner = warner
+        self._noter = noter
         self.healer = Healer()
         self.in_hand = 0  # how many histories are being fitted
 
@@ -66,7 +68,7 @@ class Fitter:
     async def _fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
         key = session.name, session.agent
         view = View() if history.want == "shorten" else self._views.get(key)
-        is_turn = history.want != "repeat"  # of the conversation, for the session to note
+        is_turn = history.want not in ("repeat", "question", "delegate")  # of the conversation, for the session to note
         last = self.healer.take_last(session) if is_turn else None
         try:
             reading = await self._lane.in_thread(self._reader.read, session.name, history, view, last)
@@ -82,6 +84,8 @@ class Fitter:
         recent = dict(list((view.settled | settled).items())[-_REMEMBERED_ANSWERS:])
         view = replace(view, hashes=indexed.hashes, outlines=indexed.outlines, shown=shown)
         view = replace(view, cut=reading.cut, settled=recent)
+        if history.want in ("question", "delegate"):
+            return Outcome(question=await self._have_notes_written(session, indexed, view, config))
         held = await self._hold(session, indexed, view, reading.stamp)
         if history.want in ("repeat", "shorten"):
             return Outcome(messages=in_order(shown), signal=session.threshold() if is_turn else None)
@@ -101,7 +105,20 @@ class Fitter:
         else:
             outcome = Outcome(messages=in_order(shown), signal=session.threshold())
         self.healer.see_request(session, Attempt.of(indexed, self._views.get(key).cut, answers, last))
+        if written_for := session.record.notes.written_for:
+            session.see_notes_rewound(not notes.may_apply(written_for, indexed))
+        if not history.results_seen and session.notes_due(by_own_model=False):  # a plugin asks by itself
+            await self._have_notes_written(session, indexed, self._views.get(key), config)
         return outcome
+
+    async def _have_notes_written(
+        self, session: Session, indexed: IndexedHistory, view: View, config: Config
+    ) -> Question | None:
+        inputs = partial(self._reader.inputs, session, indexed, view, config, None)
+        if indexed.history.want == "question":
+            return await self._noter.question(session, inputs, size_of(indexed, view.shown))
+        self._noter.delegate(session, inputs, size_of(indexed, view.shown), config)
+        return None
 
     async def keep_transcript(self, session: Session, history: History) -> None:
         """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
@@ -168,7 +185,7 @@ class Fitter:
         uncut = partial(Outcome, messages=in_order(view.shown))
         try:
             inputs = await self._lane.in_thread(self._reader.inputs, session, indexed, view, config, whole)
-            made = await self._cutter.cut(session, inputs, goal, config.delegate)
+            made = await self._cutter.cut(session, inputs, goal)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", in_order(view.shown))
         except CtxdError as error:

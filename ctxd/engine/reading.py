@@ -11,6 +11,7 @@ from ctxd.cuts import imitation, remedies
 from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs, within_reach
+from ctxd.cuts.notes import Found
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.ties import ties_in
 from ctxd.cuts.view import Settled, View
@@ -18,6 +19,7 @@ from ctxd.engine import clipping
 from ctxd.engine.cutting import Cutter
 from ctxd.engine.healing import Attempt
 from ctxd.engine.holding import Holder
+from ctxd.engine.stored_notes import StoredNotes
 from ctxd.errors import StoreError
 from ctxd.events import ToolResult
 from ctxd.history import History
@@ -94,8 +96,9 @@ class Reader:
         def is_kept(result: ToolResult) -> bool:
             return policy.is_kept(replace(result, cwd=history.cwd), config)
 
+        notes = StoredNotes(self._store).find(session.record, indexed, earlier) if config.history.notes else Found()
         return CutInputs(
-            indexed, earlier, indexes, exchanges, ties, answers, self.links(history), is_kept, keeps_thoughts
+            indexed, earlier, indexes, exchanges, ties, answers, self.links(history), is_kept, keeps_thoughts, notes
         )
 
     def links(self, history: History) -> Links:

@@ -1,14 +1,19 @@
 """Writes the brief from which a model carries on. It quotes the journal and adds no judgement."""
 
 from collections.abc import Mapping
+from functools import partial
+
+from msgspec.structs import replace
 
 from ctxd.budget.gauge import BYTES_PER_TOKEN
+from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief_form as form
-from ctxd.session import brief_work
+from ctxd.session import brief_thread, brief_work
 from ctxd.session.brief_form import size
-from ctxd.session.brief_thread import occasion
+from ctxd.session.brief_thread import Entry, occasion
 from ctxd.session.brief_work import Parts, Render, Stored
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
+from ctxd.session.notes import Notes
 from ctxd.session.user_messages import UserMessage, by_right_to_room
 from ctxd.text import clip
 from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
@@ -16,7 +21,7 @@ from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
 VERBATIM_BYTES = 2048  # a user's message of up to this size is quoted whole
 _START_BYTES = 800  # what a longer one keeps at least, room allowing
 _REQUESTS_SHARE = 0.75  # where they cannot all be kept anyway, the other parts get the rest
-_WINDOW_SHARE = 0.1
+_WINDOW_SHARE, _NOTES_SHARE = 0.1, 0.5
 _LEAST_QUOTE_BYTES, _QUOTE_SHARE = 200, 1 / 6  # of one failure's output
 
 _AFRESH = (
@@ -48,14 +53,19 @@ def quote_room(max_bytes: int) -> int:
     return max(_LEAST_QUOTE_BYTES, min(MAX_QUOTE_BYTES, int(max_bytes * _QUOTE_SHARE)))
 
 
-def write(journal: Journal, stored: Stored, max_bytes: int) -> str:
-    """For a fresh context."""
+def write(journal: Journal, stored: Stored, max_bytes: int, *, whole_notes: bool = False) -> str:
+    """For a fresh context. `whole_notes` come on top of `max_bytes`."""
     opening = _fresh_opening(journal, max_bytes)
     room = _room_after(opening, max_bytes)
-    work = brief_work.state(journal, stored) | brief_work.trail(journal, stored)
+    notes = journal.notes
+    shortened: Parts = {form.NOTES: (_NOTES_SHARE, partial(_notes, notes, stored))} if notes and not whole_notes else {}
+    work = brief_work.state(journal, stored) | shortened | brief_work.trail(journal, stored)
     texts = _share_out({form.REQUESTS: _Messages(journal, stored).part(room), **work}, room)
     if (task := journal.task) and not texts[form.REQUESTS]:
         return clip(task.text, max_bytes)  # a window this small has room for nothing else
+    if notes and whole_notes:
+        texts[form.NOTES] = brief_thread.write([Entry("notes", notes.text, notes.reach)], str)
+        max_bytes += size(texts[form.NOTES])
     return clip(_joined(opening, texts), max_bytes)
 
 
@@ -68,6 +78,17 @@ def write_for_cut(journal: Journal, stored: Stored, thread: str, max_bytes: int,
     texts = _share_out(brief_work.state(journal, stored), _room_after(opening, max_bytes))
     gap = f"({journal.dropped} more of the user's messages are only in the transcript.)\n\n" if journal.dropped else ""
     return _joined(opening + gap + thread, texts)
+
+
+def _notes(notes: Notes, stored: Stored, room: int) -> str:
+    """Whole, or else their two ends and a link."""
+    entry, ref = Entry("notes", form.harmless(notes.text), notes.reach), ref_of(to_bytes(notes.text))
+    if size(whole := brief_thread.written(entry, str)) <= room:
+        return whole
+    entry = replace(entry, ref=ref if ref in stored.links else None)
+    room -= size(brief_thread.written(entry, stored.links.__getitem__)) - size(entry.text)
+    text = clip(entry.text, room) if room >= _LEAST_QUOTE_BYTES else ""
+    return brief_thread.written(replace(entry, text=text), stored.links.__getitem__) if text else ""
 
 
 def _room_after(opening: str, max_bytes: int) -> int:

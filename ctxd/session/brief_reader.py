@@ -11,8 +11,9 @@ from ctxd.session import brief_thread, brief_work
 from ctxd.session.brief_form import Block
 from ctxd.session.brief_thread import Entry
 from ctxd.session.journal import Journal
+from ctxd.session.notes import Notes
 from ctxd.text import clip
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.tiers.policy import BRIEF_TITLE, MAX_NOTES_BYTES
 
 _MAX_TITLES = 8  # that are tried in one message
 _MAX_LINE_BYTES = 4096
@@ -86,7 +87,10 @@ def _blocks(text: str, newline: str) -> tuple[_Blocks, int] | None:
 
 def _journal(blocks: _Blocks) -> Journal:
     journal, sections = Journal(), defaultdict[str, list[Block]](list)
-    journal.keep([entry.message for entry in brief_thread.read(blocks) if entry.kind == "person"])
+    entries = list(brief_thread.read(blocks))
+    journal.keep([entry.message for entry in entries if entry.kind == "person"])
+    notes = (Notes(clip(entry.text, MAX_NOTES_BYTES), entry.name) for entry in entries if entry.kind == "notes")
+    journal.notes = next(notes, None)
     for heading, block in blocks:
         sections[heading].append(block)
         if gap := _GAP.match(block.line):

@@ -16,8 +16,8 @@ from ctxd.session.brief_form import Block
 from ctxd.session.user_messages import UserMessage
 
 # A step is a call with its outcome. A notice is what an agent or a tool sent in the user's role. A summary
-# is one that the agent's own compaction left.
-Kind = Literal["person", "attachment", "model", "step", "notice", "summary"] | GuideKind
+# is one that the agent's own compaction left. Notes stand after the last turn that their writer saw.
+Kind = Literal["person", "attachment", "model", "step", "notice", "summary", "notes"] | GuideKind
 
 GAP = "[…]"
 
@@ -26,6 +26,7 @@ _HEADINGS: dict[Kind, str] = {
     "model": form.MODELS,
     "notice": form.NOTICES,
     "summary": form.SUMMARY,
+    "notes": form.NOTES,
     **dict(form.GUIDES.items()),
     "attachment": form.REQUESTS,
     "step": form.MODELS,
@@ -35,7 +36,8 @@ _KINDS |= {**dict.fromkeys(form.FORMER_REQUESTS, "person"), form.WORDS: "model"}
 
 _CODE = r"(`+) ?(.+?) ?\1"
 _NAME, _ATTACHED, _WHOLE = "From {}:", "Attached {}: ", "Whole text: "
-_OCCASIONS = [re.compile(line.format(_CODE)) for line in (_NAME, form.ANSWER, form.REFUSAL)]
+_REACH = "These are not the user's words, and later turns overrule them. They were written after {}:"
+_OCCASIONS = [re.compile(line.format(_CODE)) for line in (_NAME, _REACH, form.ANSWER, form.REFUSAL)]
 _STEP = re.compile(rf"- {_CODE}(?:: (.+))?")
 _ATTACHMENT = re.compile(rf"{_ATTACHED.format(_CODE)}.*/({REF_PATTERN})")
 _POINTER = re.compile(rf"(?:Whole |This message is cut).*({REF_PATTERN})")
@@ -44,7 +46,7 @@ _POINTER = re.compile(rf"(?:Whole |This message is cut).*({REF_PATTERN})")
 class Entry(Struct, frozen=True):
     kind: Kind
     text: str  # of a step, its outcome
-    name: str = ""  # of a guide or an attachment; of a step, its call
+    name: str = ""  # of a guide or an attachment; of a step, its call; of notes, their reach
     ref: str | None = None  # of an attachment, or of the whole where `text` has gaps
     question: str = ""  # this and the next as in UserMessage
     refused: str = ""
@@ -72,7 +74,7 @@ def write(entries: Iterable[Entry], path_of: Callable[[str], str]) -> str:
         new_heading = ["", own] * (own != heading)
         # Most gaps are in the model's words, and should not look like gaps in another's.
         lines += [*new_heading, *gap] if own == form.MODELS else [*gap, *new_heading]
-        lines.append(_written(entry, path_of))
+        lines.append(written(entry, path_of))
         heading, is_after_a_gap = own, False
     return "\n".join([*lines, *[GAP] * is_after_a_gap]).lstrip("\n") + "\n\n" if lines else ""
 
@@ -83,9 +85,11 @@ def read(blocks: Iterable[tuple[str, Block]]) -> Iterator[Entry]:
     lines = ["", *(block.line for _, block in own), ""]
     for (kind, block), above, below in zip(own, lines, lines[2:], strict=False):
         if block.quote:
-            name, question, refused = (found[2] if (found := line.fullmatch(above)) else "" for line in _OCCASIONS)
+            name, reach, question, refused = (
+                found[2] if (found := line.fullmatch(above)) else "" for line in _OCCASIONS
+            )
             whole = _POINTER.fullmatch(below.rstrip())
-            yield Entry(kind, block.quote, name, whole[1] if whole else None, question, refused)
+            yield Entry(kind, block.quote, name or reach, whole[1] if whole else None, question, refused)
         elif step := _STEP.fullmatch(block.line):
             yield Entry("step", step[3] or "", step[2])
         elif attached := _ATTACHMENT.fullmatch(block.line):
@@ -100,7 +104,7 @@ def occasion(message: UserMessage) -> str:
     return line.format(form.code(message.question or message.refused)) + "\n" if message.is_reply else ""
 
 
-def _written(entry: Entry, path_of: Callable[[str], str]) -> str:
+def written(entry: Entry, path_of: Callable[[str], str]) -> str:
     if entry.kind == "step":
         return f"- {form.code(entry.name)}" + (f": {form.one_line(entry.text)}" if entry.text else "")
     link = path_of(entry.ref) if entry.ref else ""
@@ -109,6 +113,6 @@ def _written(entry: Entry, path_of: Callable[[str], str]) -> str:
     if entry.kind == "person":
         quoted = occasion(entry.message) + form.fenced(entry.text)
     else:
-        above = _NAME.format(form.code(entry.name)) + "\n" if entry.name else ""
+        above = (_REACH if entry.kind == "notes" else _NAME).format(form.code(entry.name)) + "\n" if entry.name else ""
         quoted = above + form.fenced(form.harmless(entry.text))
     return f"{quoted}\n{_WHOLE}{link}" if link else quoted

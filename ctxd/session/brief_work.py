@@ -32,10 +32,9 @@ Parts = dict[str, tuple[float, Render]]  # by heading, with its share of the roo
 
 
 class Stored(Struct, frozen=True):
-    """What the store and the delegate have to add. A ref with no link is gone."""
+    """What the store has to add. A ref with no link is gone."""
 
     links: Mapping[str, str]
-    notes: str = ""
     link_tool: str | None = None  # with which the model follows links, where it has no shell
 
 
@@ -56,7 +55,6 @@ def state(journal: Journal, stored: Stored) -> Parts:
         form.FAILURES: (0.3, lambda room: _setbacks(journal, stored, room)),
         form.FILES: (0.15, lambda room: _newest(files, room, journal.has_more_files)),
         form.WORDS: (0.15, lambda room: form.quoted(journal.last_words, room)),
-        form.NOTES: (0.2, lambda room: form.quoted(stored.notes, room)),
     }
 
 

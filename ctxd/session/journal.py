@@ -10,6 +10,7 @@ from ctxd.events import ToolResult
 from ctxd.session import actions, changed_files, jobs, outcomes, stops
 from ctxd.session import todos as planning
 from ctxd.session.jobs import End, Job
+from ctxd.session.notes import Notes
 from ctxd.session.reruns import after_later_run, coverage
 from ctxd.session.steps import (
     MAX_LABEL_BYTES,
@@ -51,6 +52,7 @@ class Journal(Struct, omit_defaults=True):
     unfinished: tuple[Step, ...] = ()  # what was refused, and actions whose effect is unknown
     jobs: tuple[Job, ...] = ()
     inherited: tuple[str, ...] = ()  # the labels of what a brief left open, which a stub may not overrule
+    notes: Notes | None = None  # the latest
 
     @property
     def requests(self) -> list[UserMessage]:
@@ -141,6 +143,7 @@ class Journal(Struct, omit_defaults=True):
         self.has_more_files |= earlier.has_more_files
         self.has_more_done |= earlier.has_more_done
         self.todos = earlier.todos or self.todos
+        self.notes = self.notes or earlier.notes
         self.note_words(earlier.last_words)
         for path in earlier.files:
             self._note_file(path)

@@ -78,13 +78,24 @@ class Cut(_Entry, frozen=True, kw_only=True, tag="cut"):
     before: int
     after: int
     anchor: str | None = None
+    has_notes: bool = False
+
+
+class NotesAsked(_Entry, frozen=True, kw_only=True, tag="notes asked"):
+    pass
+
+
+class NotesAnswered(_Entry, frozen=True, kw_only=True, tag="notes answered"):
+    size: int  # 0 where none came
+    input_tokens: int
+    output_tokens: int
 
 
 class Compaction(_Entry, frozen=True, kw_only=True, tag="compaction"):
     """The agent cut its own history."""
 
 
-Entry = Output | Words | ModelCall | Fetch | Recounted | Cut | Compaction
+Entry = Output | Words | ModelCall | Fetch | Recounted | Cut | NotesAsked | NotesAnswered | Compaction
 
 
 def output(result: ToolResult, answer: Answer, argument_bytes: int, *, fetched: bool) -> Output:

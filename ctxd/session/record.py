@@ -8,6 +8,7 @@ from ctxd.budget.file_weights import FileWeights
 from ctxd.budget.gauge import Gauge
 from ctxd.session.journal import Journal
 from ctxd.session.ledger import Fetched
+from ctxd.session.notes import Pacing
 
 MAX_RECENT_SIGNALS = 5
 
@@ -47,3 +48,4 @@ class Record(Struct):
     scale: TokenEstimator | None = None  # where ctxd is given whole histories
     caps: Caps = field(default_factory=Caps)
     file_weights: FileWeights = field(default_factory=FileWeights)
+    notes: Pacing = field(default_factory=Pacing)

@@ -24,6 +24,7 @@ from ctxd.events import (
     Failure,
     Forked,
     ModelSeen,
+    Noted,
     Outcome,
     Said,
     Sent,
@@ -34,10 +35,12 @@ from ctxd.events import (
 )
 from ctxd.history import History
 from ctxd.refs import to_bytes
-from ctxd.session import calls, ledger, signals
+from ctxd.session import calls, ledger, notes, signals
 from ctxd.session.answer import Answer
 from ctxd.session.heard import Heard
+from ctxd.session.journal import Journal
 from ctxd.session.names import PROBE, bounded_name, is_private
+from ctxd.session.notes import Ask, Fullness, Notes
 from ctxd.session.outcomes import with_stated_ending
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
 from ctxd.session.requests import Requests
@@ -107,11 +110,17 @@ class Session:
         return not self.name.startswith(PROBE)
 
     @property
+    def journal(self) -> Journal:
+        """A copy for a brief."""
+        journal = self.record.journal
+        return replace(journal, notes=None if self.record.notes.are_rewound else journal.notes)
+
+    @property
     def is_beginning(self) -> bool:
         return not (self.record.journal.first or self.record.gauge.reported)
 
     def take_over(self, earlier: "Session") -> None:
-        self.record.journal = deepcopy(earlier.record.journal)
+        self.record.journal = deepcopy(earlier.journal)
 
     def disown(self) -> None:
         """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
@@ -225,7 +234,7 @@ class Session:
             return None
         return replace(goal, weights=weights)
 
-    def see_cut(self, goal: CutGoal, load: Load, anchor: str) -> Signal:
+    def see_cut(self, goal: CutGoal, load: Load, anchor: str, *, has_notes: bool) -> Signal:
         """The request goes with this load instead."""
         self._requests.see_cut(load := load.weighed(goal.weights))
         size = load.size
@@ -235,8 +244,51 @@ class Session:
             scale.sent, scale.refused, self._sent_chars = size, False, load.text_size
         self.record.gauge.see_cut(after)
         self.record.cuts += 1
-        self._note(ledger.Cut(reason=goal.reason, before=goal.tokens, after=after, anchor=anchor))
-        return self._fired(signals.cut_signal(self.record, self.model, goal, after, anchor))
+        self.record.notes.freed += goal.tokens - after
+        self._note(ledger.Cut(reason=goal.reason, before=goal.tokens, after=after, anchor=anchor, has_notes=has_notes))
+        return self._fired(signals.cut_signal(self.record, self.model, goal, after, anchor, has_notes=has_notes))
+
+    def notes_due(self, *, by_own_model: bool) -> Fullness | None:
+        """None unless a cut is near, and a model may be asked for notes."""
+        record, config = self.record, self._shared.config
+        if not (config.history.notes and (by_own_model or config.delegate.is_set)):
+            return None
+        if not ((cut_at := self.cut_at) and (limit := self.limit)):
+            return None
+        tokens, window = self._tokens, self.window
+        uncut = tokens + record.notes.freed + int(record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
+        max_bytes = notes.size_for(limit.tokens, window.tokens - tokens if window and by_own_model else None)
+        fullness = Fullness(tokens, cut_at, limit.tokens, uncut, record.cuts, record.active_at, max_bytes)
+        return fullness if record.notes.is_due(fullness) else None
+
+    def weigh_notes(self, size: int, *, by_own_model: bool) -> tuple[Fullness, CutGoal] | None:
+        """If notes are due, a cut of this request that is as hard as the coming one."""
+        if not (fullness := self.notes_due(by_own_model=by_own_model)) or not size:
+            return None
+        self.record.notes.weighed_at = fullness.uncut
+        scale, settings = TokenEstimator(size=size, tokens=fullness.tokens), self._shared.config.history
+        goal = goal_for(size, scale, fullness.limit, None, settings, output_tokens=0, asked=True, deep=False)
+        return (fullness, goal) if goal else None
+
+    def see_notes_asked(self, ask: Ask, fullness: Fullness, prompt_bytes: int) -> bool:
+        """False if another request was first."""
+        if is_allowed := self.record.notes.allows(fullness):
+            self.record.notes.see_ask(ask, fullness, prompt_bytes)
+            self._note(ledger.NotesAsked())
+        return is_allowed
+
+    def see_notes(self, ask: Ask, written: Notes | None, noted: Noted) -> None:
+        record, size = self.record, len(to_bytes(written.text)) if written else 0
+        record.notes.see_answer(ask, record.active_at, has_notes=bool(written), was_billed=noted.input_tokens > 0)
+        self._note(ledger.NotesAnswered(size=size, input_tokens=noted.input_tokens, output_tokens=noted.output_tokens))
+        if written:
+            self.see_latest_notes(ask.key, written)
+
+    def see_latest_notes(self, key: str, latest: Notes) -> None:
+        self.record.journal.notes, self.record.notes.written_for, self.record.notes.are_rewound = latest, key, False
+
+    def see_notes_rewound(self, are_rewound: bool) -> None:
+        self.record.notes.are_rewound = are_rewound
 
     def see_transcript(self, path: str) -> None:
         self.record.journal.transcript = path
@@ -317,10 +369,13 @@ class Session:
         return limits.agents_limit(stated, lesson, self.record.active_at)
 
     @property
+    def _tokens(self) -> int:
+        scale = self.record.scale
+        return max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
+
+    @property
     def _is_nearly_full(self) -> bool:
-        scale, window = self.record.scale, self.window
-        tokens = max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
-        return window is not None and tokens >= window.warn_at
+        return (window := self.window) is not None and self._tokens >= window.warn_at
 
     def _window_key(self, model: str | None) -> str:
         return gauges.window_key(self.record.gauge.server or (self.main or self).record.gauge.server, model)

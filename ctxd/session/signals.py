@@ -106,7 +106,8 @@ def refusal_signal(record: Record, model: str | None) -> Signal:
     )
 
 
-def cut_signal(record: Record, model: str | None, goal: CutGoal, after: int, anchor: str) -> Signal:
+def cut_signal(record: Record, model: str | None, goal: CutGoal, after: int, anchor: str, *, has_notes: bool) -> Signal:
+    ending = " A model's notes on the session stay in view." * has_notes
     return Signal(
         signal="cut",
         reason=goal.reason,
@@ -116,7 +117,8 @@ def cut_signal(record: Record, model: str | None, goal: CutGoal, after: int, anc
         used=after,
         window=goal.window,
         percent=100 * after // goal.window,
-        message=f"ctxd: made room, from about {goal.tokens:,} to {after:,} tokens. What left is stored and linked.",
+        message=f"ctxd: made room, from about {goal.tokens:,} to {after:,} tokens. What left is stored and linked."
+        + ending,
         estimated=True,
         anchor=anchor,
         before=goal.tokens,

@@ -13,7 +13,7 @@ from ctxd.tiers import calls, shell, summaries
 
 MIN_SAVING_BYTES = 256
 BRIEF_TITLE = "# Handoff brief from ctxd"
-MAX_BRIEF_BYTES = 8000
+MAX_BRIEF_BYTES, MAX_NOTES_BYTES = 8000, 12_000  # a brief may have notes on top
 
 _MAX_WRAPPING_BYTES = 1024  # what an agent may put around a summary: an exit code, a duration, tags
 _MAX_FOLDERS = 64
@@ -110,6 +110,6 @@ def _set_in(rule: TierRule) -> dict[str, object]:
 
 
 def _is_own_output(text: str, size: int) -> bool:
-    if size <= MAX_BRIEF_BYTES + _MAX_WRAPPING_BYTES and BRIEF_TITLE in text[:_MAX_WRAPPING_BYTES]:
+    if size <= MAX_BRIEF_BYTES + MAX_NOTES_BYTES + _MAX_WRAPPING_BYTES and BRIEF_TITLE in text[:_MAX_WRAPPING_BYTES]:
         return True
     return "[ctxd" in text and summaries.bytes_outside_summaries(text) < min(size, _MAX_WRAPPING_BYTES)

@@ -43,11 +43,14 @@ class InProcess:
     def submit(self, event, session):
         return self._portal.call(self.engine.submit, event, session)
 
-    def brief(self, session):
-        return self._portal.call(self.engine.brief, session).text
+    def brief(self, session, notes="fitted"):
+        return self._portal.call(self.engine.brief, session, None, None, notes).text
 
-    def carry_on(self, session, folder):
-        return self._portal.call(self.engine.carry_on, session, folder)
+    def carry_on(self, session, folder, notes="fitted"):
+        return self._portal.call(self.engine.carry_on, session, folder, notes)
+
+    def report(self, session):
+        return self._portal.call(self.engine.report, session)
 
     def fit(self, session, window, body, **fields):
         self.submit(ModelSeen(window=window), session)

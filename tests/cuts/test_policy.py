@@ -288,12 +288,3 @@ def test_the_settings_move_the_cut_or_turn_it_off(home):
         for name in "abcdef":
             loop.read(name)
         assert loop.fit() == loop.body and not loop.cuts
-
-
-@pytest.mark.parametrize(("script", "is_noted"), [("echo Rounding is next.", True), ("exit 1", False)])
-def test_a_delegate_may_add_notes_and_is_never_needed(home, script, is_noted):
-    with in_process(home / "store", f"[delegate]\ncommand = ['sh', '-c', '{script}']") as ctxd:
-        loop = Loop(ctxd, 6_000)
-        while not loop.cuts:
-            loop.chat("Noted. " * 100, "Go on.")
-    assert BRIEF_TITLE in loop.text and ("Rounding is next." in loop.text) == is_noted

@@ -43,8 +43,8 @@ def run(journal, command=None, text="", exit_code=0, **fields):
     journal.note_result(result, None, text)
 
 
-def written(journal, max_bytes=8000, **stored):
-    return brief.write(journal, Stored(Links(), **stored), max_bytes)
+def written(journal, max_bytes=8000):
+    return brief.write(journal, Stored(Links()), max_bytes)
 
 
 def handoff(journal, max_bytes=8000, others=()):
@@ -216,10 +216,6 @@ def test_a_brief_is_read_with_windows_line_ends_and_after_a_mention_of_its_title
 def test_a_model_with_no_shell_is_told_of_its_tool():
     text = brief.write_for_cut(at_work("Go."), Stored(Links(), link_tool="fetch"), "", 8000)
     assert "with `fetch`." in text and "ctxd get" not in text
-
-
-def test_a_delegates_notes_are_labelled():
-    assert "## A model's notes (may be wrong)\n```\nTry floats.\n```" in written(at_work("Go."), notes="Try floats.")
 
 
 def test_a_journal_and_a_brief_of_the_first_release_still_open():

@@ -1,0 +1,94 @@
+"""Which of a model's notes apply to a history, and how far into it they reach.
+
+Notes are stored under the fingerprint of the history that their writer saw. A caller that keeps what a cut gave it
+never sends that history again. So a cut also stores a *witness*: one of the model's turns that came after their reach,
+and that the cut left as it was. With the cut's transcript it proves that no rewind has removed their turns since.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from ctxd.cuts.cut import Cut, newest_that_fits
+from ctxd.cuts.indexed import IndexedHistory
+from ctxd.history import Words, typed_in
+from ctxd.session.masking import mask_command
+from ctxd.session.notes import Notes
+from ctxd.session.steps import label_of
+from ctxd.text import clip
+
+_MAX_REACH_BYTES = 100
+
+
+class Found(Struct, frozen=True):
+    """What the store has for one history."""
+
+    notes: Notes | None = None
+    key: str = ""
+    reaches: Mapping[str, int] = {}  # by key, of those and of any awaited: the index of the first message unseen
+    is_fresh: bool = False  # they were asked for since the last cut
+    rewound: tuple[Notes, ...] = ()  # that a brief in the history may hold, though their turns are gone
+
+    @property
+    def needs_brief(self) -> bool:
+        return bool(self.reaches or self.rewound)
+
+
+def key_of(indexed: IndexedHistory) -> str:
+    length = indexed.firm_length
+    return f"{length}:0:{indexed.digest(length)}"
+
+
+def reach_of(indexed: IndexedHistory) -> str:
+    """The last turn, by its number in a transcript and by words that a model can find in it."""
+    last = indexed.step_at(indexed.latest_step)
+    results, seen = indexed.exchanges(last), list[str]()
+    for spot, part in (each for index in last for each in indexed.parts(index)):
+        if spot in results:
+            seen.append(label_of(results[spot].result))
+        elif isinstance(part, Words) and (typed := typed_in(part.passages)):
+            seen.append(typed[: 4 * _MAX_REACH_BYTES])
+    words = clip(mask_command(" ".join(seen[-1].split())), _MAX_REACH_BYTES) if seen else ""
+    return f"turn {indexed.length}" + (f": {words}" if words else "")
+
+
+def reaches_in(indexed: IndexedHistory, keys: Sequence[str], witnesses: Iterable[str]) -> dict[str, int | None]:
+    """Of the keys that belong to this history, in their order. None for notes whose turns a rewind has removed."""
+    transcripts, found = _transcripts_in(indexed), dict[str, int | None]()
+    indexes = {outline.identity.hex(): at for at, outline in reversed(list(enumerate(indexed.outlines)))} | {"": 0}
+    for transcript, witness, key in (each.split(" ") for each in witnesses):
+        if transcript in transcripts and found.get(key) is None:
+            found[key] = indexes.get(witness)
+    found |= {key: indexed.index_of(_length_of(key)) for key in keys if newest_that_fits([key], indexed)}
+    return {key: found[key] for key in keys if key in found}
+
+
+def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found, transcript: str) -> Iterator[str]:
+    """Notes whose turns have all left need none, since the brief shows where they belong."""
+    whole = [
+        index
+        for index, (outline, place) in enumerate(zip(indexed.outlines, indexed.places, strict=True))
+        if outline.role == "assistant" and outline.identity and place >= cut.gone[1] and place not in cut.edits
+    ]
+    for key, reach in found.reaches.items():
+        has_left = reach <= indexed.index_of(cut.gone[1])
+        if not (has_left and key == found.key):
+            witness = [at for at in whole if at >= reach][:1] or whole[-1:]
+            yield " ".join([transcript, indexed.outlines[witness[0]].identity.hex() if witness else "", key])
+
+
+def may_apply(key: str, indexed: IndexedHistory) -> bool:
+    """As far as the history alone can tell."""
+    return bool(newest_that_fits([key], indexed) or _transcripts_in(indexed))
+
+
+def is_fresh(key: str, indexed: IndexedHistory, earlier: Cut) -> bool:
+    return _length_of(key) >= earlier.length and bool(newest_that_fits([key], indexed))
+
+
+def _length_of(key: str) -> int:
+    return int(key.partition(":")[0])
+
+
+def _transcripts_in(indexed: IndexedHistory) -> Container[str]:
+    return {link.ref for outline in indexed.outlines for link in outline.links if link.is_transcript}

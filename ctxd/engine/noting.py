@@ -1,0 +1,117 @@
+"""Has a model write notes ahead of a cut, stores them, and finds them again. No request waits for any of it."""
+
+from collections.abc import Callable
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ctxd.budget.gauge import BYTES_PER_TOKEN, Gauge, window_of
+from ctxd.budget.goal import CutGoal
+from ctxd.config import Config
+from ctxd.cuts import notes, question
+from ctxd.cuts.inputs import CutInputs
+from ctxd.cuts.plan import plan
+from ctxd.engine.delegate import DelegateFailed
+from ctxd.engine.sessions import Sessions
+from ctxd.engine.shorten import DELEGATE
+from ctxd.engine.stored_notes import StoredNotes
+from ctxd.engine.workers import Lane
+from ctxd.errors import CtxdError
+from ctxd.events import Noted, Question
+from ctxd.logs import fault, log
+from ctxd.session.names import Key
+from ctxd.session.notes import Ask, Fullness, Notes, size_for
+from ctxd.session.session import Session
+from ctxd.text import clip, plain
+
+MAX_IN_HAND = 8  # histories that are held for the delegate
+_LEAST_LOSS_BYTES = 500  # of the thread, that notes are worth a call for
+_PROMPT_SHARE = 0.6  # of a delegate's window. The rest is for the notes, and for the error in an estimate
+
+Inputs = Callable[[], CutInputs]  # it blocks
+
+
+class Noter:
+    def __init__(self, stored: StoredNotes, sessions: Sessions) -> None:
+        self._stored, self._sessions = stored, sessions
+        self._lane = Lane("preparing or storing notes", width=2, deadline_s=30)
+        self._tasks: TaskGroup | None = None
+        self._in_hand = 0
+
+    async def run(self) -> None:
+        """Lets the delegate be asked, until cancelled."""
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                await anyio.sleep_forever()
+        finally:
+            self._tasks = None
+
+    async def question(self, session: Session, inputs: Inputs, size: int) -> Question | None:
+        """For the agent's own model, if notes are due. `size` is the request's."""
+        if not (due := session.weigh_notes(size, by_own_model=True)):
+            return None
+        ask = await self._ask(session, await self._lane.in_thread(inputs), *due)
+        return Question(ask.key, question.to_the_agent(ask.max_bytes)) if ask else None
+
+    def delegate(self, session: Session, inputs: Inputs, size: int, config: Config) -> None:
+        """Returns at once."""
+        if self._tasks and self._in_hand < MAX_IN_HAND and (due := session.weigh_notes(size, by_own_model=False)):
+            self._in_hand += 1
+            self._tasks.start_soon(self._delegate, (session.name, session.agent), inputs, config, *due)
+
+    async def keep(self, session: Session, noted: Noted) -> None:
+        """Only what this session has asked for, and once."""
+        if not (ask := next((each for each in session.record.notes.awaited if each.key == noted.id), None)):
+            return
+        text = "" if noted.failure else clip(plain(noted.text).strip(), ask.max_bytes)
+        written, failure = Notes(text, ask.reach), noted.failure or (None if text else "the answer was empty")
+        if text:
+            try:
+                await self._lane.in_thread(self._stored.keep, session.name, ask.key, written)
+            except CtxdError as error:
+                failure = f"they were not stored: {error}"
+        session.see_notes(ask, None if failure else written, noted)
+        about = {"session": session.name, "agent": session.agent}
+        if failure:
+            log.warning("notes_failed", **about, reason=failure, meanwhile="cuts go ahead without them")
+        else:
+            log.info("notes_written", **about, input_tokens=noted.input_tokens, output_tokens=noted.output_tokens)
+
+    async def _ask(self, session: Session, inputs: CutInputs, fullness: Fullness, goal: CutGoal) -> Ask | None:
+        """None if a trial of the coming cut shows that it can do without notes."""
+        indexed = inputs.indexed
+        if (await self._lane.in_thread(plan, inputs, goal)).unnoted_loss < _LEAST_LOSS_BYTES:
+            return None
+        ask = Ask(notes.key_of(indexed), notes.reach_of(indexed), fullness.max_bytes, fullness.now)
+        if not session.see_notes_asked(ask, fullness, indexed.history.other_bytes):
+            return None
+        log.info("notes_asked", session=session.name, agent=session.agent, tokens=fullness.tokens)
+        return ask
+
+    async def _delegate(self, key: Key, read: Inputs, config: Config, fullness: Fullness, goal: CutGoal) -> None:
+        try:
+            inputs = await self._lane.in_thread(read)
+            async with self._sessions.pinned(key) as session:
+                ask = await self._ask(session, inputs, fullness, goal)
+            if ask:
+                noted = await self._from_delegate(ask, inputs, config)
+                async with self._sessions.pinned(key) as session:  # anew, as it may have been forgotten meanwhile
+                    await self.keep(session, noted)
+        except Exception as error:
+            log.error("fallback", session=key[0], meanwhile="cuts go ahead without notes", **fault(error))
+        finally:
+            self._in_hand -= 1
+
+    async def _from_delegate(self, ask: Ask, inputs: CutInputs, config: Config) -> Noted:
+        async def prompt_within(window: int) -> str:
+            sizes = min(ask.max_bytes, size_for(window)), int(_PROMPT_SHARE * window * BYTES_PER_TOKEN)
+            return await self._lane.in_thread(question.to_a_delegate, inputs, *sizes)
+
+        known = window_of(Gauge(model=config.delegate.model), Gauge(), config)
+        try:
+            written = await DELEGATE.take_notes(config.delegate, prompt_within, known.tokens if known else None)
+        except DelegateFailed as error:
+            return Noted(id=ask.key, failure=str(error))
+        return Noted(
+            id=ask.key, text=written.text, input_tokens=written.input_tokens, output_tokens=written.output_tokens
+        )
