@@ -38,7 +38,11 @@ def view_at(session: Session, turn: int, keeper: Keeper, tokens: int, keeps: boo
         answer = window.models_message(written, prompt)
         answer["content"] = answer["content"][not prompt :]  # a refused call has no thought
         request["messages"] = [*(sent if keeps and prompt else request)["messages"], answer]
-    parts = ((role, part) for role, part in Rules.blocks(sent) if part["type"] != "thinking")
+    return as_text(sent)
+
+
+def as_text(request: Json) -> str:
+    parts = ((role, part) for role, part in Rules.blocks(request) if part["type"] != "thinking")
     return "".join(f"=== {role} {part.get('name', part['type'])}\n{window.text_of(part)}\n" for role, part in parts)
 
 
