@@ -5,10 +5,9 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from ctxd.apis import known_limits
-from ctxd.apis.api import Addressee
 from ctxd.budget import gauge as gauges
 from ctxd.budget import limit as limits
-from ctxd.budget import unstated, windows
+from ctxd.budget import unstated
 from ctxd.budget.caps import Caps
 from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.excess import Excess, excess_in
@@ -17,7 +16,6 @@ from ctxd.budget.goal import CutGoal, goal_for, within_caps, working_window
 from ctxd.budget.load import Load
 from ctxd.budget.overflow import Overflow, recognise
 from ctxd.events import (
-    AgentLimit,
     Compacted,
     Compacting,
     Event,
@@ -35,7 +33,7 @@ from ctxd.events import (
 )
 from ctxd.history import History
 from ctxd.refs import to_bytes
-from ctxd.session import calls, ledger, notes, signals
+from ctxd.session import calls, ledger, signals
 from ctxd.session.answer import Answer
 from ctxd.session.heard import Heard
 from ctxd.session.journal import Journal
@@ -44,38 +42,20 @@ from ctxd.session.notes import Ask, Fullness, Notes
 from ctxd.session.outcomes import with_stated_ending
 from ctxd.session.record import MAX_RECENT_SIGNALS, PastSignal, Record
 from ctxd.session.requests import Requests
+from ctxd.session.room import Room
 from ctxd.session.shared_state import SharedState
 from ctxd.tiers.focus import Focus
 
 
-class Session:
+class Session(Room):
     """Others may read `record`, and never write it."""
 
     def __init__(self, record: Record, shared: SharedState) -> None:
-        self.record = record
+        super().__init__(record, shared)
         self.name, self.agent = record.session, record.agent
-        self.main: Session | None = None  # of a sub-agent, which may take its model and window from there
-        self._shared = shared
         self._requests = Requests(record)
         self._noted_tokens = 0
         self._sent_chars: int | None = None  # of the request that awaits its usage
-
-    @property
-    def model(self) -> str | None:
-        return self.record.gauge.model or (self.main or self).record.gauge.model
-
-    @property
-    def window(self) -> gauges.Window | None:
-        main = (self.main or self).record.gauge
-        return gauges.window_of(self.record.gauge, main, self._shared.config, self._learnt_window)
-
-    @property
-    def limit(self) -> limits.Limit | None:
-        """The size to work within."""
-        window, scale = self.window, self.record.scale or TokenEstimator()
-        return limits.limit_of(
-            window.tokens if window else None, self._agents_limit, scale, self._shared.config.history
-        )
 
     @property
     def is_stopped(self) -> bool:
@@ -86,21 +66,6 @@ class Session:
     def keeps_history(self) -> bool:
         """Whether ctxd makes room here by itself."""
         return self._shared.config.history.enabled and self.record.scale is not None
-
-    @property
-    def cut_at(self) -> int | None:
-        """The tokens at which a cut is due; None where none will be."""
-        settings, limit = self._shared.config.history, self.limit
-        return int(settings.at * limit.tokens) if settings.enabled and limit else None
-
-    @property
-    def room_bytes(self) -> int | None:
-        """How much more output is sure to fit without a cut."""
-        if not (limit := self.cut_at):
-            return None
-        if (scale := self.record.scale) and scale.ceiling:  # the real limit is somewhere below it
-            limit = min(limit, scale.largest or limit)
-        return max(0, int((limit - self.record.gauge.used) * gauges.BYTES_PER_TOKEN))
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -248,19 +213,6 @@ class Session:
         self._note(ledger.Cut(reason=goal.reason, before=goal.tokens, after=after, anchor=anchor, has_notes=has_notes))
         return self._fired(signals.cut_signal(self.record, self.model, goal, after, anchor, has_notes=has_notes))
 
-    def notes_due(self, *, by_own_model: bool) -> Fullness | None:
-        """None unless a cut is near, and a model may be asked for notes."""
-        record, config = self.record, self._shared.config
-        if not (config.history.notes and (by_own_model or config.delegate.is_set)):
-            return None
-        if not ((cut_at := self.cut_at) and (limit := self.limit)):
-            return None
-        tokens, window = self._tokens, self.window
-        uncut = tokens + record.notes.freed + int(record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
-        max_bytes = notes.size_for(limit.tokens, window.tokens - tokens if window and by_own_model else None)
-        fullness = Fullness(tokens, cut_at, limit.tokens, uncut, record.cuts, record.active_at, max_bytes)
-        return fullness if record.notes.is_due(fullness) else None
-
     def weigh_notes(self, size: int, *, by_own_model: bool) -> tuple[Fullness, CutGoal] | None:
         """If notes are due, a cut of this request that is as hard as the coming one."""
         if not (fullness := self.notes_due(by_own_model=by_own_model)) or not size:
@@ -356,55 +308,6 @@ class Session:
     def see_fallback(self) -> None:
         """Something failed, and an event went on unchanged."""
         self._count(fallbacks=1)
-
-    @property
-    def _stated_limit(self) -> AgentLimit | None:
-        return self.record.gauge.agent_limit or (self.main or self).record.gauge.agent_limit
-
-    @property
-    def _agents_limit(self) -> limits.Limit | None:
-        if not (stated := self._stated_limit):
-            return None
-        lesson = self._shared.lessons.get(limits.lesson_key(stated, self.model))
-        return limits.agents_limit(stated, lesson, self.record.active_at)
-
-    @property
-    def _tokens(self) -> int:
-        scale = self.record.scale
-        return max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
-
-    @property
-    def _is_nearly_full(self) -> bool:
-        return (window := self.window) is not None and self._tokens >= window.warn_at
-
-    def _window_key(self, model: str | None) -> str:
-        return gauges.window_key(self.record.gauge.server or (self.main or self).record.gauge.server, model)
-
-    def _learnt_window(self, model: str | None) -> int | None:
-        lesson = self._shared.lessons.get(self._window_key(model))
-        return lesson.tokens if lesson and not limits.has_lapsed(lesson.at, self.record.active_at) else None
-
-    def _learn_window(self, tokens: int) -> None:
-        self._shared.learn_limit(self._window_key(self.model), limits.Lesson(tokens, self.record.active_at))
-
-    def _forget_outdated(self, server: str | None, now: float) -> None:
-        """What overflows taught holds for their server, and for a time."""
-        gauge, scale = self.record.gauge, self.record.scale
-        if not gauge.learnt_at and (gauge.learnt_window or gauge.other_models or (scale and scale.ceiling)):
-            gauge.learnt_at = self.record.active_at  # an older store has no date for it
-        if server and server != gauge.server:
-            gauge.see_server(server)
-        elif not (gauge.learnt_at and limits.has_lapsed(gauge.learnt_at, now)):
-            return
-        gauge.forget_learnt()
-        self.record.caps = Caps()
-        if scale:
-            scale.ceiling, scale.refused = None, False
-
-    def _addressee(self, history: History, window: int | None) -> Addressee:
-        """A window that was set below the model's own does not lower its other limits."""
-        model = self.model or ""
-        return Addressee(history.shape.name, model.lower(), max(window or 0, windows.table_window(model) or 0) or None)
 
     def _see_excess(self, excess: Excess) -> Signal:
         gauge, self._sent_chars = self.record.gauge, None

@@ -1,0 +1,121 @@
+"""How much room one agent has: its window and its limit, what has been learnt of them, and how full it is."""
+
+from typing import Self
+
+from ctxd.apis.api import Addressee
+from ctxd.budget import gauge as gauges
+from ctxd.budget import limit as limits
+from ctxd.budget import windows
+from ctxd.budget.caps import Caps
+from ctxd.budget.estimator import TokenEstimator
+from ctxd.events import (
+    AgentLimit,
+)
+from ctxd.history import History
+from ctxd.session import notes
+from ctxd.session.notes import Fullness
+from ctxd.session.record import Record
+from ctxd.session.shared_state import SharedState
+
+
+class Room:
+    """The half of a session that measures."""
+
+    def __init__(self, record: Record, shared: SharedState) -> None:
+        self.record = record
+        self.main: Self | None = None  # of a sub-agent, which may take its model and window from there
+        self._shared = shared
+
+    @property
+    def model(self) -> str | None:
+        return self.record.gauge.model or (self.main or self).record.gauge.model
+
+    @property
+    def window(self) -> gauges.Window | None:
+        main = (self.main or self).record.gauge
+        return gauges.window_of(self.record.gauge, main, self._shared.config, self._learnt_window)
+
+    @property
+    def limit(self) -> limits.Limit | None:
+        """The size to work within."""
+        window, scale = self.window, self.record.scale or TokenEstimator()
+        return limits.limit_of(
+            window.tokens if window else None, self._agents_limit, scale, self._shared.config.history
+        )
+
+    @property
+    def cut_at(self) -> int | None:
+        """The tokens at which a cut is due; None where none will be."""
+        settings, limit = self._shared.config.history, self.limit
+        return int(settings.at * limit.tokens) if settings.enabled and limit else None
+
+    @property
+    def room_bytes(self) -> int | None:
+        """How much more output is sure to fit without a cut."""
+        if not (limit := self.cut_at):
+            return None
+        if (scale := self.record.scale) and scale.ceiling:  # the real limit is somewhere below it
+            limit = min(limit, scale.largest or limit)
+        return max(0, int((limit - self.record.gauge.used) * gauges.BYTES_PER_TOKEN))
+
+    def notes_due(self, *, by_own_model: bool) -> Fullness | None:
+        """None unless a cut is near, and a model may be asked for notes."""
+        record, config = self.record, self._shared.config
+        if not (config.history.notes and (by_own_model or config.delegate.is_set)):
+            return None
+        if not ((cut_at := self.cut_at) and (limit := self.limit)):
+            return None
+        tokens, window = self._tokens, self.window
+        uncut = tokens + record.notes.freed + int(record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
+        max_bytes = notes.size_for(limit.tokens, window.tokens - tokens if window and by_own_model else None)
+        fullness = Fullness(tokens, cut_at, limit.tokens, uncut, record.cuts, record.active_at, max_bytes)
+        return fullness if record.notes.is_due(fullness) else None
+
+    @property
+    def _stated_limit(self) -> AgentLimit | None:
+        return self.record.gauge.agent_limit or (self.main or self).record.gauge.agent_limit
+
+    @property
+    def _agents_limit(self) -> limits.Limit | None:
+        if not (stated := self._stated_limit):
+            return None
+        lesson = self._shared.lessons.get(limits.lesson_key(stated, self.model))
+        return limits.agents_limit(stated, lesson, self.record.active_at)
+
+    @property
+    def _tokens(self) -> int:
+        scale = self.record.scale
+        return max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
+
+    @property
+    def _is_nearly_full(self) -> bool:
+        return (window := self.window) is not None and self._tokens >= window.warn_at
+
+    def _window_key(self, model: str | None) -> str:
+        return gauges.window_key(self.record.gauge.server or (self.main or self).record.gauge.server, model)
+
+    def _learnt_window(self, model: str | None) -> int | None:
+        lesson = self._shared.lessons.get(self._window_key(model))
+        return lesson.tokens if lesson and not limits.has_lapsed(lesson.at, self.record.active_at) else None
+
+    def _learn_window(self, tokens: int) -> None:
+        self._shared.learn_limit(self._window_key(self.model), limits.Lesson(tokens, self.record.active_at))
+
+    def _forget_outdated(self, server: str | None, now: float) -> None:
+        """What overflows taught holds for their server, and for a time."""
+        gauge, scale = self.record.gauge, self.record.scale
+        if not gauge.learnt_at and (gauge.learnt_window or gauge.other_models or (scale and scale.ceiling)):
+            gauge.learnt_at = self.record.active_at  # an older store has no date for it
+        if server and server != gauge.server:
+            gauge.see_server(server)
+        elif not (gauge.learnt_at and limits.has_lapsed(gauge.learnt_at, now)):
+            return
+        gauge.forget_learnt()
+        self.record.caps = Caps()
+        if scale:
+            scale.ceiling, scale.refused = None, False
+
+    def _addressee(self, history: History, window: int | None) -> Addressee:
+        """A window that was set below the model's own does not lower its other limits."""
+        model = self.model or ""
+        return Addressee(history.shape.name, model.lower(), max(window or 0, windows.table_window(model) or 0) or None)
