@@ -40,10 +40,16 @@ class ReportBuilder:
                 self.add_turn(max(0, entry.tokens + round(self._tokens_removed)), entry.tokens)
             case ledger.Fetch():
                 self._add_fetch(entry)
-            case ledger.Cut():
-                sizes = {"before": entry.before, "after": entry.after}
-                story.cut_list.append(Cut(turn=next_turn, reason=entry.reason, anchor=entry.anchor, **sizes))
-                self._tokens_removed += entry.before - entry.after
+            case ledger.Cut(reason=reason, before=before, after=after, anchor=anchor, has_notes=has_notes):
+                cut = Cut(turn=next_turn, reason=reason, before=before, after=after, anchor=anchor, has_notes=has_notes)
+                story.cut_list.append(cut)
+                self._tokens_removed += before - after
+            case ledger.NotesAsked():
+                story.notes_asked += 1
+            case ledger.NotesAnswered():
+                story.notes_written += entry.size > 0
+                story.notes_input_tokens += entry.input_tokens
+                story.notes_output_tokens += entry.output_tokens
             # An agent may carry out ctxd's cut as a compaction of its own.
             case ledger.Compaction() if not (story.cut_list and story.cut_list[-1].turn == next_turn):
                 story.compactions.append(next_turn)

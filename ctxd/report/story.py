@@ -51,6 +51,7 @@ class Cut(Struct, kw_only=True):
     before: int
     after: int
     anchor: str | None
+    has_notes: bool = False
 
 
 class Miss(Struct, kw_only=True):
@@ -89,9 +90,17 @@ class Counts(Struct, kw_only=True):
     fetched_bytes: int = 0
     net_bytes: int = 0  # saved on arrival, less what was fetched back
     cuts: int = 0
+    notes_asked: int = 0
+    notes_written: int = 0
+    notes_input_tokens: int = 0  # the whole prompts, cached or not
+    notes_output_tokens: int = 0
     missed_turns_at_least: int = 0  # known only in a replay
     fills: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(KINDS, 0))  # without ctxd
     costs: list[Cost] = []  # the costliest first
+
+    @property
+    def notes_tokens(self) -> int:
+        return self.notes_input_tokens + self.notes_output_tokens
 
 
 class Story(Counts, kw_only=True):

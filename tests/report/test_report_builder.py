@@ -2,10 +2,11 @@ import tomllib
 
 import pytest
 
+from ctxd.cli.stories import text
 from ctxd.config import matching_rules
 from ctxd.report.kinds import kind_of
-from ctxd.report.report_builder import tell
-from ctxd.report.story import Story
+from ctxd.report.report_builder import add_up, tell
+from ctxd.report.story import Story, Total
 from ctxd.session import ledger
 from ctxd.tiers import naming
 from ctxd.tiers.summaries import envelope
@@ -92,3 +93,27 @@ def test_the_window_without_ctxd_keeps_what_was_removed_until_the_agent_compacts
     )
     assert story.tokens_before == [5000, 16_000, 17_000, 2000] and story.tokens_after == [5000, 6000, 4000, 2000]
     assert [cut.turn for cut in story.cut_list] == [3] and story.compactions == [4]
+
+
+def test_notes_cost_their_tokens_whether_or_not_they_came_and_add_up_over_agents():
+    entries = [
+        ledger.ModelCall(tokens=900),
+        ledger.NotesAsked(),
+        ledger.NotesAnswered(size=0, input_tokens=1000, output_tokens=20),
+        ledger.Cut(reason="threshold", before=900, after=500),
+        ledger.NotesAsked(),
+        ledger.NotesAnswered(size=700, input_tokens=2000, output_tokens=300),
+        ledger.Cut(reason="threshold", before=900, after=400, has_notes=True),
+        ledger.NotesAsked(agent="sub"),
+    ]
+    main, sub, other = (tell(Story(session="s", agent=agent), entries).story for agent in (None, "sub", "other"))
+    total = Total()
+    for story in (main, sub, other):
+        add_up(total, story)
+    told = {story.agent: " ".join(text.details(story, replayed=False)) for story in (main, sub, other)}
+
+    assert (total.notes_asked, total.notes_written) == (3, 1)
+    assert (total.notes_input_tokens, total.notes_output_tokens) == (3000, 320)
+    assert "3,000 tokens of input" in " ".join(text.in_all(total, replayed=False))
+    assert "to 500 tokens, as" in told[None] and "to 400 tokens with notes, as" in told[None]
+    assert "1 call asked a model for notes, and 0 got them." in told["sub"] and "notes" not in told["other"].lower()

@@ -47,6 +47,7 @@ def details(story: Story, *, replayed: bool) -> Iterator[str]:
     yield from _outputs(story, every_output=not replayed)
     if story.turns:
         yield from _window(story)
+    yield from _notes(story)
     yield from _harm(story, replayed=replayed)
     for fetch in story.fetch_list:
         what = _fitted(f"{fetch.ref or ''} {fetch.part or ''}", 60)
@@ -59,6 +60,7 @@ def in_all(total: Total, *, replayed: bool) -> Iterator[str]:
     yield f"In all: {counted(total.sessions, 'session')}, {counted(total.turns, 'turn')}, {counted(total.cuts, 'cut')}"
     yield from _fills(total, total.largest)
     yield from _section("On arrival", wording.arrival(total))
+    yield from _notes(total)
     yield from _harm(total, replayed=replayed)
     yield from _costs(total)
 
@@ -103,6 +105,10 @@ def _window(story: Story) -> Iterator[str]:
         yield f"  Cut before turn {cut.turn}, {printable(wording.cut(cut))}."
     if story.compactions:
         yield f"  The agent compacted by itself before turn {', '.join(map(str, story.compactions))}."
+
+
+def _notes(counts: Counts) -> list[str]:
+    return _section("Notes", wording.notes(counts)) if counts.notes_asked else []
 
 
 def _harm(counts: Counts, *, replayed: bool) -> list[str]:

@@ -61,7 +61,17 @@ def window(story: Story) -> str:
 
 
 def cut(each: Cut) -> str:
-    return f"from {each.before:,} to {each.after:,} tokens, as {CUT_REASONS.get(each.reason, each.reason)}"
+    sizes = f"from {each.before:,} to {each.after:,} tokens{' with notes' if each.has_notes else ''}"
+    return f"{sizes}, as {CUT_REASONS.get(each.reason, each.reason)}"
+
+
+def notes(counts: Counts) -> str:
+    calls = f"{counted(counts.notes_asked, 'call')} asked a model for notes, and {counts.notes_written:,} got them."
+    if not counts.notes_tokens:
+        return calls
+    read, wrote = counts.notes_input_tokens, counts.notes_output_tokens
+    tokens = f"{read:,} tokens of input, cached or not, and {wrote:,} of output"
+    return f"{calls} That took {tokens}. The savings shown here do not subtract this."
 
 
 def fetched(counts: Counts) -> str:
