@@ -108,10 +108,10 @@ class Noter:
             return await self._lane.in_thread(question.to_a_delegate, inputs, *sizes)
 
         known = window_of(Gauge(model=config.delegate.model), Gauge(), config)
+        failure = None
         try:
             written = await DELEGATE.take_notes(config.delegate, prompt_within, known.tokens if known else None)
         except DelegateFailed as error:
-            return Noted(id=ask.key, failure=str(error))
-        return Noted(
-            id=ask.key, text=written.text, input_tokens=written.input_tokens, output_tokens=written.output_tokens
-        )
+            written, failure = error.spent, str(error)
+        text, read, wrote = written
+        return Noted(id=ask.key, text=text, failure=failure, input_tokens=read, output_tokens=wrote)

@@ -3,9 +3,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 
-from ctxd.engine.delegate import FAILURES_BEFORE_REST, SELECTION_BYTES
+from ctxd.config import DelegateSettings
+from ctxd.engine.delegate import FAILURES_BEFORE_REST, SELECTION_BYTES, Delegate
 from tests.client.mocks import CAUSE, build_log, completion, endpoint
 from tests.harness import CTXD, eventually
 from tests.llama import MODEL, llama_server
@@ -97,16 +99,24 @@ def test_no_http_client_is_loaded_until_an_endpoint_is_asked(cold_starts, start_
 
 
 @pytest.mark.model
-def test_a_real_model_adds_notes_and_loses_no_line(start_daemon, home):
+def test_a_real_model_adds_notes_and_loses_no_line_and_its_overflow_teaches_its_window(start_daemon, home):
+    windows = []
+
+    async def prompt_within(window):
+        windows.append(window)
+        return "The build is green. " * 2000 if window > 5120 else "What is the capital of France? Answer in one word."
+
     output = build_log(55)  # with little room for notes, as a CPU writes them slowly
     tiers = "[tiers]\nl1_bytes = 1024"
     plain = tier(start_daemon(tiers, name="plain", store=home / "store"), output)
-    with llama_server(window=4096) as url:
+    with llama_server(window=5120) as url:
         settings = config(url=url, model=MODEL, timeout_s=120) + tiers
         daemon = start_daemon(settings, name="noted", store=home / "store")
         with daemon.connect() as conn:
             conn.socket.settimeout(150)
             summary = conn.tier(output, tool="bash", command="make all", exit_code=2)
+        written = anyio.run(Delegate().take_notes, DelegateSettings(url=url), prompt_within, None)
+    assert windows == [32768, 5120] and "Paris" in written.text and 20 < written.input_tokens < 100
     assert [entry["reason"] for entry in daemon.logged("delegate_failed")] == []
     assert set(plain.splitlines()) < set(summary.splitlines())
     assert len(summary.encode()) <= 6 * 1024
