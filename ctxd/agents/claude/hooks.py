@@ -4,6 +4,8 @@ import json
 import os
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import restored, results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
@@ -11,15 +13,20 @@ from ctxd.agents.claude.stream import usage_of
 from ctxd.agents.hook_call import HookCall, reply_of
 from ctxd.agents.host import Host
 from ctxd.agents.stamps import refuse_if_stale
-from ctxd.events import Event, Failure, Said, Usage
+from ctxd.events import Event, Failure, Noted, Said, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, mapping, objects, positive, string
-from ctxd.history import History
+from ctxd.history import History, Message
 
 PROTOCOL = 1  # of register.js
 _EARLY = 0.8  # of Claude Code's own limit: a compaction below this is one that ctxd brought forward
 _ESTIMATED_BYTES = 4  # to a token, in its estimate of the system prompt and the tools
+_NO_ANSWER = {
+    "api-error": "the provider did not answer",
+    "aborted": "the request was cut short",
+    "refused": "Claude Code would not send the request",
+}
 
 
 async def answer(payload: Json, host: Host) -> Json | None:
@@ -55,6 +62,13 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
     # By the main agent's first result, the module has read Claude Code's limit.
     owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
     refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not facts)
+    if event == "session.question":
+        question = await hook.question(_history(payload)[0], can_ask=True)
+        return {"question": {"id": question.id, "text": question.text}} if question else None
+    if event == "session.noted":
+        await hook.submit(_noted(string(payload.get("id")), mapping(payload.get("result"))))
+        return None
+    hook.takes_long_notice = True  # Claude Code moves only a command hook's long context into a file
     limit = limit_of(facts) if facts else None
     await hook.window(_usable_window(payload), limit)
     cut_at = await hook.cut_at()
@@ -79,28 +93,49 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
         case "session.compact" if cut_at:
             reply = await _cut(hook, payload)
             reply["early"] = bool(limit and limit.tokens and cut_at < _EARLY * limit.tokens)
+    if hook.is_kept and event in ("session.append", "session.prompt") and await hook.notes_are_due(can_ask=True):
+        reply["notes_are_due"] = True
     if hook.is_kept and cut_at and (window := usable_window(facts)):
         reply["cut_percent"] = min(100, round(100 * cut_at / window, 2))
     return reply_of(**reply, notice=hook.notice, systemMessage=hook.line)
 
 
 async def _cut(hook: HookCall, payload: Json) -> Json:
+    history, messages = _history(payload)
+    overflowed = payload.get("overflowed") is True
+    outcome = await hook.submit(
+        replace(history, want="cut deep" if payload.get("rapid") else "cut", overflowed=overflowed)
+    )
+    if outcome.messages is None:
+        return {} if outcome.notice else {"fits": True}
+    sizes = {"before": outcome.signal.before, "after": outcome.signal.after} if outcome.signal else {}
+    offered, work = [row for _, row in objects(payload.get("rows"))], mapping(payload.get("work"))
+    return {"rows": restored.with_note(rows.as_rows(outcome.messages, messages), offered, messages, work), **sizes}
+
+
+def _history(payload: Json) -> tuple[History, list[Message]]:
+    """The same for notes as for a cut, which finds them by the turns that the two share."""
     offered, api = ([each for _, each in objects(payload.get(key))] for key in ("rows", "api"))
-    messages, work = rows.as_messages(offered, api, string(payload.get("model"))), mapping(payload.get("work"))
+    messages = rows.as_messages(offered, api, string(payload.get("model")))
     fixed_bytes = (positive(payload.get("fixed_tokens")) or 0) * _ESTIMATED_BYTES
     history = History(
         shape=rows.SHAPE,
         messages=[json.dumps(message).encode() for message in messages],
-        other_bytes=fixed_bytes + rows.reminder_bytes(api) + restored.most_bytes(work),
-        want="cut deep" if payload.get("rapid") else "cut",
+        other_bytes=fixed_bytes + rows.reminder_bytes(api) + restored.most_bytes(mapping(payload.get("work"))),
         results_seen=True,
-        overflowed=payload.get("overflowed") is True,
     )
-    outcome = await hook.submit(history)
-    if outcome.messages is None:
-        return {} if outcome.notice else {"fits": True}
-    sizes = {"before": outcome.signal.before, "after": outcome.signal.after} if outcome.signal else {}
-    return {"rows": restored.with_note(rows.as_rows(outcome.messages, messages), offered, messages, work), **sizes}
+    return history, messages
+
+
+def _noted(id: str, result: Json) -> Noted:
+    """From what `$.model.stream` gave."""
+    usage = usage_of(result) or Usage(input_tokens=0)
+    spent = Noted(id=id, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    if any(block.get("type") == "tool_use" for _, block in objects(result.get("content"))):
+        return replace(spent, failure="the answer was a tool call")
+    if status := positive(result.get("status")):
+        return replace(spent, failure=f"HTTP {status}")
+    return replace(spent, text=string(result.get("text")), failure=_NO_ANSWER.get(string(result.get("reason"))))
 
 
 def _usable_window(payload: Json) -> int | None:

@@ -26,29 +26,34 @@ function loopOf(agentId) {
 // Whether one more compaction now would end the run.
 const mustNotCompact = (loop) => loop.refills >= 2 && loop.steps < RAPID_STEPS
 
+async function whoAsks($, loop, agentId) {
+  const cwd = loop.facts?.cwd ?? (await $.session.cwd())
+  return { ...loop.facts, protocol: PROTOCOL, session_id: await $.session.id(), agent_id: agentId, cwd }
+}
+
+async function send($, payload) {
+  const run = { stdin: JSON.stringify(payload), timeoutMs: CTXD.maxWaitMs }
+  const { stdout, stderr } = await $.process.run(CTXD.command, run)
+  if (stderr && !complained) show($, stderr)
+  complained = Boolean(stderr)
+  return JSON.parse(stdout || "{}")
+}
+
 async function ask($, agentId, fields) {
+  const loop = loopOf(agentId)
   let reply = {}
   try {
-    const loop = loopOf(agentId)
-    const payload = {
-      ...loop.facts,
-      protocol: PROTOCOL,
-      session_id: await $.session.id(),
-      agent_id: agentId,
+    reply = await send($, {
+      ...(await whoAsks($, loop, agentId)),
       call: loop.call,
-      cwd: loop.facts?.cwd ?? (await $.session.cwd()),
       limit: limits.isSettled ? limits.facts : undefined,
       can_cut: limits.canCut,
       must_fit: mustNotCompact(loop),
       ...fields,
-    }
-    const run = { stdin: JSON.stringify(payload), timeoutMs: CTXD.maxWaitMs }
-    const { stdout, stderr } = await $.process.run(CTXD.command, run)
-    if (stderr && !complained) show($, stderr)
-    complained = Boolean(stderr)
-    reply = JSON.parse(stdout || "{}")
+    })
     if (reply.systemMessage) show($, reply.systemMessage)
   } catch {}
+  loop.areNotesDue = reply.notes_are_due
   if (!agentId) cutPercent = reply.cut_percent
   await moveThreshold($, cutPercent).catch(() => {})
   return reply
@@ -151,8 +156,10 @@ async function settleLimits($) {
 
 async function* step($, e, next) {
   if (!e.agentId && !limits.isSettled) await settleLimits($).catch(() => {})
-  const result = yield* next(e)
   const loop = loopOf(e.agentId)
+  const askForNotes = notesAfterStep($, loop, e.agentId)
+  const result = yield* next(e)
+  askForNotes?.(result)
   const { usage, stopReason } = result
   loop.refused = stopReason === null // the error itself is not shown to a module
   if (usage) {
@@ -168,15 +175,21 @@ async function turnEnds($, e, next) {
   return next(e)
 }
 
-async function cut($, e, loop) {
+async function historyOf($, loop, agentId, rows) {
   // A row's record of its tool is for the screen, and can be large.
   const bare = (blocks) => blocks?.map(({ result, ...block }) => block)
+  return {
+    rows: rows.map((row) => ({ ...row, toolUses: bare(row.toolUses), toolResults: bare(row.toolResults) })),
+    api: await $.session.messages({ as: "api", agentId }),
+    work: await stateOfWork($, loop, agentId).catch(() => {}),
+    fixed_tokens: limits.fixedTokens,
+  }
+}
+
+async function cut($, e, loop) {
   const reply = await ask($, e.agentId, {
     hook_event_name: "session.compact",
-    rows: e.messages.map((row) => ({ ...row, toolUses: bare(row.toolUses), toolResults: bare(row.toolResults) })),
-    api: await $.session.messages({ as: "api", agentId: e.agentId }),
-    work: await stateOfWork($, loop, e.agentId).catch(() => {}),
-    fixed_tokens: limits.fixedTokens,
+    ...(await historyOf($, loop, e.agentId, e.messages)),
     overflowed: e.trigger === "auto" && loop.refused,
     rapid: loop.steps < RAPID_STEPS,
   })
