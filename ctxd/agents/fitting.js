@@ -83,10 +83,12 @@ class Edits {
   }
 }
 
-// One request to the model. `tell` takes a payload to the daemon.
+// One request to the model. `tell(fields, via)` takes a payload to the daemon, by way of `ask` unless told otherwise.
 class ModelCall {
   cuts = false // whether the daemon answered, and makes room in this session
   sent // the messages as they went out
+  notesAreDue = false
+  taken // what `fetch` was given, once the provider has accepted that
 
   // Undefined for what is no turn of the conversation: a title or a summary has no past, and at most a dummy tool.
   static of(session, body, tell) {
@@ -102,6 +104,7 @@ class ModelCall {
     const reply = await this.tell({ request: JSON.stringify(this.body) })
     let plan = reply.messages?.map((each) => (typeof each === "number" ? each : JSON.parse(each)))
     this.cuts = reply.cuts === true
+    this.notesAreDue = reply.notes === true
     if (plan) {
       this.edits.cut = lastingPart(plan, own)
       this.edits.save()
@@ -116,6 +119,7 @@ class ModelCall {
       const response = await fetch(url, init)
       try {
         const error = this.cuts ? await errorIn(response, "input" in this.body) : undefined
+        if (response.ok && error === undefined) this.taken = { fetch, url, init }
         const advice = error !== undefined && (await this.tell({ error, status: response.status }))
         if (!advice?.retry || retries === CTXD.maxRetries) return response
         if (advice.undo) this.edits.dropCut() // the daemon's next answer may be to send the history whole

@@ -4,6 +4,7 @@ import json
 
 from msgspec.structs import replace
 
+from ctxd.agents import notes
 from ctxd.agents.hook_call import HookCall, reply_of
 from ctxd.apis import read_request
 from ctxd.events import AgentLimit, Failure
@@ -14,6 +15,11 @@ from ctxd.refs import to_bytes, to_text
 
 async def answer_call(hook: HookCall, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
     hook.is_kept = hook.may_cut
+    if "wantsQuestion" in call:
+        return await notes.question(hook, string(call["wantsQuestion"]))
+    if "answers" in call:
+        await hook.submit(await notes.noted(call))
+        return None
     if "error" in call:
         signal = (await hook.submit(_failure(string(call["error"]), integer(call.get("status"))))).signal
         is_refusal = signal and signal.reason == "refusal"
@@ -25,7 +31,8 @@ async def answer_call(hook: HookCall, call: Json, window: int | None, limit: Age
     want = request.history.want if hook.may_cut else "repeat"
     outcome = await hook.submit(replace(request.history, want=want, results_seen=True))
     messages = outcome.messages and [each if isinstance(each, int) else to_text(each) for each in outcome.messages]
-    return reply_of(cuts=want == "fit", messages=messages, line=hook.line)
+    notes_are_due = want == "fit" and await hook.notes_are_due(can_ask=True)
+    return reply_of(cuts=want == "fit", messages=messages, line=hook.line, notes=notes_are_due or None)
 
 
 def _failure(body: str, status: int | None) -> Failure:

@@ -7,6 +7,7 @@ const SILENCE_MS = 2000 // a daemon at work says `ctxd.busy` twice a second
 const REST_MS = 30000 // how long a daemon that went silent is left alone
 const MAX_REPLY_CHARS = 2 ** 28
 const MAX_ADDRESS_BYTES = 107
+const LATE = "the daemon did not answer in time"
 const OLDER = "the daemon is of an older ctxd: restart it"
 
 let restUntil = 0
@@ -17,12 +18,12 @@ async function ask(payload, show) {
   const tellUser = (line, level) => (async () => show(line, level))().catch(() => {})
   if (process.env.CTXD_IN_DELEGATE || Date.now() < restUntil) return {}
   try {
-    const path = (!CTXD.pinned && process.env.CTXD_SOCKET) || CTXD.socket
-    const reply = await (isOwnSocket(path) ? overSocket(path, payload) : overCommand(payload))
+    const reply = await exchange(payload)
     complained = false
     if (typeof reply?.line === "string") tellUser(reply.line, "info")
     return reply ?? {}
   } catch (error) {
+    if (error.message === LATE) restUntil = Date.now() + REST_MS
     if (!complained) {
       complained = true
       tellUser(`ctxd: ${error.message}; outputs pass unchanged. See \`ctxd doctor\`.`, "warning")
@@ -31,15 +32,24 @@ async function ask(payload, show) {
   }
 }
 
+// For work in the background. Its failure is not shown, and does not keep the main loop from the daemon.
+const askQuietly = async (payload, signal) => (await exchange(payload, signal).catch(() => {})) ?? {}
+
+async function exchange(payload, signal) {
+  signal?.throwIfAborted()
+  const path = (!CTXD.pinned && process.env.CTXD_SOCKET) || CTXD.socket
+  return isOwnSocket(path) ? overSocket(path, payload, signal) : overCommand(payload, signal)
+}
+
 function isOwnSocket(path) {
   if (Buffer.byteLength(path) > MAX_ADDRESS_BYTES) return false
   return statSync(path, { throwIfNoEntry: false })?.uid === process.getuid()
 }
 
-function overSocket(path, payload) {
+function overSocket(path, payload, signal) {
   const disabled = Boolean(process.env.CONTEXT_MODE_DISABLED)
   const request = JSON.stringify({ type: "ctxd.hook", agent: CTXD.agent, payload, disabled })
-  const socket = createConnection(path)
+  const socket = createConnection({ path, signal })
   const deadline = Date.now() + CTXD.maxWaitMs
   let silence
   return new Promise((resolve, reject) => {
@@ -48,10 +58,7 @@ function overSocket(path, payload) {
       clearTimeout(silence)
       silence = setTimeout(() => (silence = setTimeout(giveUp, 100)), SILENCE_MS)
     }
-    const giveUp = () => {
-      restUntil = Date.now() + REST_MS
-      reject(new Error("the daemon did not answer in time"))
-    }
+    const giveUp = () => reject(new Error(LATE))
     let unfinished = ""
     socket.setEncoding("utf8")
     socket.on("data", (chunk) => {
@@ -77,10 +84,10 @@ function overSocket(path, payload) {
 }
 
 // `ctxd hook` finds a socket that has moved since the install, and reaches one whose path is too long for Node.
-function overCommand(payload) {
+function overCommand(payload, signal) {
   return new Promise((resolve, reject) => {
     const [program, ...args] = CTXD.command
-    const child = spawn(program, args)
+    const child = spawn(program, args, { signal })
     const timer = setTimeout(() => child.kill(), CTXD.maxWaitMs).unref()
     let output = ""
     let problem = ""

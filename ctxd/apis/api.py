@@ -54,6 +54,8 @@ class Api(Struct, frozen=True, kw_only=True):
     name: str
     request: RequestFields
     replies: type[Dialect]  # reads usage, endings and streamed calls
+    words: Callable[[Json], str] | None = None  # what a frame or a whole reply adds to the answer; never thinking
+    enveloped: Callable[[Json], Json] | None = None  # the frame inside this one, if any
 
     # Reads and edits its messages. An API whose histories are never cut has a function that reads one instead.
     shape: SlotShape | Callable[[Json, JsonPath], list[Event]]

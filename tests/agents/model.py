@@ -4,6 +4,7 @@ Given a window it is strict: it reports each request's real size, signs a though
 what is too long or breaks a rule of rules.py. A refused request uses up no step.
 """
 
+import contextlib
 import itertools
 import json
 import re
@@ -204,8 +205,11 @@ class Model(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def body(self):
+        return self.rfile.read(int(self.headers["content-length"]))
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self.body())
         if "count" in self.path.lower():
             return self.send_json(200, {"input_tokens": 100, "totalTokens": 100})
         api = Gemini if "contents" in body else Responses if "input" in body else Anthropic
@@ -231,8 +235,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(text.encode())))
-        self.end_headers()
-        self.wfile.write(text.encode())
+        with contextlib.suppress(ConnectionError):  # the agent may have exited
+            self.end_headers()
+            self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass

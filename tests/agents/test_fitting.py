@@ -31,7 +31,7 @@ def one_call(home, body, replies, responses=(["fine"],)):
 
 
 def in_node(home, program, **values):
-    script = Target(CTXD, {}, str(home / "socket"), str(home)).script("pi", "relay.js", "fitting.js")
+    script = Target(CTXD, {}, str(home / "socket"), str(home)).script("pi", "relay.js", "fitting.js", "notes.js")
     script += "".join(f"const {name} = {json.dumps(value)}\n" for name, value in values.items()) + program
     done = subprocess.run(["node", "--input-type=module"], input=script, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
@@ -112,3 +112,57 @@ def test_a_request_is_retried_for_as_long_as_the_daemon_asks_and_cuts_deeper(hom
     replies = [{"cuts": True}, {"retry": True}, CUT, {"retry": True}, deeper]
     call = one_call(home, {"messages": TALK[:5]}, replies, [*[["refused", {"status": 400}]] * 2, ["fine"]])
     assert ([len(each["messages"]) for each in call["sent"]], call["text"]) == ([5, 3, 2], "fine")
+
+
+# Sends `body`, ends that request, and asks for notes. The provider answers the second request with `answer`.
+WITH_NOTES = """
+const [told, sent, main] = [[], [], new AbortController()]
+const call = ModelCall.of("s", body, async (fields) => told.push(fields) && replies.shift())
+const provider = async (url, { body, headers, signal }) => {
+  sent.push({ body: JSON.parse(body), headers: Object.fromEntries(new Headers(headers)), aborted: signal.aborted })
+  return sent.length === 1 ? new Response("fine") : eval(answer)
+}
+const headers = { authorization: "dummy", "X-Initiator": "user", "content-length": "1" }
+await call.send(provider, "url", { body: JSON.stringify(await call.fitted()), headers, signal: main.signal })
+main.abort()
+await askForNotes(call, byRepeating(call.taken))
+console.log(JSON.stringify({ asking: sent[1], told: told.slice(1) }))
+"""
+ENDLESS = "new Response(new ReadableStream({ pull: (stream) => stream.enqueue(new Uint8Array(2 ** 20)) }))"
+
+
+@pytest.mark.parametrize(
+    ("answer", "report"),
+    [
+        ("new Response('é')", {"reply": "é"}),
+        ("Promise.reject(new Error('words of the provider'))", {"failure": "the request failed"}),
+        (ENDLESS, {"failure": "the answer was too large"}),
+    ],
+    ids=["answered", "unreachable", "endless"],
+)
+def test_a_request_for_notes_extends_the_fitted_one_and_is_not_marked_as_the_users(home, answer, report):
+    body, question = {"project": "p", "request": {"contents": TALK[:5]}}, {"id": "q", "message": {"role": "user"}}
+    done = in_node(home, WITH_NOTES, body=body, replies=[CUT | {"notes": True}, question, {}], answer=answer)
+
+    assert done["asking"] == {
+        "body": {"project": "p", "request": {"contents": [STUB, *TALK[3:5], question["message"]]}},
+        "headers": {"authorization": "dummy", "x-initiator": "agent"},
+        "aborted": False,
+    }
+    assert json.loads(done["told"][0]["wantsQuestion"]) == body and done["told"][1] == {"answers": "q"} | report
+
+
+def test_a_daemon_that_is_silent_or_gone_in_the_background_is_still_asked_by_the_main_loop(home):
+    program = """
+    const { createServer } = await import("node:net")
+    const call = { body: {}, tell: (fields, via) => via(fields) }
+    const reply = JSON.stringify({ type: "ctxd.hook.reply", protocol: 1, reply: { cuts: true } })
+    const hangsUp = (socket) => socket.destroy()
+    const manners = [hangsUp, (socket) => socket.resume(), (socket) => socket.resume().write(`${reply}\\n`)]
+    const daemon = createServer((socket) => manners.shift()(socket)).listen(CTXD.socket)
+    await askForNotes(call)
+    await askForNotes(call)
+    console.log(JSON.stringify(await ask({}, console.log)))
+    daemon.close()
+    """
+    assert in_node(home, program) == {"cuts": True}

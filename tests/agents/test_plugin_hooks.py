@@ -1,11 +1,12 @@
 """What the daemon answers to the opencode and pi plugins, and does to those agents' streams."""
 
+import gzip
 import json
 
 import pytest
 
 from ctxd.client import wire
-from tests.harness import jsonl
+from tests.harness import FIXTURES, jsonl
 from tests.samples import log_of
 
 LOG = log_of()
@@ -78,3 +79,59 @@ def test_opencodes_user_is_told_too_when_a_result_fills_the_window(daemon, outpu
     reply = ask(daemon, "opencode", {"input": {"callID": "1", "tool": "read", "sessionID": "o"}, "output": output})
     assert reply["notice"]
     assert "continue" in reply["line"]
+
+
+LIMIT = {"context": 60_000, "output": 8000}
+
+
+def talk_until_notes_are_due(daemon, **fields):
+    """Gives the request, or None if a cut comes first."""
+    items = [{"role": "user", "content": "Survey the pumps."}]
+    for number in range(40):
+        said = "\n\n".join(
+            f"Pump {number}.{n} leaks at seal {n * number}, so I ruled out its valve." for n in range(90)
+        )
+        items += [{"role": "assistant", "content": said}, {"role": "user", "content": "Go on."}]
+        request = json.dumps({"model": "m", "input": items, **fields})
+        reply = model_call(daemon, {"request": request}, LIMIT)
+        if "notes" in reply or "line" in reply:
+            return request if "notes" in reply else None
+    return None
+
+
+def pi_answer(reason, *blocks):
+    return {"message": {"content": blocks, "stopReason": reason, "usage": {"input": 7, "cacheRead": 30, "output": 8}}}
+
+
+STREAM = gzip.decompress((FIXTURES / "streams/llamacpp-messages.sse.gz").read_bytes()).decode()
+NOTED = {"type": "text", "text": "The capital of France is Paris."}
+
+
+@pytest.mark.parametrize(
+    ("report", "failure"),
+    [
+        ({"reply": STREAM}, None),
+        ({"reply": STREAM.partition("event: message_delta")[0]}, "the answer broke off"),
+        ({"reply": TOO_LONG}, "the answer was an error"),
+        ({"failure": "HTTP 529"}, "HTTP 529"),
+        (pi_answer("length", {"type": "thinking", "thinking": "Hm."}, NOTED), None),
+        (pi_answer("toolUse", NOTED, {"type": "toolCall"}), "the answer was a tool call"),
+        (pi_answer("error", NOTED), "the answer was an error"),
+    ],
+    ids=["stream", "broken", "error", "refused", "pi at its limit", "pi's tool call", "pi's error"],
+)
+def test_only_a_whole_answer_in_words_becomes_notes(daemon, report, failure):
+    question = model_call(daemon, {"wantsQuestion": talk_until_notes_are_due(daemon)}, LIMIT)
+    event = {"type": "model_call", "answers": question["id"], **report}
+    ask(daemon, "pi", {"event": event, "ctx": {"sessionId": "s", "model": "m"}})
+    brief = wire.request(str(daemon.socket), {"type": "ctxd.handoff", "session": "s"})["brief"]
+
+    assert question["message"]["role"] == "user" and "call no tool" in question["message"]["content"]
+    assert [entry["reason"] for entry in daemon.logged("notes_failed")] == ([failure] if failure else [])
+    sizes = [(entry["input_tokens"], entry["output_tokens"]) for entry in daemon.logged("notes_written")]
+    assert sizes == ([] if failure else [(37, 8)])
+    assert (NOTED["text"] in brief) == (not failure) and "Hm." not in brief
+
+
+def test_no_notes_are_asked_for_where_the_provider_holds_the_history(daemon):
+    assert talk_until_notes_are_due(daemon, previous_response_id="resp_1") is None

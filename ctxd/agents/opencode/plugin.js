@@ -29,7 +29,10 @@ async function fitAndFetch(fetch, url, init) {
   } catch {
     call = undefined
   }
-  return call ? call.send(fetch, url, init) : fetch(url, init)
+  if (!call) return fetch(url, init)
+  const response = await call.send(fetch, url, init)
+  if (call.notesAreDue && call.taken) askForNotes(call, byRepeating(call.taken))
+  return response
 }
 
 export const Ctxd = async ({ client, directory: cwd }) => {
@@ -46,8 +49,8 @@ export const Ctxd = async ({ client, directory: cwd }) => {
     process.argv.includes("run") ? console.error(message) : client.tui.showToast({ body: { message, variant } })
   // Requests that do not go through `fetch`, or are signed, cannot be fitted. The first one shows which it is.
   const isFitted = (session) => fitted.get(session) ?? true
-  const tell = (hook, input, output) =>
-    ask({ protocol: PROTOCOL, hook, input, output, cwd, fitted: isFitted(input.sessionID) }, toast)
+  const tell = (hook, input, output, via = ask) =>
+    via({ protocol: PROTOCOL, hook, input, output, cwd, fitted: isFitted(input.sessionID) }, toast)
   const keep = (session, { notice }) => typeof notice === "string" && remember(waiting, session, notice)
 
   async function reportUsage(sessionID, messages) {
@@ -116,7 +119,8 @@ export const Ctxd = async ({ client, directory: cwd }) => {
       remember(limits, `${providerID}/${modelID}`, limit)
       if (agent === "title" || agent === "compaction") return // these may have a model of their own
       const outputCap = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX)
-      const about = (call) => tell("model.call", { sessionID, info: { modelID }, limit, compaction, outputCap }, call)
+      const input = { sessionID, info: { modelID }, limit, compaction, outputCap }
+      const about = (fields, via) => tell("model.call", input, fields, via)
       remember(callers, sessionID, (body) => ModelCall.of(sessionID, body, about))
       remember(fitted, sessionID, process.env.CTXD_WRAPPED === CTXD.agent)
       wrapFetch(fitAndFetch)

@@ -12,7 +12,7 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
     yield WholeFile(
         _plugin(),
         f"the plugin, which allows links into {target.originals}, `ctxd get` and `ctxd search` without asking",
-        target.script("opencode", "relay.js", "fitting.js", "opencode/links.js", "opencode/plugin.js"),
+        target.script("opencode", "relay.js", "fitting.js", "notes.js", "opencode/links.js", "opencode/plugin.js"),
     )
 
 

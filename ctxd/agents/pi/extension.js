@@ -18,12 +18,15 @@ function latestUsage(ctx) {
 
 const canFit = (ctx) => !ctx.model?.api?.startsWith("bedrock") // whose payload holds bytes, and is not JSON
 
-async function tell(event, ctx) {
+const tell = (event, ctx) => teller(ctx)(event)
+
+// What it gives still works once the session has ended.
+function teller(ctx) {
   const sessionId = ctx.sessionManager.getSessionId()
   const sizes = { contextUsage: ctx.getContextUsage(), usage: latestUsage(ctx) }
   const context = { sessionId, cwd: ctx.cwd, model: ctx.model?.id, fitted: canFit(ctx), ...sizes }
   const show = (line, level) => (ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line))
-  return ask({ protocol: PROTOCOL, event, ctx: context }, show)
+  return (event, via = ask) => via({ protocol: PROTOCOL, event, ctx: context }, show)
 }
 
 function showAsCut(edits, { messagesToSummarize, turnPrefixMessages }) {
@@ -44,20 +47,42 @@ export default function (pi) {
   const steer = ({ notice }) => typeof notice === "string" && pi.sendMessage(message(notice), { deliverAs: "steer" })
 
   let call // the latest request to the model
-  const isLatest = (body) => call?.cuts && messagesIn(parse(body))?.length === call.sent.length
+  let awaited // the same, until its response begins
+  const quit = new AbortController()
+  const isLatest = (body) =>
+    call?.cuts && !besideMainLoop.getStore() && messagesIn(parse(body))?.length === call.sent.length
   const retrying = (fetch, url, init) => (isLatest(init.body) ? call.send(fetch, url, init) : fetch(url, init))
   Edits.sweep()
 
   // pi installs a `fetch` of its own as it starts, and a provider's client keeps the one that it finds.
   on("context", async () => wrapFetch(retrying))
   on("before_provider_request", async ({ payload }, ctx) => {
+    awaited = undefined
     if (!canFit(ctx)) return
-    const about = (fields) => tell({ type: "model_call", limit: limitFacts(pi, ctx), ...fields }, ctx)
+    const [tellOf, limit] = [teller(ctx), limitFacts(pi, ctx)]
+    const about = (fields, via) => tellOf({ type: "model_call", limit, ...fields }, via)
     const next = ModelCall.of(ctx.sessionManager.getSessionId(), payload, about)
     if (!next) return
     const body = await next.fitted()
-    call = next
+    call = awaited = next
     return body
+  })
+  // pi also repeats a request to keep the cache warm, with room for one token of answer. That starts no message.
+  on("message_start", async ({ message: { role, stopReason, provider, model: id } }, ctx) => {
+    if (role !== "assistant") return
+    const begun = awaited
+    awaited = undefined
+    if (!begun?.notesAreDue || stopReason === "error" || stopReason === "aborted") return
+    const model = ctx.modelRegistry.find(provider, id) ?? ctx.model
+    const askModel =
+      begun.taken && !model.compat?.supportsMessageThreads
+        ? byRepeating(begun.taken)
+        : throughPi(begun, model, ctx.modelRegistry, ctx.sessionManager.getSessionId())
+    askForNotes(begun, askModel, quit.signal)
+  })
+  on("tool_call", async () => {}) // without one, an older pi may send a request before the last one's `message_start`
+  on("session_shutdown", async ({ reason }) => {
+    if (reason === "quit") quit.abort() // `pi -p` ends only once nothing is left to wait for
   })
   on("session_before_compact", async ({ reason, preparation }, ctx) => {
     if (reason === "threshold" && call?.cuts) return { cancel: true } // the next request is cut

@@ -19,6 +19,8 @@ GENERATE_CONTENT = Api(
         envelopes=("request", "generateContentRequest"),  # with a Google login, and in a count of tokens
     ),
     replies=replies.Gemini,
+    words=replies.words,
+    enveloped=replies.enveloped,
     shape=shape.GEMINI,
     owns=lambda content: "parts" in content,
     limits=limits.of_gemini,

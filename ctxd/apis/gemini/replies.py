@@ -6,7 +6,7 @@ from ctxd.apis.gemini.shape import GEMINI
 from ctxd.events import Event, Usage
 from ctxd.formats.dialect import Dialect, LastFailure, Speech, attributed
 from ctxd.formats.endings import stopped
-from ctxd.formats.fields import Json, mapping, name, objects, tokens
+from ctxd.formats.fields import Json, mapping, name, objects, string, tokens
 from ctxd.history import Called, Words
 
 
@@ -19,7 +19,7 @@ class Gemini(Dialect):
         self._finish: str | None = None  # usage may come in a chunk after the one that finishes
 
     def read(self, kind: str, frame: Json) -> Sequence[Event] | None:
-        candidate = next((candidate for _, candidate in objects(frame.get("candidates"))), {})
+        candidate = _first_candidate(frame)
         events: list[Event] = []
         for slot in GEMINI.slots(mapping(candidate.get("content"))):
             if isinstance(slot.part, Words):
@@ -37,6 +37,21 @@ class Gemini(Dialect):
         elif prompt:
             events.append(Usage(input_tokens=prompt, output_tokens=output, ending="running"))
         return attributed(events, model=name(frame.get("modelVersion")))
+
+
+def words(frame: Json) -> str:
+    parts = objects(mapping(_first_candidate(frame).get("content")).get("parts"))
+    return "".join(string(part.get("text")) for _, part in parts if not part.get("thought"))
+
+
+def enveloped(frame: Json) -> Json:
+    """With a Google login."""
+    inner = mapping(frame.get("response"))
+    return inner if any(key in inner for key in Gemini.keys) else {}
+
+
+def _first_candidate(frame: Json) -> Json:
+    return next((candidate for _, candidate in objects(frame.get("candidates"))), {})
 
 
 def error_body(status: int, message: str) -> Json:

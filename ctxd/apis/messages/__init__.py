@@ -15,6 +15,7 @@ ANTHROPIC = Api(
         asks_for_trimming=lambda request: bool(request.get("context_management")),
     ),
     replies=anthropic.Anthropic,
+    words=anthropic.words,
     shape=MESSAGES,
     limits=limits.of_claude,
     turn_path="(?:/v1)?/messages",
@@ -33,6 +34,7 @@ CHAT = Api(
         asks_for_trimming=lambda request: bool(request.get("transforms")),  # OpenRouter
     ),
     replies=chat.Chat,
+    words=chat.words,
     shape=MESSAGES,
     turn_path="(?:/v1)?/chat/completions",
     has_local_servers=True,
@@ -51,6 +53,7 @@ OLLAMA = Api(
         window=("options", "num_ctx"),
     ),
     replies=ollama.Ollama,
+    words=ollama.words,
     shape=MESSAGES,
     turn_path="/api/chat",
     has_local_servers=True,

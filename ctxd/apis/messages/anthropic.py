@@ -68,6 +68,11 @@ def call_events(message: Json) -> list[Event]:
     return [Compacted(), *ending] if compacted else ending
 
 
+def words(frame: Json) -> str:
+    blocks = [frame.get("content_block"), frame.get("delta"), *(block for _, block in objects(frame.get("content")))]
+    return "".join(string(mapping(block).get("text")) for block in blocks)
+
+
 def _is_server_tool(block: Json) -> bool:
     """`server_tool_use` in the usage counts only the tools that are billed by the call."""
     return string(block.get("type")).endswith(("_tool_use", "_tool_result"))

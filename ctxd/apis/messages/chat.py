@@ -6,6 +6,7 @@ from ctxd.apis.messages.local_servers import listed_model, listed_window
 from ctxd.apis.messages.shape import MESSAGES
 from ctxd.events import Event, Failure, ModelSeen, Usage
 from ctxd.formats.calls import PartialCall
+from ctxd.formats.content import texts
 from ctxd.formats.dialect import Dialect, LastFailure, attributed
 from ctxd.formats.endings import failure, stopped
 from ctxd.formats.fields import Json, mapping, name, objects, tokens
@@ -78,6 +79,12 @@ class Chat(Dialect):
 def reply_events(message: Json) -> list[Event]:
     """A reply need not state its role, and holds no result whose place would matter."""
     return events_of(MESSAGES, {**message, "role": "assistant"}, ()) if message else []
+
+
+def words(frame: Json) -> str:
+    choice = _first_choice(frame)
+    content = mapping(choice.get("delta") or choice.get("message")).get("content")
+    return "".join(text for _, text in texts(content, ()))
 
 
 def _first_choice(frame: Json) -> Json:

@@ -7,7 +7,7 @@ from ctxd.events import Event
 from ctxd.formats.content import spoken
 from ctxd.formats.dialect import Dialect, attributed
 from ctxd.formats.endings import stopped
-from ctxd.formats.fields import Json, mapping, name, tokens
+from ctxd.formats.fields import Json, mapping, name, string, tokens
 
 
 class Ollama(Dialect):
@@ -29,3 +29,7 @@ class Ollama(Dialect):
             events = [*reply_events(message), *spoken("assistant", frame.get("response"))]
             events += stopped(tokens(frame, "prompt_eval_count"), tokens(frame, "eval_count"), reason)
         return attributed(events, model=name(frame.get("model")))
+
+
+def words(frame: Json) -> str:
+    return string(mapping(frame.get("message")).get("content"))

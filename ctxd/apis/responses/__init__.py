@@ -19,6 +19,7 @@ API = Api(
         ),
     ),
     replies=replies.Responses,
+    words=replies.words,
     shape=RESPONSES,
     owns=lambda item: "role" not in item,
     limits=limits.of_openai,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ctxd.apis.responses.shape import RESPONSES
 from ctxd.events import Compacted, Event, JsonPath, ModelSeen
+from ctxd.formats.content import texts
 from ctxd.formats.dialect import Dialect, attributed
 from ctxd.formats.endings import failure, stopped
 from ctxd.formats.fields import Json, mapping, name, objects, string, tokens
@@ -57,6 +58,13 @@ class Responses(Dialect):
         reason = mapping(response.get("incomplete_details")).get("reason")
         events += stopped(tokens(usage, "input_tokens"), tokens(usage, "output_tokens"), reason)
         return attributed(events, model=model)
+
+
+def words(frame: Json) -> str:
+    """A stream gives each item whole once it is done, and may give them all again at its end."""
+    items = [frame.get("item")] if frame.get("type") == "response.output_item.done" else frame.get("output")
+    messages = (item for _, item in objects(items) if item.get("type") == "message")
+    return "".join(f"{text}\n\n" for message in messages for _, text in texts(message.get("content"), ()))
 
 
 def response_id(frame: Json) -> str | None:
