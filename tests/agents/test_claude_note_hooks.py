@@ -21,9 +21,9 @@ def send(daemon, event, session="s", **fields):
     return wire.request(str(daemon.socket), {"type": "ctxd.hook", "agent": "claude", "payload": payload})["reply"] or {}
 
 
-def prompt(daemon, tokens, can_cut=True):
+def prompt(daemon, tokens, can_cut=True, **fields):
     call = {"usage": {"input_tokens": tokens}}
-    return send(daemon, "prompt", prompt="Go on.", limit=LIMIT, can_cut=can_cut, call=call)
+    return send(daemon, "prompt", prompt="Go on.", limit=LIMIT, can_cut=can_cut, call=call, **fields)
 
 
 def chat(turns):
@@ -50,6 +50,15 @@ def test_an_answer_is_in_the_cut_of_a_longer_history_and_whole_in_a_new_sessions
     reply = send(daemon, "compact", limit=LIMIT, can_cut=True, **chat(44))
     assert any(notes in row["text"].partition(HEADING)[2] for row in reply["rows"] if isinstance(row, dict))
     assert len(notes) > 10_000 and notes in send(daemon, "prompt", "new", prompt="continue")["notice"]
+
+
+def test_a_sub_agents_notes_fit_its_cut_though_its_listing_has_the_rows_from_before_a_compaction(daemon):
+    child = {"agent_id": "child", "api": [{"role": "user", "content": "Question 0?"}]}
+    prompt(daemon, 1000)
+    assert prompt(daemon, 78_000, agent_id="child")["notes_are_due"]
+    question = send(daemon, "question", rows=chat(5)["rows"] + chat(36)["rows"], **child)["question"]
+    send(daemon, "noted", id=question["id"], result={"text": "The child's."}, **child)
+    assert "The child's." in str(send(daemon, "compact", can_cut=True, rows=chat(44)["rows"], **child)["rows"])
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
     owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
     refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not facts)
     if event == "session.question":
-        question = await hook.question(_history(payload)[0], can_ask=True)
+        question = await hook.question(_history(payload, has_earlier_rows=bool(hook.agent))[0], can_ask=True)
         return {"question": {"id": question.id, "text": question.text}} if question else None
     if event == "session.noted":
         await hook.submit(_noted(string(payload.get("id")), mapping(payload.get("result"))))
@@ -113,10 +113,11 @@ async def _cut(hook: HookCall, payload: Json) -> Json:
     return {"rows": restored.with_note(rows.as_rows(outcome.messages, messages), offered, messages, work), **sizes}
 
 
-def _history(payload: Json) -> tuple[History, list[Message]]:
+def _history(payload: Json, *, has_earlier_rows: bool = False) -> tuple[History, list[Message]]:
     """The same for notes as for a cut, which finds them by the turns that the two share."""
     offered, api = ([each for _, each in objects(payload.get(key))] for key in ("rows", "api"))
-    messages = rows.as_messages(offered, api, string(payload.get("model")))
+    present = rows.since_compaction(offered, api) if has_earlier_rows else offered
+    messages = rows.as_messages(present, api, string(payload.get("model")))
     fixed_bytes = (positive(payload.get("fixed_tokens")) or 0) * _ESTIMATED_BYTES
     history = History(
         shape=rows.SHAPE,

@@ -92,6 +92,16 @@ def as_rows(fitted: Sequence[int | bytes], messages: list[Message]) -> list[int 
     return rows
 
 
+def since_compaction(rows: list[Json], api: list[Json]) -> list[Json]:
+    """A sub-agent's listing also has the rows from before each compaction. The present ones open as `api` does."""
+    opening = {string(block.get("text")).strip() for message in api[:1] for block in blocks_of(message)} - {""}
+    start = 0
+    for role, run in groupby(enumerate(rows), key=lambda numbered: numbered[1].get("role")):
+        if role == "user":
+            start = next((at for at, row in run if string(row.get("text")).strip() in opening), start)
+    return rows[start:]
+
+
 def reminder_bytes(api: list[Json]) -> int:
     """What Claude Code adds to the user's messages, such as CLAUDE.md, and adds again after a cut."""
     blocks = (block for message in api for block in blocks_of(message) if not restored.is_note(block))
