@@ -1,10 +1,11 @@
 """Measures cuts that carry a model's notes. An engine in this process is used as a plugin would use the daemon.
 
-    python -m tests.bench.notes depth FOLDER_OF_RECORDINGS [--share 0.25] [--to 0.5 0.4]
+    python -m tests.bench.notes depth FOLDER_OF_RECORDINGS [--share 0.25] [--to 0.5 0.4] [--join 6]
     python -m tests.bench.notes trial FOLDER_OF_RECORDINGS QUESTIONS FOLDER [--share 0.125]
 
 `depth` runs `window.py` without notes, and then for each value of `history.to_with_notes`. The notes are filler of the
-size that was asked for, so it shows all that they cost, and nothing of what they tell the model. It adds:
+size that was asked for, so it shows all that they cost, and nothing of what they tell the model. `--join` plays
+several recordings as one session, for a window of a real model's size. It adds:
 
     asked  requests for notes, per session
     bill   input and notes, in thousands of input tokens per session: a cached token costs 0.1, a new one 1.25, and
@@ -16,6 +17,7 @@ reached its turn gets NAME.view, which is what its model was sent.
 """
 
 import argparse
+import dataclasses
 import json
 import re
 import tempfile
@@ -32,7 +34,7 @@ from ctxd.events import Noted
 from tests.agents.rules import BYTES_PER_TOKEN
 from tests.agents.rules import AnthropicRules as Rules
 from tests.bench import probes, window
-from tests.bench.recordings import load, load_folder
+from tests.bench.recordings import Session, load, load_folder
 from tests.cuts.loop import in_process
 
 CACHED, NEW, WRITTEN = 0.1, 1.25, 5
@@ -62,7 +64,8 @@ class Plugin:
         cached = window.tokens(prompt[: next((at for at, (new, old) in pairs if new != old), None)])
         self._count["bill"] += CACHED * cached + NEW * (tokens - cached)
         self._cached = prompt
-        self._ask_for_notes(tokens)
+        if self._ctxd.notes_are_due(self._session):
+            self._ask_for_notes(tokens)
         return frame
 
     def _ask_for_notes(self, tokens):
@@ -80,8 +83,23 @@ def filler(request):
     return "\n".join(["x" * (10 * BYTES_PER_WORD - 1)] * (words // 10))
 
 
+def joined(sessions):
+    whole = Session(sessions[0].name, sessions[0].source, [])
+    for number, session in enumerate(sessions):
+        start, turns = len(whole.events), whole.events[-1].turn if whole.events else 0
+        for event in session.events:
+            raw = event.raw | ({"id": f"{event.raw['id']}_{number}"} if "id" in event.raw else {})
+            whole.events.append(dataclasses.replace(event, turn=event.turn + turns, raw=raw))
+        for use in session.uses:
+            sources = [start + at for at in use.sources]
+            whole.uses.append(dataclasses.replace(use, turn=use.turn + turns, sources=sources))
+    return whole
+
+
 def depth(options):
-    sessions = load_folder(options.folder)
+    large = [each for each in load_folder(options.folder) if window.is_large(each)]
+    groups = len(large) // options.join
+    sessions = [joined(large[first::groups]) for first in range(groups)]
     for setting in ["notes = false", *(f"to_with_notes = {to}" for to in options.to)]:
         with tempfile.TemporaryDirectory() as store, in_process(store, f"[history]\n{setting}") as ctxd:
             row = window.score(sessions, partial(Plugin, ctxd, filler, count := Counter()), options.share)
@@ -125,6 +143,7 @@ def main():
         command.add_argument("folder", type=Path)
         command.add_argument("--share", type=float, default=share, help="the window, as a share of the session")
     commands.choices["depth"].add_argument("--to", type=float, nargs="*", default=[0.6, 0.5, 0.4, 0.3])
+    commands.choices["depth"].add_argument("--join", type=int, default=1)
     commands.choices["trial"].add_argument("questions", type=Path)
     commands.choices["trial"].add_argument("exchange", type=Path, help="the folder for requests and notes")
     options = parser.parse_args()

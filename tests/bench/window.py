@@ -218,16 +218,19 @@ def figures(n: Counter[str]) -> dict[str, float]:
     return {"sessions": n["sessions"], **each, **kept, **ends}
 
 
+def is_large(session: Session) -> bool:
+    return sum(size(event.text) for event in session.events) >= SMALLEST_SESSION_BYTES
+
+
 def score(
     sessions: list[Session], keep: Callable[[int], Keeper], share: float, verbose: bool = False
 ) -> dict[str, float]:
     total: Counter[str] = Counter()
-    for session in sessions:
-        if sum(size(event.text) for event in session.events) >= SMALLEST_SESSION_BYTES:
-            count, error = run(session, keep, share)
-            total.update(count)
-            if verbose:
-                print(session.name, figures(count), error)
+    for session in filter(is_large, sessions):
+        count, error = run(session, keep, share)
+        total.update(count)
+        if verbose:
+            print(session.name, figures(count), error)
     return figures(total)
 
 

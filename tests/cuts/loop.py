@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -48,6 +48,9 @@ class InProcess:
 
     def carry_on(self, session, folder, notes="fitted"):
         return self._portal.call(self.engine.carry_on, session, folder, notes)
+
+    def notes_are_due(self, session):
+        return self._portal.call(partial(self.engine.notes_are_due, session, None, by_own_model=True))
 
     def report(self, session):
         return self._portal.call(self.engine.report, session)

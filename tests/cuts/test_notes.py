@@ -36,6 +36,8 @@ class Agent(Loop):
         if self.keeps_cuts:
             self.messages = list(self.sent["messages"])
             self._asked = list(self.messages)
+        if not self.ctxd.notes_are_due(self.session):
+            return
         history = replace(read_request(json.dumps(self.body).encode()).history, want="question", results_seen=True)
         if question := self.ctxd.submit(history, self.session).question:
             self.questions.append(question)
