@@ -11,7 +11,7 @@ from ctxd.config import Config
 from ctxd.cuts import notes, question
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.plan import plan
-from ctxd.engine.delegate import DelegateFailed
+from ctxd.engine.delegate import MAX_SESSIONS_AT_ONCE, DelegateFailed
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import DELEGATE
 from ctxd.engine.stored_notes import StoredNotes
@@ -24,7 +24,6 @@ from ctxd.session.notes import Ask, Fullness, Notes, size_for
 from ctxd.session.session import Session
 from ctxd.text import clip, plain
 
-MAX_IN_HAND = 8  # histories that are held for the delegate
 _LEAST_LOSS_BYTES = 500  # of the thread, that notes are worth a call for
 _PROMPT_SHARE = 0.6  # of a delegate's window. The rest is for the notes, and for the error in an estimate
 
@@ -55,7 +54,8 @@ class Noter:
 
     def delegate(self, session: Session, inputs: Inputs, size: int, config: Config) -> None:
         """Returns at once."""
-        if self._tasks and self._in_hand < MAX_IN_HAND and (due := session.weigh_notes(size, by_own_model=False)):
+        has_slot = self._in_hand < MAX_SESSIONS_AT_ONCE  # else a later request asks
+        if self._tasks and has_slot and (due := session.weigh_notes(size, by_own_model=False)):
             self._in_hand += 1
             self._tasks.start_soon(self._delegate, (session.name, session.agent), inputs, config, *due)
 
