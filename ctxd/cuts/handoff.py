@@ -108,7 +108,12 @@ class Handoffs:
             quoted.insert(0, piled_up.quoted(self._indexed, silenced))
         journal.dropped += sum(entry.kind == "person" for entry, _ in quoted if not entry.text)
         entries = (entry if entry.text or entry.name else LEFT_OUT for entry, _ in quoted)
-        text = self._brief(journal, brief.OLDER_FOLLOW * bool(spared) + brief_thread.write(entries, links.path))
+        thread, found = brief_thread.write(entries, links.path), self._inputs.notes
+        if found.reaches.get(found.key, 0) > boundary and any(
+            entry.kind == "notes" and entry.text for entry, _ in quoted
+        ):
+            thread += brief.NOTES_REACH_ON
+        text = self._brief(journal, brief.OLDER_FOLLOW * bool(spared) + thread)
         originals = [*files, *self._work.originals, *(to_bytes(whole) for _, whole in quoted if whole)]
         gone = (places[self._start], places[boundary]) if self._start < len(places) - 1 else (0, 0)
         silent_until = places[silenced[-1]] + 1 if silenced else 0

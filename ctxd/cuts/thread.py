@@ -42,14 +42,16 @@ def gather(inputs: CutInputs) -> list[Source]:
 
 
 def _with_notes(sources: list[Source], found: Found) -> list[Source]:
-    """Those from the store take the place of any in a brief."""
-    void = {brief_form.one_line(each.reach) for each in found.rewound}
-    sources = [each for each in sources if each.entry.kind != "notes" or not (found.notes or each.entry.name in void)]
-    if found.notes:
-        reach, entry = found.reaches[found.key], Entry("notes", found.notes.text, found.notes.reach)
-        at = next((at for at, each in enumerate(sources) if each.index >= reach), len(sources))
-        sources.insert(at, Source(entry, reach - 1, (-1, -1), entry.text))
-    return sources
+    """Those from the store stand for any in a brief, and in the same place unless they reach further."""
+    quoted = [at for at, each in enumerate(sources) if each.entry.kind == "notes"]
+    if not found.notes:
+        void = {brief_form.one_line(each.reach) for each in found.rewound}
+        return [each for at, each in enumerate(sources) if not (at in quoted and each.entry.name in void)]
+    reach, entry = found.reaches[found.key], Entry("notes", found.notes.text, found.notes.reach)
+    unseen = (at for at, each in enumerate(sources) if each.index >= reach)
+    place = next(unseen, len(sources)) if reach or not quoted else quoted[-1]
+    noted = [*sources[:place], Source(entry, reach - 1, (-1, -1), entry.text), *sources[place:]]
+    return [each for each in noted if each.entry.kind != "notes" or each.entry is entry]
 
 
 class _Gatherer:

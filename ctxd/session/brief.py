@@ -25,7 +25,7 @@ _WINDOW_SHARE, _NOTES_SHARE = 0.1, 0.5
 _LEAST_QUOTE_BYTES, _QUOTE_SHARE = 200, 1 / 6  # of one failure's output
 
 _AFRESH = (
-    "The conversation so far no longer fits the context window. Carry on from these notes, and do not redo "
+    "The conversation so far no longer fits the context window. Carry on from this brief, and do not redo "
     "finished work. Each link is an intact file: read parts of it with grep or `ctxd get`."
 )
 _NO_REQUEST = "ctxd did not see the user's request, so it is not here."
@@ -38,6 +38,7 @@ _AFTER_CUT_SHORT = "Older turns were moved out; the recent ones follow. What was
 _RECENT_FOLLOW = "The turns after this brief are the recent ones."
 _NONE_FOLLOW = "The latest turn was moved too: go on from it. What is not quoted of it is in the transcript."
 OLDER_FOLLOW = "(Some old turns had to stay. They come before the recent ones.)\n\n"
+NOTES_REACH_ON = "(The notes were written after one of the recent turns, which follow this brief.)\n\n"
 _ROOMY_BYTES = 1500  # a smaller brief has no room for a full introduction
 
 

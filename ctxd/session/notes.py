@@ -5,16 +5,15 @@ They spend the user's allowance. So after the first, each waits until the agent 
 
 from msgspec import Struct
 
-from ctxd.budget.gauge import BYTES_PER_TOKEN
 from ctxd.tiers.policy import MAX_NOTES_BYTES
 
 MAX_WAIT_S = 300
 _MAX_AWAITED = 2
 _LEAD, _MOST_LEAD = 0.2, 50_000  # how far ahead of a cut they are asked for: a share of its size, and at most
 _WEIGH_EVERY = 0.04  # of the limit
-_LIMIT_SHARE = 0.2
+_LIMIT_SHARE = 0.17
 _QUESTION_TOKENS = 500
-_PROMPT_BYTES_PER_TOKEN = 4  # at most, so the agent's summaries are not overestimated
+_PROSE_BYTES_PER_TOKEN = 3.5
 
 
 class Notes(Struct, frozen=True):
@@ -64,7 +63,7 @@ class Pacing(Struct, omit_defaults=True):
     def see_ask(self, ask: Ask, fullness: Fullness, prompt_bytes: int) -> None:
         """`prompt_bytes` are those of the system prompt and the tools, which no summary frees."""
         if self._is_earned(fullness):
-            kept = min(prompt_bytes // _PROMPT_BYTES_PER_TOKEN, fullness.limit // 2)
+            kept = min(int(prompt_bytes / _PROSE_BYTES_PER_TOKEN), fullness.limit // 2)
             self.next_at = max(self.next_at, fullness.limit) + fullness.limit - kept
         else:
             self.has_retried = True
@@ -84,6 +83,6 @@ class Pacing(Struct, omit_defaults=True):
 
 def size_for(limit: int, spare: int | None = None) -> int:
     """The most bytes that notes may take. `spare` is what their writer's window has left; 0 if that is too little."""
-    most = min(MAX_NOTES_BYTES, int(_LIMIT_SHARE * limit * BYTES_PER_TOKEN))
-    room = most if spare is None else int((spare - _QUESTION_TOKENS) * BYTES_PER_TOKEN)
+    most = min(MAX_NOTES_BYTES, int(_LIMIT_SHARE * limit * _PROSE_BYTES_PER_TOKEN))
+    room = most if spare is None else int((spare - _QUESTION_TOKENS) * _PROSE_BYTES_PER_TOKEN)
     return min(most, room) if room >= most // 2 else 0
