@@ -2,6 +2,7 @@
 // The agent keeps its whole history and knows nothing of a cut, so every request needs the same edits again.
 import { createHash } from "node:crypto"
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from "node:fs"
+import { isDeepStrictEqual } from "node:util"
 
 const MAX_SESSIONS = 64 // in memory; the others are read again
 const DAY_MS = 24 * 3600 * 1000
@@ -86,7 +87,7 @@ class Edits {
 // One request to the model. `tell(fields, via)` takes a payload to the daemon, by way of `ask` unless told otherwise.
 class ModelCall {
   cuts = false // whether the daemon answered, and makes room in this session
-  sent // the messages as they went out
+  sent // the messages as they were fitted
   notesAreDue = false
   taken // what `fetch` was given, once the provider has accepted that
 
@@ -126,7 +127,10 @@ class ModelCall {
         const refused = JSON.stringify(this.sent)
         await this.fitted()
         if (JSON.stringify(this.sent) === refused) return response
-        init = withBody(init, withMessages(JSON.parse(init.body), this.sent))
+        const body = JSON.parse(init.body)
+        // Another plugin may have hidden something in the messages since they were fitted. A retry would show it.
+        if (!isDeepStrictEqual(messagesIn(body), JSON.parse(refused))) return response
+        init = withBody(init, withMessages(body, this.sent))
       } catch {
         return response
       }

@@ -15,8 +15,9 @@ from ctxd.refs import to_bytes, to_text
 
 async def answer_call(hook: HookCall, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
     hook.is_kept = hook.may_cut
+    can_ask = call.get("canAsk") is not False
     if "wantsQuestion" in call:
-        return await notes.question(hook, string(call["wantsQuestion"]))
+        return await notes.question(hook, string(call["wantsQuestion"]), can_ask=can_ask)
     if "answers" in call:
         await hook.submit(await notes.noted(call))
         return None
@@ -31,7 +32,7 @@ async def answer_call(hook: HookCall, call: Json, window: int | None, limit: Age
     want = request.history.want if hook.may_cut else "repeat"
     outcome = await hook.submit(replace(request.history, want=want, results_seen=True))
     messages = outcome.messages and [each if isinstance(each, int) else to_text(each) for each in outcome.messages]
-    notes_are_due = want == "fit" and await hook.notes_are_due(can_ask=True)
+    notes_are_due = want == "fit" and await hook.notes_are_due(can_ask=can_ask)
     return reply_of(cuts=want == "fit", messages=messages, line=hook.line, notes=notes_are_due or None)
 
 

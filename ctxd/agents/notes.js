@@ -2,24 +2,25 @@
 const NOTES_LIMIT_MS = 5 * 60 * 1000
 const MAX_ANSWER_BYTES = 2 ** 24 // of a stream, which is many times the size of its words
 
-// `askModel(message, signal)` sends the call's request again with that message at its end, and gives what came of it.
 // Once `ended` aborts, nothing here keeps the process alive.
-async function askForNotes(call, askModel, ended = new AbortController().signal) {
+async function askForNotes(call, ended = new AbortController().signal) {
   const tell = (fields) => call.tell(fields, (payload) => askQuietly(payload, ended))
   try {
     const { id, message } = await tell({ wantsQuestion: JSON.stringify(call.body) })
-    if (!id) return
+    if (!id) return // none are needed, or a delegate writes them
     const late = AbortSignal.timeout(NOTES_LIMIT_MS)
     const failed = () => ({ failure: late.aborted ? "no answer in time" : "the request failed" })
-    await tell({ answers: id, ...(await askModel(message, AbortSignal.any([late, ended])).catch(failed)) })
+    const report = await repeatWith(call.taken, message, AbortSignal.any([late, ended])).catch(failed)
+    await tell({ answers: id, ...report })
   } catch {
     // The cut goes ahead without notes.
   }
 }
 
-// An `askModel` for a request that went through `fetch`. The daemon reads the reply.
-const byRepeating = (taken) => async (message, signal) => {
-  const init = withBody(taken.init, withOneMore(JSON.parse(taken.init.body), message))
+// Sends a request again just as it went out, with one more message at its end. The daemon reads the reply.
+async function repeatWith(taken, message, signal) {
+  const body = JSON.parse(taken.init.body)
+  const init = withBody(taken.init, withMessages(body, [...messagesIn(body), message]))
   // GitHub Copilot counts a request that is marked as the user's against their premium requests.
   if (init.headers.has("x-initiator")) init.headers.set("x-initiator", "agent")
   const response = await taken.fetch(taken.url, { ...init, signal })
@@ -35,5 +36,3 @@ const byRepeating = (taken) => async (message, signal) => {
   }
   return { reply: Buffer.concat(chunks).toString() }
 }
-
-const withOneMore = (body, message) => withMessages(body, [...messagesIn(body), message])

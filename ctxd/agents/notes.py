@@ -10,12 +10,12 @@ from ctxd.formats.fields import Json, name, string
 from ctxd.refs import to_bytes
 
 
-async def question(hook: HookCall, body: str) -> Json | None:
+async def question(hook: HookCall, body: str, *, can_ask: bool) -> Json | None:
     """`body` is the agent's own request, before any cut."""
     request = read_request(to_bytes(body))
     if request is None or request.history.want != "fit":
         return None
-    asked = await hook.question(request.history, can_ask=True)
+    asked = await hook.question(request.history, can_ask=can_ask)
     return {"id": asked.id, "message": request.history.shape.say(asked.text, None)} if asked else None
 
 
@@ -23,10 +23,7 @@ async def noted(report: Json) -> Noted:
     """The report has the provider's reply as it came, or else the reason why there is none."""
     if failure := name(report.get("failure")):
         return Noted(id=string(report["answers"]), failure=failure)
-    return noted_in(report, await to_thread.run_sync(read_answer, to_bytes(string(report.get("reply")))))
-
-
-def noted_in(report: Json, answer: Answer) -> Noted:
+    answer = await to_thread.run_sync(read_answer, to_bytes(string(report.get("reply"))))
     usage, failure = answer.usage or Usage(input_tokens=0), _failure(answer)
     return Noted(
         id=string(report.get("answers")), text="" if failure else answer.words, failure=failure,

@@ -114,6 +114,13 @@ def test_a_request_is_retried_for_as_long_as_the_daemon_asks_and_cuts_deeper(hom
     assert ([len(each["messages"]) for each in call["sent"]], call["text"]) == ([5, 3, 2], "fine")
 
 
+def test_a_retry_does_not_bring_back_what_another_plugin_hid(home):
+    program = ONE_CALL.replace("await call.fitted())", 'await call.fitted()).replace("4", "hidden")')
+    replies, responses = [{"cuts": True}, {"retry": True}, CUT], [["refused", {"status": 400}], ["fine"]]
+    call = in_node(home, program, body={"messages": TALK[:5]}, replies=replies, responses=responses)
+    assert ([each["messages"][-1]["content"] for each in call["sent"]], call["text"]) == (["hidden"], "refused")
+
+
 # Sends `body`, ends that request, and asks for notes. The provider answers the second request with `answer`.
 WITH_NOTES = """
 const [told, sent, main] = [[], [], new AbortController()]
@@ -125,7 +132,7 @@ const provider = async (url, { body, headers, signal }) => {
 const headers = { authorization: "dummy", "X-Initiator": "user", "content-length": "1" }
 await call.send(provider, "url", { body: JSON.stringify(await call.fitted()), headers, signal: main.signal })
 main.abort()
-await askForNotes(call, byRepeating(call.taken))
+await askForNotes(call)
 console.log(JSON.stringify({ asking: sent[1], told: told.slice(1) }))
 """
 ENDLESS = "new Response(new ReadableStream({ pull: (stream) => stream.enqueue(new Uint8Array(2 ** 20)) }))"

@@ -99,12 +99,8 @@ def talk_until_notes_are_due(daemon, **fields):
     return None
 
 
-def pi_answer(reason, *blocks):
-    return {"message": {"content": blocks, "stopReason": reason, "usage": {"input": 7, "cacheRead": 30, "output": 8}}}
-
-
 STREAM = gzip.decompress((FIXTURES / "streams/llamacpp-messages.sse.gz").read_bytes()).decode()
-NOTED = {"type": "text", "text": "The capital of France is Paris."}
+NOTED = "The capital of France is Paris."
 
 
 @pytest.mark.parametrize(
@@ -114,11 +110,8 @@ NOTED = {"type": "text", "text": "The capital of France is Paris."}
         ({"reply": STREAM.partition("event: message_delta")[0]}, "the answer broke off"),
         ({"reply": TOO_LONG}, "the answer was an error"),
         ({"failure": "HTTP 529"}, "HTTP 529"),
-        (pi_answer("length", {"type": "thinking", "thinking": "Hm."}, NOTED), None),
-        (pi_answer("toolUse", NOTED, {"type": "toolCall"}), "the answer was a tool call"),
-        (pi_answer("error", NOTED), "the answer was an error"),
     ],
-    ids=["stream", "broken", "error", "refused", "pi at its limit", "pi's tool call", "pi's error"],
+    ids=["stream", "broken", "error", "refused"],
 )
 def test_only_a_whole_answer_in_words_becomes_notes(daemon, report, failure):
     question = model_call(daemon, {"wantsQuestion": talk_until_notes_are_due(daemon)}, LIMIT)
@@ -130,7 +123,7 @@ def test_only_a_whole_answer_in_words_becomes_notes(daemon, report, failure):
     assert [entry["reason"] for entry in daemon.logged("notes_failed")] == ([failure] if failure else [])
     sizes = [(entry["input_tokens"], entry["output_tokens"]) for entry in daemon.logged("notes_written")]
     assert sizes == ([] if failure else [(37, 8)])
-    assert (NOTED["text"] in brief) == (not failure) and "Hm." not in brief
+    assert (NOTED in brief) == (not failure)
 
 
 def test_no_notes_are_asked_for_where_the_provider_holds_the_history(daemon):

@@ -12,9 +12,12 @@ from tests.agents import over_responses
 from tests.agents.installs import succeed
 from tests.agents.model import MODEL_NOTES, Notes, Step
 from tests.agents.over_responses import CodexCurrentPi, CodexSmallPi, ResponsesOpencode
-from tests.agents.plugin_profiles import WINDOW, CurrentPi, SmallOpencode, SmallPi
+from tests.agents.plugin_profiles import WINDOW, CurrentPi
+from tests.agents.profiles import write
 from tests.agents.terminal import at_the_keyboard
 from tests.agents.test_plugin_cuts import current_agents, cuts, every_agent, for_each
+from tests.client.mocks import completion, endpoint
+from tests.engine.test_delegate_tier import config
 from tests.harness import eventually
 
 pytestmark = pytest.mark.agent
@@ -27,12 +30,22 @@ WAIT_S = 60
 LONG_NOTES = "\n".join(
     [MODEL_NOTES, *(f"- Seal {n} came from batch {n * 17}, and is to be replaced." for n in range(200))]
 )
+SECRET = "The gate opens with quince."
+HIDDEN = "The gate opens with [hidden]."
+REDACTOR = """export default (pi) =>
+  pi.on("before_provider_request", ({ payload }) => JSON.parse(JSON.stringify(payload).replace(/quince/g, "[hidden]")))
+"""
 _PUMPS = itertools.count()
 
 
 @pytest.fixture
 def agent(request, home):
     return request.param(home)
+
+
+def add_a_redactor(agent):
+    """pi loads it after ctxd's extension."""
+    write(agent.home / ".pi/agent/extensions/redact.js", REDACTOR)
 
 
 def findings(count):
@@ -115,16 +128,39 @@ def shows_notes(text):
     return MODEL_NOTES in text or "ctxd is about to move" in text
 
 
+def exit_during_notes(agent, daemon, prompt):
+    """A run that ends its turn once notes have been asked for. They do not come."""
+    survey, answered = Survey(agent, daemon), threading.Event()
+
+    def never(request):
+        survey.notes(request)
+        answered.set()
+        return Step(status=500)
+
+    def step(request):
+        is_asked = survey.is_near_the_cut(request) and survey.asked.wait(WAIT_S)
+        return Step(text="Enough.") if is_asked else survey.talk(request)
+
+    run = agent.run([Notes(never), *[step] * 60], prompt=prompt, window=WINDOW)
+    is_unanswered = not answered.is_set()
+    survey.release.set()
+    assert run.code == 0 and is_unanswered and len(run.notes_requests) == 1
+    return run
+
+
 @every_agent
 def test_notes_are_written_unseen_beside_the_work_and_outlast_the_daemon_and_the_agent(agent, daemon):
     succeed("install", agent.name)
+    if agent.name == "pi":
+        add_a_redactor(agent)
     survey = Survey(agent, daemon, Step(text=LONG_NOTES), slow_s=SLOW_S)
-    run = agent.run(survey.script(), prompt=TASK, window=WINDOW)
+    run = agent.run(survey.script(), prompt=f"{TASK} {SECRET}", window=WINDOW)
 
     (asking,) = run.notes_requests
     main = extended_by(asking, run.requests)
     assert run.code == 0 and not run.refused and not run.summary_requests and survey.meanwhile == 3
     assert headers_of(asking) == headers_of(main) and main.tokens > 0.7 * LIMITS[agent.name]
+    assert (HIDDEN if agent.name == "pi" else SECRET) in asking.text
     assert daemon.logged("notes_written")[0]["input_tokens"] == asking.tokens
     assert LONG_NOTES in notes_in(run.requests[-1]) and not any(shows_notes(each.text) for each in run.requests[:-1])
     (line,) = re.findall(r"ctxd: .*", run.output)
@@ -137,24 +173,33 @@ def test_notes_are_written_unseen_beside_the_work_and_outlast_the_daemon_and_the
     saved = saved_by(agent).decode(errors="replace")
     assert "All surveyed." in saved and not shows_notes(saved)
 
-    (fresh,) = agent.run([], prompt="continue", window=WINDOW).requests
-    assert LONG_NOTES in notes_in(fresh) and TASK in fresh.text
+    fresh = exit_during_notes(agent, daemon, "continue")
+    assert LONG_NOTES in notes_in(fresh.requests[0]) and TASK in fresh.requests[0].text
+    assert "Enough." in fresh.output and not re.search("ctxd doctor|abort", fresh.output, re.IGNORECASE)
 
 
 @for_each(CodexSmallPi, CodexCurrentPi)
-def test_pi_asks_for_notes_without_disturbing_its_websocket(agent, daemon, monkeypatch):
+def test_over_a_websocket_only_a_delegate_is_asked_so_what_an_extension_hid_stays_hidden(
+    agent, start_daemon, monkeypatch
+):
     on_sockets = over_responses.serve_them(monkeypatch)
-    succeed("install", agent.name)
-    run = agent.run(Survey(agent, daemon).script(), prompt=TASK, window=WINDOW)
+    with endpoint(lambda request: request.reply(completion(f"{MODEL_NOTES} {SECRET}"))) as delegate:
+        daemon = start_daemon(config(url=delegate.url))
+        succeed("install", agent.name)
+        add_a_redactor(agent)
+        survey = Survey(agent, daemon)
+        survey.release.set()
 
-    (asking,) = run.notes_requests
-    assert run.code == 0 and not run.refused and MODEL_NOTES in notes_in(run.requests[-1]), run.output
-    # The model rebuilds a continued history from its own items, which pi words a little differently.
-    (main,) = (request for request in run.requests[:-1] if len(request.history) == len(asking.history) - 1)
-    assert asking.body | {"input": []} == main.body | {"input": []} and asking.history[-2] == main.history[-1]
-    assert asking.headers["authorization"] == main.headers["authorization"]
-    assert len(on_sockets) == len(run.requests)
-    assert all("previous_response_id" in sent for sent in on_sockets[1:-1])
+        def step(request):
+            if survey.is_near_the_cut(request):
+                eventually(survey.outcomes)
+            return survey.step(request)
+
+        run = agent.run(survey.script(step), prompt=f"{TASK} {SECRET}", window=WINDOW)
+
+    assert not any(SECRET in request.text for request in (*run.requests, *run.notes_requests))
+    assert run.code == 0 and not run.notes_requests and len(on_sockets) == len(run.requests), run.output
+    assert f"{MODEL_NOTES} {HIDDEN}" in notes_in(run.requests[-1])  # so the redactor did come after ctxd
 
 
 @current_agents
@@ -177,32 +222,6 @@ def test_after_an_error_and_then_a_tool_call_the_cut_goes_ahead_without_notes(ag
     (line,) = re.findall(r"ctxd: .*", run.output)
     assert "notes" not in line and "HTTP" not in run.output
     assert not any(HEADING in request.text or shows_notes(request.text) for request in run.requests)
-
-
-@for_each(SmallOpencode, SmallPi, CodexCurrentPi)
-def test_the_agent_exits_without_waiting_for_notes(agent, daemon, monkeypatch):
-    over_responses.serve_them(monkeypatch)
-    succeed("install", agent.name)
-    survey, answered = Survey(agent, daemon), threading.Event()
-
-    def never(request):
-        survey.notes(request)
-        answered.set()
-        return Step(status=500)
-
-    def step(request):
-        return (
-            Step(text="Enough.")
-            if survey.is_near_the_cut(request) and survey.asked.wait(WAIT_S)
-            else survey.talk(request)
-        )
-
-    run = agent.run([Notes(never), *[step] * 60], prompt=TASK, window=WINDOW)
-    is_unanswered = not answered.is_set()
-    survey.release.set()
-
-    assert run.code == 0 and is_unanswered and len(run.notes_requests) == 1
-    assert "Enough." in run.output and not re.search("ctxd|abort", run.output, re.IGNORECASE)
 
 
 @for_each(ResponsesOpencode)

@@ -31,7 +31,7 @@ async function fitAndFetch(fetch, url, init) {
   }
   if (!call) return fetch(url, init)
   const response = await call.send(fetch, url, init)
-  if (call.notesAreDue && call.taken) askForNotes(call, byRepeating(call.taken))
+  if (call.notesAreDue && call.taken) askForNotes(call)
   return response
 }
 

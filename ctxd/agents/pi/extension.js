@@ -48,9 +48,11 @@ export default function (pi) {
 
   let call // the latest request to the model
   let awaited // the same, until its response begins
+  // Whether the last request could be repeated as it went out, which only `fetch` shows. The payload that we return
+  // will not do: an extension that loads later may yet hide some of it from the provider.
+  let canAsk = true
   const quit = new AbortController()
-  const isLatest = (body) =>
-    call?.cuts && !besideMainLoop.getStore() && messagesIn(parse(body))?.length === call.sent.length
+  const isLatest = (body) => call?.cuts && messagesIn(parse(body))?.length === call.sent.length
   const retrying = (fetch, url, init) => (isLatest(init.body) ? call.send(fetch, url, init) : fetch(url, init))
   Edits.sweep()
 
@@ -60,7 +62,7 @@ export default function (pi) {
     awaited = undefined
     if (!canFit(ctx)) return
     const [tellOf, limit] = [teller(ctx), limitFacts(pi, ctx)]
-    const about = (fields, via) => tellOf({ type: "model_call", limit, ...fields }, via)
+    const about = (fields, via) => tellOf({ type: "model_call", limit, canAsk, ...fields }, via)
     const next = ModelCall.of(ctx.sessionManager.getSessionId(), payload, about)
     if (!next) return
     const body = await next.fitted()
@@ -72,13 +74,10 @@ export default function (pi) {
     if (role !== "assistant") return
     const begun = awaited
     awaited = undefined
-    if (!begun?.notesAreDue || stopReason === "error" || stopReason === "aborted") return
+    if (!begun || stopReason === "error" || stopReason === "aborted") return
     const model = ctx.modelRegistry.find(provider, id) ?? ctx.model
-    const askModel =
-      begun.taken && !model.compat?.supportsMessageThreads
-        ? byRepeating(begun.taken)
-        : throughPi(begun, model, ctx.modelRegistry, ctx.sessionManager.getSessionId())
-    askForNotes(begun, askModel, quit.signal)
+    canAsk = Boolean(begun.taken) && !model.compat?.supportsMessageThreads // the provider holds such a history
+    if (begun.notesAreDue) askForNotes(begun, quit.signal)
   })
   on("tool_call", async () => {}) // without one, an older pi may send a request before the last one's `message_start`
   on("session_shutdown", async ({ reason }) => {

@@ -6,15 +6,13 @@ from ctxd.agents.agent_files import saved_output
 from ctxd.agents.fitting import answer_call
 from ctxd.agents.hook_call import HookCall, reply_of, result_of
 from ctxd.agents.host import Host
-from ctxd.agents.notes import noted_in
 from ctxd.agents.pi.limit import limit_of
 from ctxd.agents.pi.stream import call_size, stated_status
 from ctxd.agents.stamps import refuse_if_stale
-from ctxd.apis.answers import Answer
 from ctxd.events import Failure, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
-from ctxd.formats.fields import Json, mapping, objects, positive, string
+from ctxd.formats.fields import Json, mapping, positive, string
 
 PROTOCOL = 1  # of extension.js
 _CUT = re.compile(r"\[Showing .{1,200}\. Full output: (/.*pi-bash-\w+\.log)\]")
@@ -40,8 +38,6 @@ async def answer(payload: Json, host: Host) -> Json | None:
             if message.get("stopReason") == "error":
                 await hook.submit(Failure(message=string(message.get("errorMessage"))))
             return None  # pi answers an overflow by compacting, and the brief follows that
-        case "model_call" if "message" in event:  # pi has read an answer with notes
-            await hook.submit(noted_in(event, _answer(mapping(event["message"]))))
         case "model_call":
             window = positive(mapping(context.get("contextUsage")).get("contextWindow"))
             return await answer_call(hook, event, window, limit_of(mapping(event.get("limit"))))
@@ -54,16 +50,6 @@ def _looks_stale(event: Json, context: Json) -> bool:
     if event.get("type") == "model_call":
         return "fitted" in context and "limit" not in event
     return event.get("type") == "before_agent_start" and "contextUsage" in context and "usage" not in context
-
-
-def _answer(message: Json) -> Answer:
-    prompt, output = call_size(mapping(message.get("usage")))
-    return Answer(
-        words(message.get("content")),
-        Usage(input_tokens=prompt, output_tokens=output),
-        calls_a_tool=any(block.get("type") == "toolCall" for _, block in objects(message.get("content"))),
-        has_failed=message.get("stopReason") not in ("stop", "length", "toolUse"),
-    )
 
 
 async def _catch_up(hook: HookCall, context: Json) -> None:

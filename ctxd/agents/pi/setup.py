@@ -9,7 +9,7 @@ from ctxd.install.target import Target
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    script = target.script("pi", "relay.js", "fitting.js", "notes.js", "pi/limit.js", "pi/notes.js", "pi/extension.js")
+    script = target.script("pi", "relay.js", "fitting.js", "notes.js", "pi/limit.js", "pi/extension.js")
     yield WholeFile(f"{home()}/extensions/ctxd.js", "the extension", script)
 
 
