@@ -21,8 +21,8 @@ _TO_A_DELEGATE = (
     "The agent's older turns are about to leave its context window. Answer only with notes from which it can carry on."
 )
 _WANTED = f"""\
-The user's messages, the plan, the latest steps and the names of changed files will be kept beside the notes, so do not \
-repeat them. Tool outputs and the text of edits will leave first. Note:
+The user's messages, the plan, the latest steps and the names of changed files will be kept beside the notes, so do \
+not repeat them. Tool outputs and the text of edits will leave first. Note:
 - Decisions: what was chosen, by whom and why. What else was offered or recommended, and why it was ruled out.
 - Findings: causes, how things turned out to work, pitfalls, and what was tried and failed, each with its fix.
 - State: what is done and how that was checked, what is under way or failing, and what is left or was promised.
