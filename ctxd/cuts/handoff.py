@@ -1,6 +1,6 @@
 """The oldest steps give way to the brief, which joins the message that opens the history."""
 
-from collections.abc import Container, Iterator, Mapping, Set
+from collections.abc import Container, Iterator, Set
 from copy import copy
 from functools import cached_property
 from itertools import chain
@@ -12,6 +12,7 @@ from ctxd.budget.goal import CutGoal
 from ctxd.cuts import paragraphs, piled_up, transcript
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
+from ctxd.cuts.offers import Chosen
 from ctxd.cuts.speakers import briefs_in, transcripts_in
 from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
@@ -22,8 +23,6 @@ from ctxd.session import brief, brief_thread
 from ctxd.session.brief_thread import LEFT_OUT, Entry
 from ctxd.session.brief_work import Stored
 from ctxd.session.journal import Journal
-
-Chosen = Mapping[int, Container[int]]  # the paragraphs of each quote, by its number
 
 
 class Handoff(Struct, frozen=True):

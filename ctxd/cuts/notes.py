@@ -26,7 +26,7 @@ class Found(Struct, frozen=True):
     notes: Notes | None = None
     key: str = ""
     reaches: Mapping[str, int] = {}  # by key, of those and of any awaited: the index of the first message unseen, or 0
-    is_fresh: bool = False  # they were asked for since the last cut
+    is_fresh: bool = False  # they are substantial, and were asked for since the last cut
     rewound: tuple[Notes, ...] = ()  # that a brief in the history may hold, though their turns are gone
 
     @property
@@ -64,15 +64,15 @@ def reaches_in(indexed: IndexedHistory, keys: Sequence[str], witnesses: Iterable
 
 
 def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found, transcript: str) -> Iterator[str]:
-    """It is empty for notes that the brief has in their place: no rewind can remove their turns and leave that."""
+    """It is empty for notes whose turns have all left: no rewind can remove those, and leave the brief."""
     whole = [
         index
         for index, (outline, place) in enumerate(zip(indexed.outlines, indexed.places, strict=True))
         if outline.role == "assistant" and outline.identity and place >= cut.gone[1] and place not in cut.edits
     ]
     for key, reach in found.reaches.items():
-        is_in_place = key == found.key and reach <= indexed.index_of(cut.gone[1])
-        witness = [] if is_in_place else [at for at in whole if at >= reach][:1] or whole[-1:]
+        has_left = reach <= indexed.index_of(cut.gone[1])
+        witness = [] if has_left else [at for at in whole if at >= reach][:1] or whole[-1:]
         yield " ".join([transcript, indexed.outlines[witness[0]].identity.hex() if witness else "", key])
 
 

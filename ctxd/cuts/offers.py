@@ -23,8 +23,10 @@ _GAP_BYTES, _FENCE_BYTES, _GUIDE_BYTES = 4, 22, 130  # around a paragraph, an en
 _SHARES: dict[Group, float] = {"verbatim": 0.85, "guides": 0.45, "notes": 0.45, "words": 0.7, "steps": 0.15}
 _ESSENTIAL_WORDS_SHARE = 0.15
 _BEYOND_SHARE = 0.001
-_OWED = 100.0  # the least worth of the user's words that notes must not displace
+_OWED = 100.0  # the least worth of what notes must not displace
 _IN_HAND_SHARE = 0.12  # for the whole texts of most worth, which are the latest steps and the files in hand
+
+Chosen = Mapping[int, Container[int]]  # the paragraphs of each quote, by its number
 
 
 class _Offer(Struct):
@@ -57,8 +59,13 @@ class Kept(Struct, frozen=True):
 
 
 class Offers:
-    def __init__(self, choices: list[Choice], quotes: list[Quote], replaced: Spot | None, room: int) -> None:
-        """`replaced` holds an earlier brief, which the next one replaces. The shares are of `room`."""
+    def __init__(
+        self, choices: list[Choice], quotes: list[Quote], replaced: Spot | None, room: int, owed: Chosen | None = None
+    ) -> None:
+        """`replaced` holds an earlier brief, which the next one replaces. The shares are of `room`.
+
+        Notes are offered only with `owed`, the paragraphs that they must not displace.
+        """
         self._choices = {choice.piece.spot: choice for choice in choices}
         self._quotes, self._replaced, self._room = quotes, replaced, room
         # A piece that holds a quote keeps its paragraphs for a gist. Of several, the user's words come first.
@@ -77,31 +84,18 @@ class Offers:
             offer.worth += worth.IN_HAND
         essential = groups["verbatim"] + groups["guides"] + _parted(groups["words"], _ESSENTIAL_WORDS_SHARE * room)[0]
         self._essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
-        self._owed: list[_Paragraph] = []
-        self._notes = _best_first(groups.pop("notes", ()))
-        first = set(map(id, self._essential))
-        everything = _best_first([*upgrades, *(offer for offers in groups.values() for offer in offers)])
-        self._offers = sorted(everything, key=lambda offer: id(offer) not in first)
-
-    @property
-    def has_notes(self) -> bool:
-        return bool(self._notes)
-
-    def add_notes(self, without_them: Mapping[int, Container[int]]) -> None:
-        """Until now they took no room. They come after whatever of the user's words a cut `without_them` would keep."""
-        self._owed = [
-            offer
-            for offer in self._offers
-            if isinstance(offer, _Paragraph)
-            and offer.at in without_them.get(offer.quote, ())
-            and self._quotes[offer.quote].source.entry.kind == "person"
-        ]
+        self._notes = _best_first(groups["notes"]) if owed is not None else []
+        self._owed = [each for offers in groups.values() for each in offers if owed and self._is_in(owed, each)]
         for offer in self._owed:
             offer.worth = max(offer.worth, _OWED)
-        owed = set(map(id, self._owed))
-        self._essential = [*self._owed, *(each for each in _best_first(self._essential) if id(each) not in owed)]
+        self._essential = _best_first({id(each): each for each in self._essential + self._owed}.values())
         first = set(map(id, self._essential))
-        self._offers = [*self._essential, *self._notes, *(each for each in self._offers if id(each) not in first)]
+        others = [*upgrades, *(offer for group, offers in groups.items() if group != "notes" for offer in offers)]
+        self._offers = [
+            *self._essential,
+            *self._notes,
+            *(each for each in _best_first(others) if id(each) not in first),
+        ]
 
     def essential_size(self, leaving: Container[int]) -> int:
         """What it takes to keep what governs the work and the best of the thread, within their shares."""
@@ -142,6 +136,10 @@ class Offers:
                     if (cost := len(jsontext.encode(gist)) - len(gists[spot])) <= room:
                         room, sizes[spot], gists[spot] = room - cost, sizes[spot] + cost, gist
         return Kept(chosen, self._with_paragraphs(gists, chosen))
+
+    @staticmethod
+    def _is_in(chosen: Chosen, offer: _Offer) -> bool:
+        return isinstance(offer, _Paragraph) and offer.at in chosen.get(offer.quote, ())
 
     def _with_paragraphs(self, gists: dict[Spot, str], chosen: dict[int, set[int]]) -> dict[Spot, str]:
         """A piece that keeps nearly all its paragraphs stays whole."""

@@ -89,7 +89,7 @@ class _Planner:
         if (form := inputs.earlier.caution.form) != "usual" and not inputs.restart_at:
             outputs = [each for each in choices if isinstance(each.piece.part, Result | Media)]
             choices = outputs if form == "stubs only" else []
-        room = max(goal.target - inputs.indexed.history.other_bytes, int(_BREATH * goal.full))
+        room = self._room = max(goal.target - inputs.indexed.history.other_bytes, int(_BREATH * goal.full))
         choices = list(without_known_wordings(choices, quotes, inputs.ties.odd_results, room))
         self._floors = Floors(inputs, handoffs, choices, goal.full)
         self._offers = Offers(choices, quotes, handoffs.replaced, room)
@@ -102,8 +102,13 @@ class _Planner:
 
     def plan(self) -> Plan:
         draft = self._best_draft(target := self._target())
-        if self._handoffs.boundaries and (self._offers.has_notes or self._inputs.notes.needs_brief):
-            self._offers.add_notes({number: kept or () for number, kept in enumerate(self._kept_in(draft))})
+        quotes = self._quotes
+        has_notes = self._inputs.notes.needs_brief or any(quote.group == "notes" for quote in quotes)
+        if has_notes and self._handoffs.boundaries:  # the first draft was without them, and shows what they must leave
+            owed = {at: kept for at, kept in enumerate(self._kept_in(draft)) if kept and quotes[at].outranks_notes}
+            self._offers = Offers(
+                self._choices, thread_worth.beside_notes(quotes), self._handoffs.replaced, self._room, owed
+            )
             self._handoffs.insist()
             draft = self._best_draft(target := self._target_with_notes(target))
         return self._assembled(draft, target)

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.cuts import paragraphs
 from ctxd.cuts.indexed import IndexedHistory
@@ -19,6 +20,7 @@ from ctxd.cuts.thread import EVENT_CHARS
 from ctxd.events import ToolResult
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import GAP, Entry, Kind
+from ctxd.session.notes import are_substantial
 from ctxd.session.user_messages import by_right_to_room
 from ctxd.tiers import calls
 from ctxd.tiers.purposes import purpose_of
@@ -97,6 +99,10 @@ class Quote(Struct, frozen=True):
     def governs(self) -> bool:
         return self.source.entry.kind not in _THREAD
 
+    @property
+    def outranks_notes(self) -> bool:
+        return self.governs and self.source.entry.kind not in ("notes", "summary", "report")
+
     def text_of(self, at: int) -> str:
         entry, paragraph = self.source.entry, self.paragraphs[at]
         return entry.name + entry.text if entry.kind == "step" else entry.text[paragraph.start : paragraph.end]
@@ -108,14 +114,12 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
     long = [at for at, entry in enumerate(entries) if entry.kind == "person" and not _is_verbatim(entry)]
     ranks = {short[at]: rank for rank, at in enumerate(by_right_to_room([entries[at].message for at in short]))}
     factors = dict(_closing_words(entries)) | dict.fromkeys(long[:1] + long[-1:], _TASK)
-    quotes, noted = [], next((at for at, entry in enumerate(entries) if entry.kind == "notes"), 0)
+    quotes = []
     for at, source in enumerate(sources):
         entry, all_of_it = source.entry, [Paragraph(0, len(source.entry.text))]
         worth = _BY_KIND[entry.kind] * factors.get(at, 1) * _of_step(source)
         if entry.kind in _THREAD and not source.is_quoted:
             worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
-        if entry.kind in _THREAD and at < noted:
-            worth *= _NOTED
         if _is_verbatim(entry):
             quotes.append(Quote(source, all_of_it, [_VERBATIM + 1 / (1 + ranks[at])]))
         elif _is_event(entry):
@@ -128,6 +132,16 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
             quotes.append(Quote(source, parts, [worth * each for each in within]))
     _discount_repeats([each for each in quotes if each.group in _REPEATED and not _is_event(each.source.entry)])
     return quotes
+
+
+def beside_notes(quotes: list[Quote]) -> list[Quote]:
+    """What the notes' writer had seen is missed less."""
+    noted = (at for at, each in enumerate(quotes) if each.group == "notes" and are_substantial(each.source.entry.text))
+    reach = next(noted, 0)
+    seen = (
+        each if each.governs else replace(each, worths=[_NOTED * w for w in each.worths]) for each in quotes[:reach]
+    )
+    return [*seen, *quotes[reach:]]
 
 
 def _is_verbatim(entry: Entry) -> bool:

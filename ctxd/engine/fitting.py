@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
-from ctxd.cuts import notes, remedies, transcript
+from ctxd.cuts import remedies, transcript
 from ctxd.cuts.cut import in_order, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, Spot
 from ctxd.cuts.loads import load_of
@@ -105,8 +105,7 @@ class Fitter:
         else:
             outcome = Outcome(messages=in_order(shown), signal=session.threshold())
         self.healer.see_request(session, Attempt.of(indexed, self._views.get(key).cut, answers, last))
-        if written_for := session.record.notes.written_for:
-            session.see_notes_rewound(not notes.may_apply(written_for, indexed))
+        await self._noter.follow_rewinds(session, indexed)
         if not history.results_seen and session.notes_due(by_own_model=False):  # a plugin asks by itself
             await self._have_notes_written(session, indexed, self._views.get(key), config)
         return outcome

@@ -1,6 +1,7 @@
 """Has a model write notes ahead of a cut, stores them, and finds them again. No request waits for any of it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -9,6 +10,8 @@ from ctxd.budget.gauge import BYTES_PER_TOKEN, Gauge, window_of
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
 from ctxd.cuts import notes, question
+from ctxd.cuts.cut import NO_CUT
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.plan import plan
 from ctxd.engine.delegate import MAX_SESSIONS_AT_ONCE, DelegateFailed
@@ -20,7 +23,7 @@ from ctxd.errors import CtxdError
 from ctxd.events import Noted, Question
 from ctxd.logs import fault, log
 from ctxd.session.names import Key
-from ctxd.session.notes import Ask, Fullness, Notes, size_for
+from ctxd.session.notes import Ask, Fullness, Notes, are_substantial, size_for
 from ctxd.session.session import Session
 from ctxd.text import clip, plain
 
@@ -63,9 +66,9 @@ class Noter:
         """Only what this session has asked for, and once."""
         if not (ask := next((each for each in session.record.notes.awaited if each.key == noted.id), None)):
             return
-        text = "" if noted.failure else clip(plain(noted.text).strip(), ask.max_bytes)
-        written, failure = Notes(text, ask.reach), noted.failure or (None if text else "the answer was empty")
-        if text:
+        text = clip(plain(noted.text).strip(), ask.max_bytes)
+        written, failure = Notes(text, ask.reach), noted.failure or _fault_in(text, session.journal.notes)
+        if not failure:
             try:
                 await self._lane.in_thread(self._stored.keep, session.name, ask.key, written)
             except CtxdError as error:
@@ -76,6 +79,18 @@ class Noter:
             log.warning("notes_failed", **about, reason=failure, meanwhile="cuts go ahead without them")
         else:
             log.info("notes_written", **about, input_tokens=noted.input_tokens, output_tokens=noted.output_tokens)
+
+    async def follow_rewinds(self, session: Session, indexed: IndexedHistory) -> None:
+        """Keeps the notes of the session's briefs to those that apply to its latest history."""
+        pacing = session.record.notes
+        if pacing.written_for and notes.may_apply(pacing.written_for, indexed):
+            session.see_notes_rewound(False)
+        elif pacing.written_for and not pacing.are_rewound:
+            session.see_notes_rewound(True)
+            with suppress(CtxdError):
+                found = await self._lane.in_thread(self._stored.find, session.record, indexed, NO_CUT)
+                if found.notes:
+                    session.see_latest_notes(found.key, found.notes)
 
     async def _ask(self, session: Session, inputs: CutInputs, fullness: Fullness, goal: CutGoal) -> Ask | None:
         """None if a trial of the coming cut shows that it can do without notes."""
@@ -115,3 +130,10 @@ class Noter:
             written, failure = error.spent, str(error)
         text, read, wrote = written
         return Noted(id=ask.key, text=text, failure=failure, input_tokens=read, output_tokens=wrote)
+
+
+def _fault_in(text: str, last: Notes | None) -> str | None:
+    if not text:
+        return "the answer was empty"
+    is_too_short = last and not are_substantial(text) and are_substantial(last.text) and 2 * len(text) < len(last.text)
+    return "the answer was too short to replace the last notes" if is_too_short else None

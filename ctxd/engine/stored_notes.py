@@ -13,7 +13,7 @@ from ctxd.cuts.notes import Found
 from ctxd.errors import StoreError
 from ctxd.framing import jsontext
 from ctxd.logs import log
-from ctxd.session.notes import MAX_WAIT_S, Notes
+from ctxd.session.notes import MAX_WAIT_S, Notes, are_substantial
 from ctxd.session.record import Record
 from ctxd.store import Store
 
@@ -55,10 +55,11 @@ class StoredNotes:
         reaches = notes.reaches_in(indexed, [*owners, *coming], witnesses)
         held = {key: reach for key, reach in reaches.items() if reach is not None}
         key = max((each for each in reversed(held) if each in owners), key=held.__getitem__, default="")
+        written = next(load([key]), None)
         return Found(
-            next(load([key]), None),
+            written,
             key,
             {each: reach for each, reach in held.items() if each == key or each in coming},
-            is_fresh=bool(key) and notes.is_fresh(key, indexed, earlier),
+            is_fresh=bool(written and are_substantial(written.text)) and notes.is_fresh(key, indexed, earlier),
             rewound=tuple(load(reaches.keys() - held.keys())),
         )

@@ -11,7 +11,8 @@ MAX_WAIT_S = 300
 _MAX_AWAITED = 2
 _LEAD, _MOST_LEAD = 0.2, 50_000  # how far ahead of a cut they are asked for: a share of its size, and at most
 _WEIGH_EVERY = 0.04  # of the limit
-_LIMIT_SHARE = 0.17
+_LIMIT_SHARE, _MOST_PROMPT_SHARE = 0.17, 0.5
+_SUBSTANTIAL_CHARS = 500
 _QUESTION_TOKENS = 500
 _PROSE_BYTES_PER_TOKEN = 3.5
 
@@ -43,8 +44,9 @@ class Fullness(Struct, frozen=True):
 class Pacing(Struct, omit_defaults=True):
     freed: int = 0  # by all cuts
     awaited: tuple[Ask, ...] = ()
-    next_at: int = 0  # this and the next as `Fullness.uncut`
+    asked_at: int = 0  # this and the next as `Fullness.uncut`
     weighed_at: int = 0
+    wait: float = 0  # the growth from `asked_at` to the agent's next summary, in limits, since the model may change
     asked_after_cuts: int = -1
     retry_at: float = 0  # 0 while no retry is allowed
     has_retried: bool = False  # since the last notes
@@ -63,8 +65,9 @@ class Pacing(Struct, omit_defaults=True):
     def see_ask(self, ask: Ask, fullness: Fullness, prompt_bytes: int) -> None:
         """`prompt_bytes` are those of the system prompt and the tools, which no summary frees."""
         if self._is_earned(fullness):
-            kept = min(int(prompt_bytes / _PROSE_BYTES_PER_TOKEN), fullness.limit // 2)
-            self.next_at = max(self.next_at, fullness.limit) + fullness.limit - kept
+            to_this_summary = max(self._still_to_wait(fullness), 1 - fullness.uncut / fullness.limit)
+            kept = min(prompt_bytes / _PROSE_BYTES_PER_TOKEN / fullness.limit, _MOST_PROMPT_SHARE)
+            self.asked_at, self.wait = fullness.uncut, to_this_summary + 1 - kept
         else:
             self.has_retried = True
         self.retry_at = 0 if self.has_retried else ask.at + MAX_WAIT_S  # an agent that has exited never answers
@@ -77,8 +80,20 @@ class Pacing(Struct, omit_defaults=True):
         self.has_retried &= not has_notes
         self.awaited = tuple(each for each in self.awaited if each != ask)
 
+    def start_again(self, saved: int) -> None:
+        """The agent has made a summary of its own. `saved` is all that was saved on arrival before it."""
+        self.freed, self.asked_at, self.wait, self.asked_after_cuts, self.retry_at = -saved, 0, 0, -1, 0
+
     def _is_earned(self, fullness: Fullness) -> bool:
-        return fullness.uncut >= self.next_at and fullness.cuts != self.asked_after_cuts
+        return self._still_to_wait(fullness) <= 0 and fullness.cuts != self.asked_after_cuts
+
+    def _still_to_wait(self, fullness: Fullness) -> float:
+        return self.wait - (fullness.uncut - self.asked_at) / fullness.limit
+
+
+def are_substantial(text: str) -> bool:
+    """Less may be a refusal, or a word about the next step. No quotation gives way to that."""
+    return len(text) >= _SUBSTANTIAL_CHARS
 
 
 def size_for(limit: int, spare: int | None = None) -> int:

@@ -66,7 +66,7 @@ class Room:
         if not ((cut_at := self.cut_at) and (limit := self.limit)):
             return None
         tokens, window = self._tokens, self.window
-        uncut = tokens + record.notes.freed + int(record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
+        uncut = tokens + record.notes.freed + self._saved_tokens
         max_bytes = notes.size_for(limit.tokens, window.tokens - tokens if window and by_own_model else None)
         fullness = Fullness(tokens, cut_at, limit.tokens, uncut, record.cuts, record.active_at, max_bytes)
         return fullness if record.notes.is_due(fullness) else None
@@ -86,6 +86,10 @@ class Room:
     def _tokens(self) -> int:
         scale = self.record.scale
         return max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
+
+    @property
+    def _saved_tokens(self) -> int:
+        return int(self.record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
 
     @property
     def _is_nearly_full(self) -> bool:

@@ -144,6 +144,7 @@ class Session(Room):
                 if event.id and self._shared.seen_before(self.name, self.agent, event.id):
                     return Outcome(repeat=True)
                 self.record.gauge.see_compaction()
+                self.record.notes.start_again(self._saved_tokens)
                 self._note(ledger.Compaction())
         return Outcome()
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from ctxd.apis import read_request
-from ctxd.events import Noted
+from ctxd.events import Compacted, Noted
 from ctxd.session import brief_form, brief_reader, ledger
 from ctxd.tiers.policy import MAX_BRIEF_BYTES, MAX_NOTES_BYTES
 from tests.cuts.loop import Loop, in_process
@@ -23,13 +23,17 @@ def prose(seed, size):
     return "\n\n".join(" ".join(words[at : at + 30]) + "." for at in range(0, len(words), 30))
 
 
+def set_of_notes(number):
+    return f"Set {number} of the notes. {prose(-number, 600)}"
+
+
 class Agent(Loop):
     """It does as a plugin does. `write` answers each question at once; None leaves it open."""
 
     def __init__(self, ctxd, window=WINDOW, *, keeps_cuts=False, **more):
         super().__init__(ctxd, window, **more)
         self.keeps_cuts, self.questions, self.seed = keeps_cuts, [], 0
-        self.write = lambda: f"Set {len(self.questions)} of the notes."
+        self.write = lambda: set_of_notes(len(self.questions))
 
     def ask(self):
         super().ask()
@@ -83,7 +87,7 @@ def test_notes_are_asked_for_ahead_of_a_cut_which_carries_them_and_goes_deeper(c
     assert 0.7 < agent.tokens / WINDOW < 0.8 and not agent.cuts and not agent.notes
 
     agent.talk_until(cuts=1)
-    assert [(each.text, each.name) for each in agent.notes] == [("Set 1 of the notes.", f"turn {turn}: {command}")]
+    assert [(each.text, each.name) for each in agent.notes] == [(set_of_notes(1), f"turn {turn}: {command}")]
     assert "not the user's words, and later turns overrule them" in agent.text
     assert agent.tokens < 0.42 * WINDOW and "notes" in agent.cuts[0]["message"]
 
@@ -92,7 +96,7 @@ def test_notes_are_asked_for_ahead_of_a_cut_which_carries_them_and_goes_deeper(c
     assert agent.fit() == sent
 
     agent.talk_until(cuts=2)
-    assert agent.noted == ["Set 1 of the notes."] and agent.tokens > 0.5 * WINDOW
+    assert agent.noted == [set_of_notes(1)] and agent.tokens > 0.5 * WINDOW
     thread = brief_reader.thread_in(agent.text)
     before, after = ("".join(e.text + e.name for e in part) for part in _around_the_notes(thread))
     later = [prose(seed, 1500)[:40] for seed in range(int(command.removeprefix("make part")) + 2, agent.seed)]
@@ -118,7 +122,7 @@ def test_each_set_replaces_the_last_and_there_are_no_more_than_the_agent_would_h
 
     assert all(asked <= max(1, summaries) for asked, summaries in counts) and len(agent.questions) >= 3
     agent.talk_until(cuts=11)
-    assert agent.noted[0] in (f"Set {len(agent.questions) - n} of the notes." for n in (0, 1))
+    assert agent.noted[0] in (set_of_notes(len(agent.questions) - n) for n in (0, 1))
 
 
 def test_none_are_asked_for_where_a_cut_would_keep_the_whole_thread(ctxd):
@@ -196,7 +200,7 @@ def test_after_a_rewind_they_apply_only_if_their_turns_are_still_there(ctxd):
 
     agent.messages = [*whole[:reach]]
     agent.talk_until(cuts=3)
-    assert agent.noted == ["Set 1 of the notes."] and "Set 1" in ctxd.brief("s")
+    assert agent.noted == [set_of_notes(1)] and "Set 1" in ctxd.brief("s")
 
 
 def test_the_next_cut_drops_notes_from_a_kept_brief_that_a_rewind_has_outdated(ctxd):
@@ -278,3 +282,52 @@ def test_the_ledger_has_what_they_cost(ctxd):
         ledger.NotesAnswered(size=4, input_tokens=15_000, output_tokens=2),
     )
     assert cut.has_notes
+
+
+def test_a_few_words_neither_deepen_a_cut_nor_replace_real_notes(ctxd):
+    agent = Agent(ctxd)
+    answers = iter(["Understood.", set_of_notes(2), "No response requested."])
+    agent.write = lambda: next(answers)
+    agent.talk_until(cuts=1)
+    assert agent.tokens > 0.5 * WINDOW
+
+    agent.talk_until(questions=3)
+    agent.talk_until(cuts=len(agent.cuts) + 1)
+    assert agent.noted == [set_of_notes(2)] and agent.tokens > 0.5 * WINDOW
+
+
+def test_the_wait_for_the_next_notes_shrinks_with_the_window(ctxd):
+    agent = Agent(ctxd, 3 * WINDOW)
+    agent.talk_until(questions=1)
+    agent.window = agent.told_window = WINDOW
+    agent.talk_until(questions=2)
+    assert len(agent.cuts) <= 5
+
+
+def test_after_the_agents_own_compaction_the_next_cut_has_notes(ctxd):
+    agent = Agent(ctxd)
+    agent.talk_until(questions=1)
+    ctxd.submit(Compacted(), "s")
+    agent.messages = [{"role": "user", "content": "A summary."}]
+    agent.talk_until(cuts=1)
+    assert agent.noted == [set_of_notes(2)]
+
+
+def test_a_fresh_brief_goes_back_to_earlier_notes_after_a_rewind(ctxd):
+    agent = Agent(ctxd)
+    agent.talk_until(questions=2)
+    agent.messages = agent.messages[:-4]
+    agent.fit()
+    assert set_of_notes(1) in ctxd.brief("s")
+
+
+def test_they_displace_none_of_the_plan(ctxd):
+    plan, kept = prose("plan", 14_000), []
+    for session, notes in (("with", prose("notes", 10_000)), ("without", "")):
+        agent = Agent(ctxd, session=session)
+        agent.write = lambda notes=notes: notes
+        agent.step(plan, file_path="plan.md")
+        agent.talk_until(cuts=1)
+        kept.append({each for each in plan.split("\n\n") if each in agent.text})
+        assert bool(agent.notes) == bool(notes)
+    assert kept[0] >= kept[1] and kept[1]
