@@ -39,7 +39,6 @@ class Plan(Struct, frozen=True):
     anchor: str  # the ref of the brief, or else of a list of what was set aside
     transcript: str | None  # its ref, if more turns leave
     has_notes: bool = False
-    unnoted_loss: int = 0  # the characters of the thread that it drops, and that no notes reach
 
 
 class _Draft(Struct, frozen=True):
@@ -53,6 +52,15 @@ class _Draft(Struct, frozen=True):
 
 def plan(inputs: CutInputs, goal: CutGoal) -> Plan:
     """The best that can be done, which may be short of the goal."""
+    return _planner_for(inputs, goal).plan()
+
+
+def unnoted_loss(inputs: CutInputs, goal: CutGoal) -> int:
+    """The characters of the thread that this cut would drop, and that no notes reach."""
+    return _planner_for(inputs, goal).unnoted_loss()
+
+
+def _planner_for(inputs: CutInputs, goal: CutGoal) -> "_Planner":
     indexed, form = inputs.indexed, inputs.earlier.caution.form
     most = arrivals.FULL * (goal.full if goal.reason == "overflow" else goal.limit)
     if form == "stubs only" and not remedies.is_new(inputs.earlier, indexed):
@@ -64,7 +72,7 @@ def plan(inputs: CutInputs, goal: CutGoal) -> Plan:
         ways = [restart] if form == "brief alone" else [inputs, restart]
     planners = (_Planner(way, goal) for way in (*ways, replace(restart, opening_leaves=True)))
     first = next(planners)
-    return next((each for each in chain([first], planners) if each.least_size() <= most), first).plan()
+    return next((each for each in chain([first], planners) if each.least_size() <= most), first)
 
 
 def _restart_at(indexed: IndexedHistory, goal: CutGoal) -> int:
@@ -101,6 +109,21 @@ class _Planner:
         self._arrived, self._excerpts = arrived, fitted.excerpts
 
     def plan(self) -> Plan:
+        return self._assembled(*self._final_draft())
+
+    def unnoted_loss(self) -> int:
+        if not self._handoffs.boundaries:  # there would be no brief for notes
+            return 0
+        loss = 0
+        for quote, kept in zip(self._quotes, self._kept_in(self._final_draft()[0]), strict=True):
+            if quote.group == "notes":
+                loss = 0
+            elif kept is not None:
+                loss += sum(len(quote.text_of(at)) for at in range(len(quote.paragraphs)) if at not in kept)
+        return loss
+
+    def _final_draft(self) -> tuple[_Draft, int]:
+        """With its target."""
         draft = self._best_draft(target := self._target())
         quotes = self._quotes
         has_notes = self._inputs.notes.needs_brief or any(quote.group == "notes" for quote in quotes)
@@ -111,7 +134,7 @@ class _Planner:
             )
             self._handoffs.insist()
             draft = self._best_draft(target := self._target_with_notes(target))
-        return self._assembled(draft, target)
+        return draft, target
 
     def _best_draft(self, target: int) -> _Draft:
         boundary = self._best_boundary(target)
@@ -228,7 +251,7 @@ class _Planner:
         anchor = to_bytes(handoff.brief) or listing(set_aside, inputs)
         has_notes = any(entry.kind == "notes" for entry in brief_reader.thread_in(handoff.brief))
         originals = [*handoff.originals, *set_aside, anchor]
-        return Plan(cut, shown, originals, ref_of(anchor), handoff.transcript, has_notes, self._unnoted_loss(draft))
+        return Plan(cut, shown, originals, ref_of(anchor), handoff.transcript, has_notes)
 
     def _kept_in(self, draft: _Draft) -> Iterator[Container[int] | None]:
         """The paragraphs of each quote. None where it is up to an earlier brief, which stays as it is."""
@@ -239,12 +262,3 @@ class _Planner:
                 yield None if draft.boundary is None else chosen
             else:
                 yield chosen if source.spot in draft.kept.gists else range(len(quote.paragraphs))
-
-    def _unnoted_loss(self, draft: _Draft) -> int:
-        loss = 0
-        for quote, kept in zip(self._quotes, self._kept_in(draft), strict=True):
-            if quote.group == "notes":
-                loss = 0
-            elif kept is not None:
-                loss += sum(len(quote.text_of(at)) for at in range(len(quote.paragraphs)) if at not in kept)
-        return loss if self._handoffs.boundaries else 0  # else there is no brief for them

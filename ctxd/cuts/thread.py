@@ -43,10 +43,10 @@ def gather(inputs: CutInputs) -> list[Source]:
 
 def _with_notes(sources: list[Source], found: Found) -> list[Source]:
     """Those from the store stand for any in a brief, and in the same place unless they reach further."""
-    quoted = [at for at, each in enumerate(sources) if each.entry.kind == "notes"]
     if not found.notes:
         void = {brief_form.one_line(each.reach) for each in found.rewound}
-        return [each for at, each in enumerate(sources) if not (at in quoted and each.entry.name in void)]
+        return [each for each in sources if each.entry.kind != "notes" or each.entry.name not in void]
+    quoted = [at for at, each in enumerate(sources) if each.entry.kind == "notes"]
     reach, entry = found.reaches[found.key], Entry("notes", found.notes.text, found.notes.reach)
     unseen = (at for at, each in enumerate(sources) if each.index >= reach)
     place = next(unseen, len(sources)) if reach or not quoted else quoted[-1]

@@ -9,6 +9,7 @@ import anyio
 
 from ctxd.config import DelegateSettings
 from ctxd.engine.delegate_calls import DelegateFailed, Endpoint, Limits, PromptTooLong, Written, ask_command
+from ctxd.session.notes import MAX_WAIT_S
 from ctxd.text import plain
 
 __all__ = ["SELECTION_BYTES", "Delegate", "DelegateFailed", "Written"]
@@ -16,7 +17,6 @@ __all__ = ["SELECTION_BYTES", "Delegate", "DelegateFailed", "Written"]
 SELECTION_BYTES = 8 * 1024  # with the task and the answer, this fits the 4,096 tokens that local servers start with
 MAX_AT_ONCE = 4
 MAX_SESSIONS_AT_ONCE = 4
-MAX_NOTES_S = 300
 ASSUMED_WINDOW = 32_768
 SMALLEST_WINDOW = 4096
 THINKING_TOKENS = 4096
@@ -65,7 +65,7 @@ class Delegate:
             return await _answer(settings, health.for_sessions, await prompt_within(tokens), limits)
 
         with self._slot(settings, "sessions", MAX_SESSIONS_AT_ONCE) as health:
-            with anyio.move_on_after(MAX_NOTES_S):
+            with anyio.move_on_after(MAX_WAIT_S):
                 tried = health.smaller_windows.get(window, window or ASSUMED_WINDOW)
                 try:
                     return await within(tried)
@@ -75,7 +75,7 @@ class Delegate:
                         raise
                 health.smaller_windows[window] = smaller
                 return await within(smaller)
-            raise DelegateFailed(f"no answer within {MAX_NOTES_S:g} s")
+            raise DelegateFailed(f"no answer within {MAX_WAIT_S:g} s")
 
     @contextmanager
     def _slot(self, settings: DelegateSettings, kind: str, most: int) -> Iterator["_Health"]:

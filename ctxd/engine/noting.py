@@ -13,7 +13,7 @@ from ctxd.cuts import notes, question
 from ctxd.cuts.cut import NO_CUT
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.inputs import CutInputs
-from ctxd.cuts.plan import plan
+from ctxd.cuts.plan import unnoted_loss
 from ctxd.engine.delegate import MAX_SESSIONS_AT_ONCE, DelegateFailed
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import DELEGATE
@@ -27,7 +27,7 @@ from ctxd.session.notes import Ask, Fullness, Notes, are_substantial, size_for
 from ctxd.session.session import Session
 from ctxd.text import clip, plain
 
-_LEAST_LOSS_BYTES = 500  # of the thread, that notes are worth a call for
+_LEAST_LOSS_CHARS = 500  # of the thread, that notes are worth a call for
 _PROMPT_SHARE = 0.6  # of a delegate's window. The rest is for the notes, and for the error in an estimate
 
 Inputs = Callable[[], CutInputs]  # it blocks
@@ -95,7 +95,7 @@ class Noter:
     async def _ask(self, session: Session, inputs: CutInputs, fullness: Fullness, goal: CutGoal) -> Ask | None:
         """None if a trial of the coming cut shows that it can do without notes."""
         indexed = inputs.indexed
-        if (await self._lane.in_thread(plan, inputs, goal)).unnoted_loss < _LEAST_LOSS_BYTES:
+        if await self._lane.in_thread(unnoted_loss, inputs, goal) < _LEAST_LOSS_CHARS:
             return None
         ask = Ask(notes.key_of(indexed), notes.reach_of(indexed), fullness.max_bytes, fullness.now)
         if not session.see_notes_asked(ask, fullness, indexed.history.other_bytes):

@@ -50,7 +50,7 @@ class ResultToShorten(Struct, frozen=True):
         return self.fetched or self.result.keep is not None
 
     def wants_notes(self, answer: Answer) -> bool:
-        has_delegate = self.config.delegate.url or self.config.delegate.command
+        has_delegate = self.config.delegate.is_set
         return bool(has_delegate and answer.text and answer.tier == "L2" and answer.max_bytes)
 
 

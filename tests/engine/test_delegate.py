@@ -344,7 +344,7 @@ async def test_a_command_takes_notes_for_longer_than_timeout_s_and_its_tokens_ar
 
 
 async def test_notes_have_a_deadline_of_their_own(monkeypatch):
-    monkeypatch.setattr(delegate_module, "MAX_NOTES_S", 0.2)
+    monkeypatch.setattr(delegate_module, "MAX_WAIT_S", 0.2)
     assert "no answer within 0.2 s" in str(await notes_failure(shell("sleep 300", timeout_s=120)))
 
 
