@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,7 @@ MODEL_NOTES = "What the model noted in the background."
 _ASKS_FOR_NOTES = "ctxd is about to move older turns out of the context window"
 _NUMBERS = itertools.count(100)  # no id comes twice, even in a session that spans several runs
 _THINKING = {"type": "thinking_delta", "thinking": "Let me see."}
+_BEFORE_A_COPY = re.compile(r'(?=event: content_block_start\n.*"toolu_\d+_[1-9])')
 _ASKS_FOR_SUMMARY = re.compile(r"summary of (the|this|our) conversation|CONTEXT CHECKPOINT|<state_snapshot>", re.I)
 
 
@@ -34,6 +36,7 @@ class Step:
     status: int = 200
     namespace: str | None = None
     copies: int = 1  # of the call, made in parallel; Anthropic's API only
+    pause_s: float = 0  # before each copy but the first. A quick tool ends meanwhile
     thinks: bool = False
 
 
@@ -226,18 +229,20 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_json(200, events[0])
         frames = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
         stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(frames, events, strict=True))
-        return self.send(200, "text/event-stream", stream)
+        return self.send(200, "text/event-stream", stream, step.pause_s)
 
     def send_json(self, status, value):
         self.send(status, "application/json", json.dumps(value))
 
-    def send(self, status, kind, text):
+    def send(self, status, kind, text, pause_s=0):
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(text.encode())))
         with contextlib.suppress(ConnectionError):  # the agent may have exited
             self.end_headers()
-            self.wfile.write(text.encode())
+            for at, piece in enumerate(_BEFORE_A_COPY.split(text)):
+                time.sleep(pause_s if at else 0)
+                self.wfile.write(piece.encode())
 
     def log_message(self, *_):
         pass

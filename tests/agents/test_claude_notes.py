@@ -54,7 +54,8 @@ def speech(seed, request):
 def talk(claude, until, meanwhile=lambda request: None):
     """Wordy steps, with parallel calls and a folder's rules among them, up to the end of a turn."""
     read = claude.read(claude.project / "shop/cart.py")
-    calls, seeds = itertools.cycle([claude.shell("true"), read, replace(read, copies=3)]), itertools.count()
+    calls = itertools.cycle([claude.shell("true"), read, replace(read, copies=3, pause_s=0.2)])
+    seeds = itertools.count()
 
     def step(request):
         meanwhile(request)

@@ -47,6 +47,27 @@ def test_the_row_of_a_thought_is_handed_back_unless_it_is_claudes(model, signatu
     assert SHAPE.read(messages[1]).parts[-1].fixed == stays
 
 
+def rows_named(names):
+    """A capital is a call, its small letter the result, "_" a thought, and any other sign the model's words."""
+    for name in names:
+        if name.islower():
+            yield {"role": "user", "toolResults": [{"tool_use_id": name.upper(), "text": "Read."}]}
+        elif name.isupper():
+            yield {"role": "assistant", "toolUses": [{"tool_use_id": name, "tool": "Read", "input": {}}]}
+        else:
+            yield {"role": "assistant", "text": name.strip("_")}
+
+
+@pytest.mark.parametrize("listed", ["_1A2BC3abc_1Dd_1", "_1Aa2BbCc3_1Dd_1", "_1A2BabC3c_1Dd_1", "_1Aa_2BC3bc1Dd1"])
+def test_a_result_that_came_while_the_model_wrote_follows_the_whole_answer(listed):
+    api = [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": n} if n.isupper() else text(n) for n in answer]}
+        for answer in ("123ABC", "1D", "1")
+    ]
+    messages = as_messages(list(rows_named(listed)), api)
+    assert ["".join(listed[at] for at in each["rows"]) for each in messages] == ["1A2BC3", *"abc", "1D", "d", "1"]
+
+
 def kinds(message):
     return [type(part) for part in SHAPE.read(message).parts]
 

@@ -5,6 +5,7 @@ what rode with it unseen. So each text that must last is a message that `rides_w
 own once that one is rebuilt.
 """
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import groupby
 
@@ -51,7 +52,7 @@ def as_messages(rows: list[Json], api: list[Json], model: str = "") -> list[Mess
     signatures = [block.get("signature") for blocks in thinking.values() for block in blocks]
     keeps_thinking = bool(signatures) and (is_other_makers(model) or not may_be_claudes(signatures[-1]))
     messages: list[Message] = []
-    for role, run in groupby(enumerate(rows), key=lambda numbered: numbered[1].get("role")):
+    for role, run in groupby(_in_sent_order(rows, api), key=lambda numbered: numbered[1].get("role")):
         if role == "assistant":
             kept = [(at, row) for at, row in run if keeps_thinking or _blocks(row)]
             if content := [block for _, row in kept for block in _blocks(row)]:
@@ -107,6 +108,34 @@ def reminder_bytes(api: list[Json]) -> int:
     blocks = (block for message in api for block in blocks_of(message) if not restored.is_note(block))
     texts = (string(block.get("text")) for block in blocks)
     return sum(len(text) for text in texts if text.startswith(OPENING) and not is_lasting(text))
+
+
+def _in_sent_order(rows: list[Json], api: list[Json]) -> list[tuple[int, Json]]:
+    """Each answer whole, and then its results, with their positions.
+
+    A quick tool ends while the model is still writing. Claude Code lists its result there, or else after the answer.
+    """
+    answers = (blocks_of(message) for message in api if message.get("role") == "assistant")
+    by_call = {string(block["id"]): blocks for blocks in answers for block in blocks if "id" in block}
+    ordered, held = list[tuple[int, Json]](), list[tuple[int, Json]]()
+    whole, seen = Counter[str](), Counter[str]()
+    for at, row in enumerate(rows):
+        if row.get("role") != "assistant":
+            held.append((at, row))
+            continue
+        names, to_come = _names(_blocks(row)), whole - seen
+        if held and not (to_come and names <= to_come):
+            ordered += held
+            held, whole, seen = [], Counter(), Counter()
+        ordered.append((at, row))
+        seen += names
+        whole = whole or next((_names(by_call[name]) for name in names if name in by_call), whole)
+    return ordered + held
+
+
+def _names(blocks: list[Json]) -> Counter[str]:
+    """A call goes by its id, and a text by its words."""
+    return Counter(name for block in blocks if (name := string(block.get("id") or block.get("text")).strip()))
 
 
 def _thinking_by_call(api: list[Json]) -> dict[str, list[Json]]:
