@@ -51,6 +51,7 @@ class Prompt(Event, frozen=True, kw_only=True):
     text: str
     author: Author | None = None  # where the agent says so; else the text is judged
     earlier: tuple[str, ...] = ()  # the texts in that role before it, where a whole history is seen
+    may_repeat: bool = False  # each request tells of it again
 
 
 class Sent(Event, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Refs, which name an original by its content, and the one way that text becomes bytes."""
 
 import hashlib
+import os
 
 REF_DIGITS = 20
 REF_PATTERN = f"[0-9a-f]{{{REF_DIGITS}}}"
@@ -8,6 +9,10 @@ REF_PATTERN = f"[0-9a-f]{{{REF_DIGITS}}}"
 
 def ref_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:REF_DIGITS]
+
+
+def random_ref() -> str:
+    return os.urandom(REF_DIGITS // 2).hex()
 
 
 def to_bytes(text: str) -> bytes:

@@ -20,10 +20,10 @@ from ctxd.cli import options, stores
 from ctxd.cli.terminal import complain, printable
 from ctxd.errors import CtxdError
 from ctxd.projects import current_folder
-from ctxd.refs import ref_of, to_text
+from ctxd.refs import to_text
 from ctxd.retrieval.fetches import count_fetch
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, paging, read_from_first
+from ctxd.store import Scope, names, paging, read_from_first
 
 WHOLE_BYTES = 2**20
 
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     data = read_from_first(stores.to_read(args), args.ref, Scope(folder=current_folder()))
-    ref = ref_of(data)
+    ref = names.ref_for(args.ref, data)
     choices = {"--lines": args.lines, "--bytes": args.bytes, "--grep": args.grep, "--pointer": args.pointer}
     part = " ".join(f"{flag} {choice}" for flag, choice in choices.items() if choice is not None)
     whole = not part and (len(data) <= WHOLE_BYTES or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode))

@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
-from ctxd.cuts import paragraphs, piled_up, transcript
+from ctxd.cuts import paragraphs, piled_up
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.offers import Chosen
-from ctxd.cuts.speakers import briefs_in, transcripts_in
+from ctxd.cuts.speakers import briefs_in
 from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
 from ctxd.cuts.work import Work, work_in
@@ -32,8 +32,7 @@ class Handoff(Struct, frozen=True):
     edits: dict[Spot, str] = {}  # where the brief takes the place of an earlier one that the caller kept
     growth: int = 0  # of the opening message
     journal: Journal | None = None  # for the next cut to carry on from
-    originals: list[bytes] = []  # any new transcript first
-    transcript: str | None = None  # its ref
+    originals: list[bytes] = []
     silent_until: int = 0  # see Cut
 
 
@@ -47,7 +46,6 @@ class Handoffs:
         if inputs.opening_leaves or inputs.earlier.gone[1] > inputs.earlier.gone[0] == 0:
             self._start = next((at for at, each in enumerate(indexed.outlines) if each.role != "system"), self._start)
         self._max_bytes = brief.limit_for(goal.window)
-        self._transcripts: dict[int, list[bytes]] = {}
         # A caller that keeps what a cut gave it sends an earlier brief back. The one in the opening gets replaced.
         self._briefs = list(briefs_in(indexed, range(len(indexed.places))))
         self._opening = range(indexed.summary_at + 1, self._start)  # as far as the model is shown it
@@ -91,17 +89,12 @@ class Handoffs:
     @cached_property
     def least_growth(self) -> int:
         """Of a new brief without its thread."""
-        journal = replace(self._work.journal, transcript=self._inputs.links.path(ref_of(b"")))
-        return self._placed(
-            (0, 0), self._brief(journal, brief.OLDER_FOLLOW * bool(self._inputs.ties.bundles)), None
-        ).growth
+        text = self._brief(self._work.journal, brief.OLDER_FOLLOW * bool(self._inputs.ties.bundles))
+        return self._placed((0, 0), text, None).growth
 
     def written(self, boundary: int, chosen: Chosen, spared: Set[int]) -> Handoff:
         links, journal = self._inputs.links, copy(self._work.journal)
         places = [*self._indexed.places, self._indexed.length]
-        files = self._transcript(boundary)
-        ref = ref_of(files[0]) if files else None
-        journal.transcript = links.path(ref) if ref else journal.transcript
         quoted = list(self._quoted(boundary, chosen))
         if silenced := [index for index in self.piled_up if index < boundary]:
             quoted.insert(0, piled_up.quoted(self._indexed, silenced))
@@ -113,22 +106,10 @@ class Handoffs:
         ):
             thread += brief.NOTES_REACH_ON
         text = self._brief(journal, brief.OLDER_FOLLOW * bool(spared) + thread)
-        originals = [*files, *self._work.originals, *(to_bytes(whole) for _, whole in quoted if whole)]
+        originals = [*self._work.originals, *(to_bytes(whole) for _, whole in quoted if whole)]
         gone = (places[self._start], places[boundary]) if self._start < len(places) - 1 else (0, 0)
         silent_until = places[silenced[-1]] + 1 if silenced else 0
-        return replace(
-            self._placed(gone, text, journal, spared), originals=originals, transcript=ref, silent_until=silent_until
-        )
-
-    def _transcript(self, boundary: int) -> list[bytes]:
-        """Empty if no more turns leave."""
-        inputs, indexed = self._inputs, self._indexed
-        if not (leaving := [index for index in inputs.recent if index < boundary and self.may_leave(index)]):
-            return []
-        if boundary not in self._transcripts:
-            earlier = [self._work.journal.transcript, *transcripts_in(indexed, leaving)][-1]
-            self._transcripts[boundary] = transcript.write(indexed, leaving, inputs.exchanges, inputs.links, earlier)
-        return self._transcripts[boundary]
+        return replace(self._placed(gone, text, journal, spared), originals=originals, silent_until=silent_until)
 
     def _quoted(self, boundary: int, chosen: Chosen) -> Iterator[tuple[Entry, str]]:
         """Each entry whose turn leaves, empty if it is left out, and any text that it newly links to."""
@@ -147,7 +128,7 @@ class Handoffs:
 
     @cached_property
     def _work(self) -> Work:
-        return work_in(self._inputs, self._briefs, self._start, self._max_bytes)
+        return work_in(self._inputs, self._briefs, self._max_bytes)
 
     def _brief(self, journal: Journal, thread: str) -> str:
         links, refs = self._inputs.links, filter(None, (step.ref for step in journal.failures))

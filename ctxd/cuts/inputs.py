@@ -20,6 +20,7 @@ class CutInputs(Struct, frozen=True):
     ties: Ties
     answers: Answers
     links: Links
+    transcript: str  # its path
     is_kept: Callable[[ToolResult], bool]  # whether its rule has `keep = true`
     keeps_thoughts: bool
     notes: Found
@@ -29,7 +30,7 @@ class CutInputs(Struct, frozen=True):
 
     @property
     def recent(self) -> list[int]:
-        """The indexes of the messages that no transcript has yet."""
+        """The indexes of the messages that have not given way to a brief."""
         return [index for index in self.indexes if not self.earlier.has_passed(self.indexed.places[index])]
 
 

@@ -2,16 +2,18 @@
 
 Notes are stored under the fingerprint of the history that their writer saw. A caller that keeps what a cut gave it
 never sends that history again. So a cut also stores a *witness*: one of the model's turns that came after their reach,
-and that the cut left as it was. With the cut's transcript it proves that no rewind has removed their turns since.
+and that the cut left as it was. With the cut's brief it proves that no rewind has removed their turns since.
 """
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from ctxd.cuts.cut import Cut, newest_that_fits
 from ctxd.cuts.indexed import IndexedHistory
+from ctxd.cuts.speakers import briefs_in
 from ctxd.history import Words, typed_in
+from ctxd.refs import ref_of, to_bytes
 from ctxd.session.masking import mask_command
 from ctxd.session.notes import Notes
 from ctxd.session.steps import label_of
@@ -39,8 +41,8 @@ def key_of(indexed: IndexedHistory) -> str:
     return f"{length}:0:{indexed.digest(length)}"
 
 
-def reach_of(indexed: IndexedHistory) -> str:
-    """The last turn, by its number in a transcript and by words that a model can find in it."""
+def reach_of(indexed: IndexedHistory, turn: int) -> str:
+    """The last turn, by its number in the transcript and by words that a model can find in it."""
     last = indexed.step_at(indexed.latest_step)
     results, seen = indexed.exchanges(last), list[str]()
     for spot, part in (each for index in last for each in indexed.parts(index)):
@@ -49,21 +51,21 @@ def reach_of(indexed: IndexedHistory) -> str:
         elif isinstance(part, Words) and (typed := typed_in(part.passages)):
             seen.append(typed[: 4 * _MAX_REACH_BYTES])
     words = clip(mask_command(" ".join(seen[-1].split())), _MAX_REACH_BYTES) if seen else ""
-    return f"turn {indexed.length}" + (f": {words}" if words else "")
+    return f"turn {turn}" + (f": {words}" if words else "")
 
 
 def reaches_in(indexed: IndexedHistory, keys: Sequence[str], witnesses: Iterable[str]) -> dict[str, int | None]:
     """Of the keys that belong to this history, in their order. None for notes whose turns a rewind has removed."""
-    transcripts, found = _transcripts_in(indexed), dict[str, int | None]()
+    briefs, found = {_name_of(text) for *_, text in briefs_in(indexed, _with_briefs(indexed))}, dict[str, int | None]()
     indexes = {outline.identity.hex(): at for at, outline in reversed(list(enumerate(indexed.outlines)))} | {"": 0}
-    for transcript, witness, key in (each.split(" ") for each in witnesses):
-        if transcript in transcripts and found.get(key) is None:
+    for brief, witness, key in (each.split(" ") for each in witnesses):
+        if brief in briefs and found.get(key) is None:
             found[key] = indexes.get(witness)
     found |= {key: indexed.index_of(_length_of(key)) for key in keys if newest_that_fits([key], indexed)}
     return {key: found[key] for key in keys if key in found}
 
 
-def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found, transcript: str) -> Iterator[str]:
+def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found) -> Iterator[str]:
     """It is empty for notes whose turns have all left: no rewind can remove those, and leave the brief."""
     whole = [
         index
@@ -73,12 +75,12 @@ def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found, transcript: s
     for key, reach in found.reaches.items():
         has_left = reach <= indexed.index_of(cut.gone[1])
         witness = [] if has_left else [at for at in whole if at >= reach][:1] or whole[-1:]
-        yield " ".join([transcript, indexed.outlines[witness[0]].identity.hex() if witness else "", key])
+        yield " ".join([_name_of(cut.brief), indexed.outlines[witness[0]].identity.hex() if witness else "", key])
 
 
 def may_apply(key: str, indexed: IndexedHistory) -> bool:
     """As far as the history alone can tell."""
-    return bool(newest_that_fits([key], indexed) or _transcripts_in(indexed))
+    return bool(newest_that_fits([key], indexed) or _with_briefs(indexed))
 
 
 def is_fresh(key: str, indexed: IndexedHistory, earlier: Cut) -> bool:
@@ -89,5 +91,9 @@ def _length_of(key: str) -> int:
     return int(key.partition(":")[0])
 
 
-def _transcripts_in(indexed: IndexedHistory) -> Container[str]:
-    return {link.ref for outline in indexed.outlines for link in outline.links if link.is_transcript}
+def _name_of(brief: str) -> str:
+    return ref_of(to_bytes(brief.strip()))
+
+
+def _with_briefs(indexed: IndexedHistory) -> list[int]:
+    return [at for at, outline in enumerate(indexed.outlines) if any(link.is_transcript for link in outline.links)]

@@ -37,7 +37,6 @@ class Plan(Struct, frozen=True):
     shown: list[Shown]
     originals: list[bytes]  # to be stored before anything is sent
     anchor: str  # the ref of the brief, or else of a list of what was set aside
-    transcript: str | None  # its ref, if more turns leave
     has_notes: bool = False
 
 
@@ -230,9 +229,7 @@ class _Planner:
             gone=handoff.gone,
             brief=handoff.brief,
             brief_at=handoff.brief_at,
-            handoffs=(*earlier.handoffs, handoff.gone[1]) if handoff.transcript else earlier.handoffs,
             journal=handoff.journal,
-            attributed_after=earlier.gone[1] if earlier.attributed_after is None else earlier.attributed_after,
             spared=tuple(sorted({indexed.places[at] for at in draft.spared if indexed.outlines[at].identity})),
             silent_until=handoff.silent_until,
             keeps_thoughts=inputs.keeps_thoughts,
@@ -251,7 +248,7 @@ class _Planner:
         anchor = to_bytes(handoff.brief) or listing(set_aside, inputs)
         has_notes = any(entry.kind == "notes" for entry in brief_reader.thread_in(handoff.brief))
         originals = [*handoff.originals, *set_aside, anchor]
-        return Plan(cut, shown, originals, ref_of(anchor), handoff.transcript, has_notes)
+        return Plan(cut, shown, originals, ref_of(anchor), has_notes)
 
     def _kept_in(self, draft: _Draft) -> Iterator[Container[int] | None]:
         """The paragraphs of each quote. None where it is up to an earlier brief, which stays as it is."""

@@ -29,11 +29,6 @@ def briefs_in(indexed: IndexedHistory, indexes: Iterable[int]) -> Iterator[tuple
             yield from ((spot, part, text) for text in own if brief_reader.spans(text))
 
 
-def transcripts_in(indexed: IndexedHistory, indexes: Iterable[int]) -> list[str]:
-    """The paths of those that the briefs in these messages link to."""
-    return [journal.transcript for journal in heard_in(indexed, indexes, {}).briefs if journal.transcript]
-
-
 def last_words(indexed: IndexedHistory, indexes: list[int]) -> str:
     said = ("\n".join(part.text for _, part in _words(indexed, index, "assistant")) for index in reversed(indexes))
     return next(filter(None, said), "")

@@ -23,9 +23,9 @@ class Work(Struct, frozen=True):
     originals: list[bytes]  # that it links to
 
 
-def work_in(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], start: int, max_bytes: int) -> Work:
-    """`briefs` are those in the history, whose steps begin at `start`. `max_bytes` is the next one's limit."""
-    journal, texts = _inherited(inputs, briefs, start), dict[str, str]()
+def work_in(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], max_bytes: int) -> Work:
+    """`briefs` are those in the history. `max_bytes` is the next one's limit."""
+    journal, texts = _inherited(inputs, briefs), dict[str, str]()
     for spot, part in (each for index in inputs.recent for each in inputs.indexed.parts(index)):
         if isinstance(part, Words):
             for notice in (passage for passage in part.passages if passage.author in ("agent", "tool")):
@@ -44,15 +44,14 @@ def work_in(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], start:
     return Work(journal, [to_bytes(texts[step.ref]) for step in failures if step.ref in texts])
 
 
-def _inherited(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], start: int) -> Journal:
+def _inherited(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]]) -> Journal:
     """From the earlier cut's brief, and from those in the history that it had not taken in."""
     journal, earlier = Journal(), inputs.earlier
     pasted = [(place, read) for (place, _), _, text in briefs if (read := brief_reader.read(text))]
     own = earlier.journal or brief_reader.read(earlier.brief)
     for each in filter(None, (own, *(read for place, read in pasted if not own or place >= earlier.length))):
         journal.inherit(each)
-    opening = own or next((read for place, read in pasted if inputs.indexed.index_of(place) < start), None)
-    journal.transcript = opening.transcript if opening else None
+    journal.transcript = inputs.transcript
     journal.dropped = max((read.dropped for _, read in pasted), default=0)  # the thread counts the others afresh
     journal.last_words, journal.notes = "", None  # and it has these
     return journal

@@ -99,7 +99,7 @@ class Server:
                 finally:
                     self._connections.remove(connection)
                 if not self._socket_path:  # the client may turn to the daemon next, which reads the store
-                    await self.engine.flush()
+                    await self.engine.flush(last=True)
         except Exception as error:
             client.close()
             log.error("connection_failed", **fault(error))

@@ -1,6 +1,5 @@
 """Gathers what a brief needs from the store, and stores the brief."""
 
-import os
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from ctxd.cuts import marks
 from ctxd.cuts.marks import Link
 from ctxd.engine.holding import Holder
 from ctxd.engine.shorten import Shortener
+from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.events import Brief, NotesIn, Prompt, ToolResult
@@ -23,10 +23,12 @@ from ctxd.session.session import Session
 from ctxd.session.steps import Step
 from ctxd.store import Store
 from ctxd.tiers.focus import Focus
+from ctxd.transcript import drafts
 
 
 class Briefing:
-    def __init__(self, store: Store, shortener: Shortener, holder: Holder) -> None:
+    def __init__(self, store: Store, shortener: Shortener, holder: Holder, transcriber: Transcriber) -> None:
+        self._transcriber = transcriber
         self._store = store
         self._shortener = shortener
         self._holder = holder
@@ -41,11 +43,11 @@ class Briefing:
         journal, limit = session.journal, brief.limit_for(window.tokens if window else None)
         requests, journal.notes = journal.requests, None if notes == "none" else journal.notes
         refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
-        transcript = os.path.basename(journal.transcript or "")
-        links = {*map(Link, filter(None, refs)), *([Link(transcript, is_transcript=True)] if transcript else [])}
-        present = set((await self._holder.hold(name, links)).holding.held)
-        if transcript not in present and not self._store.settings.remote:
-            journal.transcript = None
+        present = set((await self._holder.hold(name, set(map(Link, filter(None, refs))))).holding.held)
+        journal.transcript = None
+        with suppress(CtxdError):
+            await self._transcriber.secure(session)
+            journal.transcript = self._transcriber.path(session)
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
@@ -61,6 +63,8 @@ class Briefing:
             if ref in draft and await self._put(whole.encode(), name, kind):
                 present.add(ref)
         text = written(present)
+        if not heir:
+            self._transcriber.mark(session, drafts.mark("a brief was written", brief=text))
         return Brief(text, await self._put(text.encode(), name, "brief"))
 
     async def take_in_prompt(self, session: Session, prompt: Prompt) -> None:

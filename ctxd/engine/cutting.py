@@ -1,7 +1,6 @@
 """Makes a cut and stores it, and finds the stored one that applies to a history."""
 
 import time
-from collections.abc import Iterator
 
 import anyio
 
@@ -11,16 +10,17 @@ from ctxd.cuts.cut import NO_CUT, Cut, Shown, newest_that_fits, show_from
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.loads import load_of, plan_within_caps
-from ctxd.cuts.originals import Original
 from ctxd.cuts.plan import Plan
 from ctxd.cuts.remedies import Complaint
 from ctxd.engine.stored_notes import StoredNotes
+from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import Signal
 from ctxd.logs import log
 from ctxd.session.session import Session
 from ctxd.store import Store
+from ctxd.transcript import drafts
 
 MAX_CUTS = 512  # that are kept for a session, with its sub-agents and branches; a rewind past them is cut anew
 _KIND = "cut"
@@ -31,9 +31,10 @@ class TooLarge(CtxdError):
 
 
 class Cutter:
-    def __init__(self, store: Store, lane: Lane) -> None:
+    def __init__(self, store: Store, lane: Lane, transcriber: Transcriber) -> None:
         self._store = store
         self._lane = lane
+        self._transcriber = transcriber
 
     async def cut(self, session: Session, inputs: CutInputs, goal: CutGoal) -> tuple[Cut, list[Shown], Signal] | None:
         """None if it is not worth its price. Raises CtxdError."""
@@ -45,12 +46,14 @@ class Cutter:
                 return None
             tokens = goal.tokens_of(min(size, goal.size))
             raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}")
+        if planned.cut.brief:
+            await self._transcriber.secure(session, inputs.indexed)
         cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
-        if planned.transcript:
-            session.see_transcript(self._store.path(planned.transcript))
         if inputs.notes.notes:
             session.see_latest_notes(inputs.notes.key, inputs.notes.notes)
         signal = session.see_cut(goal, load_of(inputs.indexed, cut, shown), planned.anchor, has_notes=planned.has_notes)
+        made_room = f"a cut took the window from {signal.before:,} to {signal.after:,} tokens"
+        self._transcriber.mark(session, drafts.mark(made_room, brief=cut.brief))
         duration_ms = round(1000 * (time.perf_counter() - began))
         log.debug("cut", session=session.name, stored=len(planned.originals), duration_ms=duration_ms)
         return cut, shown, signal
@@ -88,16 +91,6 @@ class Cutter:
     def _stored(self, session: str, key: str | None) -> Cut:
         stored = self._store.entry(session, _KIND, key) if key else None
         return Cut.decoded(stored) if stored else NO_CUT
-
-    def originals_of(self, session: str, indexed: IndexedHistory, cut: Cut) -> Iterator[Original]:
-        """All that can be made again of what the request links to. It blocks, and raises StoreError."""
-        yield from originals.of_parts(indexed, cut)
-        if cut.brief:
-            yield from originals.of_handoffs(indexed, cut, cut.handoffs)
-            # In an older store, only the earlier cuts tell where each transcript ends.
-            cuts = map(Cut.decoded, self._store.entries(session, _KIND))
-            stops = {each.gone[1] for each in cuts if each.brief and each.depth < cut.depth and each.fits(indexed)}
-            yield from originals.of_handoffs(indexed, cut, {*stops, *cut.handoffs, cut.gone[1]})
 
     def _inherited(self, session: str, indexed: IndexedHistory) -> bytes | None:
         """A branch takes over the cut that was made for the turns that it shares with an ancestor."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import anyio
@@ -26,13 +26,14 @@ from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import ResultToShorten, Shortener
 from ctxd.engine.snapshot import Health, Snapshot
 from ctxd.engine.stored_notes import StoredNotes
+from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane, repeat
 from ctxd.errors import CtxdError
 from ctxd.events import Brief, Event, Failure, Noted, NotesIn, Outcome, Prompt, Signal, ToolCall, ToolResult, Usage
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
-from ctxd.refs import ref_of, to_bytes
+from ctxd.refs import to_bytes
 from ctxd.session import handoff, signals
 from ctxd.session.answer import Answer
 from ctxd.session.brief_form import TRANSCRIPT
@@ -40,7 +41,7 @@ from ctxd.session.ledger import Entry, Fetch
 from ctxd.session.names import bounded_name, key_of, private_name
 from ctxd.session.session import Session
 from ctxd.session.shared_state import SharedState
-from ctxd.store import Scope, Store
+from ctxd.store import Scope, Store, names
 from ctxd.tiers import policy
 
 _MAX_MATCHED_CHARS = 16384
@@ -64,9 +65,10 @@ class Engine:
         self._shortener = Shortener(self._store)
         self._holder = Holder(self._store)
         self._warner = Warner(self._store)
-        self._briefing = Briefing(self._store, self._shortener, self._holder)
-        self._noter = Noter(StoredNotes(self._store), self._sessions)
-        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner, self._noter)
+        self._transcriber = Transcriber(self._store)
+        self._briefing = Briefing(self._store, self._shortener, self._holder, self._transcriber)
+        self._noter = Noter(StoredNotes(self._store), self._sessions, self._transcriber)
+        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner, self._noter, self._transcriber)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -80,7 +82,7 @@ class Engine:
         self._shared.config, self._store.settings = config, config.store
 
     async def run_chores(self) -> None:
-        """Saves sessions, asks the delegate for notes and keeps the store in order, until cancelled."""
+        """Saves sessions and transcripts, asks the delegate for notes and keeps the store in order, until cancelled."""
 
         def maintain() -> bool:
             """It goes slowly while an agent waits for its history, as the two share one interpreter."""
@@ -88,6 +90,7 @@ class Engine:
 
         async with anyio.create_task_group() as chores:
             chores.start_soon(self._sessions.keep_saving)
+            chores.start_soon(self._transcriber.keep_writing)
             chores.start_soon(self._noter.run)
             chores.start_soon(repeat, maintain)
             chores.start_soon(repeat, self._store.copy_to_remote)
@@ -120,24 +123,24 @@ class Engine:
     async def brief(
         self, session: str, agent: str | None = None, history: History | None = None, notes: NotesIn = "fitted"
     ) -> Brief | None:
-        """None for a session that was never seen. It links to a transcript of `history`, if given."""
-        if history:
-            async with self._sessions.pinned(key_of(session, agent)) as pinned:
-                await self._fitter.keep_transcript(pinned, history)
-        found = await self._sessions.get(key_of(session, agent))
-        return await self._briefing.write(found, notes) if found.record.active_at else None
+        """None for a session that was never seen. Its transcript first takes in any `history`."""
+        async with self._sessions.pinned(key_of(session, agent)) as pinned:
+            if history:
+                with suppress(CtxdError):
+                    await self._transcribe(pinned, replace(history, results_seen=True))
+            return await self._briefing.write(pinned, notes) if pinned.record.active_at else None
 
     async def afresh(self, session: str, history: History) -> list[Message]:
         """What a caller sends in place of this history. Raises CtxdError unless its transcript is stored."""
         async with self._sessions.pinned(key_of(session, None)) as pinned:
-            earlier = pinned.record.journal.transcript
-            brief = await self.brief(session, history=history)
-            transcript = pinned.record.journal.transcript
-        if not (brief and transcript) or transcript == earlier:
-            raise CtxdError("the store could not keep the turns that would have left")
+            try:
+                indexed = await self._transcribe(pinned, history)
+            except CtxdError as error:
+                raise CtxdError(f"the store could not keep the turns that would have left: {error}") from None
+            brief, transcript = await self._briefing.write(pinned, "fitted"), self._transcriber.path(pinned)
         # The brief for a very small window leaves its links out.
         text = brief.text if transcript in brief.text else f"{TRANSCRIPT}{transcript}\n{brief.text}"
-        return await self._reads.in_thread(lambda: afresh(IndexedHistory(history, {}, JUDGE), text))
+        return await self._reads.in_thread(afresh, indexed, text)
 
     async def catch_up(self, session: str) -> None:
         """For a session that moves between engines."""
@@ -161,14 +164,14 @@ class Engine:
             if not pinned.is_beginning or not (name := await self.latest_in(folder)):
                 return None
             earlier = await self._sessions.get(key_of(name, None))
-            pinned.take_over(earlier)
+            pinned.take_over(earlier, self._transcriber.path(earlier))
             return await self._briefing.write(earlier, notes, heir=pinned.name)
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
         data = await self._reads.in_thread(self._store.read, ref, scope)
         if session is not None:
-            await self.count_fetch(Fetch(route="client", size=len(data), ref=ref_of(data)), session)
+            await self.count_fetch(Fetch(route="client", size=len(data), ref=names.ref_for(ref, data)), session)
         return data
 
     async def count_fetch(self, fetch: Fetch, session: str | None = None) -> None:
@@ -183,7 +186,12 @@ class Engine:
         return await status.gather(self._sessions, self._store, self._reads, health, limit)
 
     async def flush(self, *, last: bool = False) -> None:
-        """Returns when every change so far is stored. While the store is failing, only the `last` flush tries it."""
+        """Returns when every change to a session is stored. Only the `last` flush tries a failing store.
+
+        It alone waits for the transcripts too.
+        """
+        if last:
+            await self._transcriber.flush()
         await (self._sessions.try_saving() if last else self._sessions.save())
 
     def close(self) -> None:
@@ -226,6 +234,12 @@ class Engine:
         finally:
             self._sessions.end_private(name)
 
+    async def _transcribe(self, session: Session, history: History) -> IndexedHistory:
+        """For one that the agent is about to drop by itself. Raises CtxdError."""
+        indexed = await self._reads.in_thread(IndexedHistory, history, {}, JUDGE)
+        await self._transcriber.secure(session, indexed)
+        return indexed
+
     async def _handle(self, session: Session, event: Event) -> Outcome:
         if isinstance(event, ToolResult):
             if links := marks.in_result(event.text):  # `ctxd run` or a proxy may have shortened it, under another name
@@ -234,12 +248,16 @@ class Engine:
             outcome = await self._result(session, event, warning if event.copies else None)
             if warning and not (event.copies or outcome.repeat):  # a hook has its own way to tell the model
                 outcome = replace(outcome, advice=warning)
+            if not outcome.repeat:
+                whole = event if event.input else session.joined(event)  # which would trim its arguments
+                self._transcriber.see_result(session, whole, is_fetched=policy.is_fetched(whole, self.config))
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome
         if isinstance(event, History):
             return await self._fitter.fit(session, event, partial(self._result, session), self.config)
         if isinstance(event, Prompt):
             await self._briefing.take_in_prompt(session, event)
+            self._transcriber.see(session, event)
             return Outcome()
         if isinstance(event, Noted):
             await self._noter.keep(session, event)
@@ -248,6 +266,8 @@ class Engine:
             self._warner.see_call(session.name, event)
         was_measured = session.record.gauge.reported
         outcome = session.see(event)
+        if not outcome.repeat:
+            self._transcriber.see(session, event)
         if isinstance(event, Failure) and not outcome.signal:
             if await self._matches_a_pattern(event):
                 return Outcome(signal=session.see_overflow(Overflow()))

@@ -1,19 +1,18 @@
 """Fits a history to the window: repeats what the model has seen, shortens what is new, and cuts when that is due."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 import anyio
 from msgspec.structs import replace
 
-from ctxd.agents.judge import JUDGE
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
-from ctxd.cuts import remedies, transcript
+from ctxd.cuts import originals, remedies
 from ctxd.cuts.cut import in_order, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, Spot
 from ctxd.cuts.loads import load_of
-from ctxd.cuts.originals import HISTORY
 from ctxd.cuts.speakers import heard_in, last_words
 from ctxd.cuts.view import Settled, View, Views
 from ctxd.engine.briefing import Briefing
@@ -22,6 +21,7 @@ from ctxd.engine.healing import Attempt, Healer
 from ctxd.engine.holding import Held, Holder
 from ctxd.engine.noting import Noter
 from ctxd.engine.reading import Reader, Reading, answer_key, from_memory
+from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
@@ -39,11 +39,13 @@ Arrive = Callable[[ToolResult, str | None], Awaitable[Outcome]]  # with a warnin
 
 
 class Fitter:
-    def __init__(self, store: Store, holder: Holder, briefing: Briefing, warner: Warner, noter: Noter) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, holder: Holder, briefing: Briefing, warner: Warner, noter: Noter, transcriber: Transcriber
+    ) -> None:
+        self._transcriber = transcriber
         self._lane = Lane("fitting a history", width=4, deadline_s=30)
         self._views = Views()
-        self._cutter = Cutter(store, self._lane)
+        self._cutter = Cutter(store, self._lane, transcriber)
         self._reader = Reader(store, self._cutter, holder)
         self._holder = holder
         self._briefing = briefing
@@ -76,6 +78,8 @@ class Fitter:
             return _passed(session, "history_malformed", str(error), None)
         indexed, view, answers = reading.indexed, reading.view, dict(reading.answers)
         settled = reading.settled | (await self._take_in(session, reading, answers, arrive) if is_turn else {})
+        if is_turn or (history.want == "repeat" and history.results_seen):  # a plugin tells of a resumed session so
+            self._transcriber.see_history(session, indexed, reading.start if is_turn else 0)
         shown = view.shown[: reading.start]
         if sum(map(len, history.messages[reading.start :])) < _ON_LOOP_BYTES:
             shown += show_from(indexed, reading.start, reading.cut, answers)
@@ -113,33 +117,21 @@ class Fitter:
     async def _have_notes_written(
         self, session: Session, indexed: IndexedHistory, view: View, config: Config
     ) -> Question | None:
-        inputs = partial(self._reader.inputs, session, indexed, view, config, None)
+        inputs = partial(self._reader.inputs, session, self._transcriber.path(session), indexed, view, config, None)
         if indexed.history.want == "question":
             return await self._noter.question(session, inputs, size_of(indexed, view.shown))
         self._noter.delegate(session, inputs, size_of(indexed, view.shown), config)
         return None
-
-    async def keep_transcript(self, session: Session, history: History) -> None:
-        """Stores all of a history that the agent is about to drop by itself, for the brief to link to."""
-
-        def keep(earlier: str | None) -> str:
-            indexed = IndexedHistory(history, {}, JUDGE)
-            indexes = range(len(history.messages))
-            texts = transcript.write(indexed, indexes, indexed.exchanges(indexes), self._reader.links(history), earlier)
-            return self._store.path(self._store.put_many([(data, HISTORY) for data in texts], session=session.name)[0])
-
-        try:
-            session.see_transcript(await self._lane.in_thread(keep, session.record.journal.transcript))
-        except CtxdError as error:
-            log.warning("fallback", session=session.name, what="a transcript was not stored", reason=str(error))
 
     async def _hold(self, session: Session, indexed: IndexedHistory, view: View, stamp: int | None) -> Held:
         given = {link for outline in indexed.outlines for link in outline.links}
         added = {link for each in view.shown for link in each.links}
         if self._holder.is_current(view.holding, given | added, stamp):
             return Held(view.holding)
-        originals = self._cutter.originals_of(session.name, indexed, view.cut)
-        return await self._holder.hold(session.name, given, added, view.holding, originals)
+        for ref in await self._holder.missing_transcripts(added - given):
+            with suppress(CtxdError):  # the history has all that the link was for
+                await self._transcriber.secure(session, indexed, ref)
+        return await self._holder.hold(session.name, given, added, view.holding, originals.of_parts(indexed, view.cut))
 
     async def _take_in(self, session: Session, reading: Reading, answers: dict[Spot, str], arrive: Arrive) -> Settled:
         """Tells the session what is new, and adds to `answers`. An older result has been seen whole, and stays so."""
@@ -183,7 +175,8 @@ class Fitter:
     ) -> Outcome:
         uncut = partial(Outcome, messages=in_order(view.shown))
         try:
-            inputs = await self._lane.in_thread(self._reader.inputs, session, indexed, view, config, whole)
+            transcript = self._transcriber.path(session)
+            inputs = await self._lane.in_thread(self._reader.inputs, session, transcript, indexed, view, config, whole)
             made = await self._cutter.cut(session, inputs, goal)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", in_order(view.shown))
@@ -194,7 +187,10 @@ class Fitter:
         if not made:
             return uncut(signal=session.threshold())
         cut, shown, signal = made
-        self._views.put((session.name, session.agent), replace(view, shown=shown, cut=cut, goal=goal))
+        self._views.put(
+            (session.name, session.agent),
+            replace(view, shown=shown, cut=cut, goal=goal, holding=replace(view.holding, within={})),
+        )
         return Outcome(messages=in_order(shown), signal=signal)
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ctxd.cuts import transcript
 from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import Original
 from ctxd.cuts.view import Holding
@@ -20,6 +19,7 @@ from ctxd.refs import ref_of, to_text
 from ctxd.store import Store, misses
 from ctxd.store.files import explained, read_file
 from ctxd.tiers import calls
+from ctxd.transcript import drafts, form
 
 MAX_TRANSCRIPTS = 2000  # that are followed from one request
 MAX_SEEN_LINKS = 4096
@@ -69,6 +69,19 @@ class Holder:
             for link in new:
                 self._seen_at.put((session, link), now)
 
+    async def missing_transcripts(self, links: Iterable[Link]) -> set[str]:
+        """Those that have gone, but for what a person had ctxd forget."""
+
+        def missing() -> set[str]:
+            with explained(f"read {self._store.files.originals}"):
+                gone = {ref for ref in refs if not self._store.files.has(ref)}
+            return gone and gone - self._store.forgotten(gone)
+
+        refs = [link.ref for link in links if link.is_transcript]
+        with suppress(CtxdError):
+            return await self._lane.in_thread(missing) if refs else set()
+        return set()
+
     async def follow(self, result: ToolResult) -> str | None:
         """An original that the agent reads by its path counts as used. If it has gone, this says what to do."""
         asked = f"{result.command} {result.path}"
@@ -99,8 +112,8 @@ class Holder:
         stamp, spare = self.stamp(), _Spare(originals)
         with explained(f"read {self._store.files.originals}"):
             within = dict(known.within)
-            of_history = self._reached(given, within, spare)
-            links = of_history | self._reached(added, within, spare)
+            of_history = self._reached(session, given, within)
+            links = of_history | self._reached(session, added, within)
             refs = {link.ref for link in links}
             there = set(filter(self._store.files.has, refs & known.held))
         # Those that are there come first, so that none of them makes way for the others.
@@ -123,16 +136,20 @@ class Holder:
             return f"ctxd: {error}."
         return f"ctxd: {ref} was only in the remote store. It has been fetched, so read it again."
 
-    def _reached(self, links: Iterable[Link], within: dict[str, frozenset[Link]], spare: "_Spare") -> set[Link]:
-        """These links, and those of the transcripts that they lead to, which are noted in `within`."""
+    def _reached(self, session: str, links: Iterable[Link], within: dict[str, frozenset[Link]]) -> set[Link]:
+        """These links, and those of the transcripts that they lead to, which are noted in `within`.
+
+        Another session's transcript may have grown since, and what it then linked to is not this one's to read.
+        """
         reached = set(links)
         unread = [link.ref for link in reached if link.is_transcript]
         for _ in range(MAX_TRANSCRIPTS):
             if not unread:
                 break
             if (ref := unread.pop()) not in within:
-                data = read_file(self._store.path(ref)) or (spare.get(ref) or (b"", ""))[0]
-                within[ref] = frozenset(transcript.links_in(to_text(data)))
+                data = read_file(self._store.path(ref)) or b""
+                is_own = form.owner_of(ref, data) in (None, session)
+                within[ref] = frozenset(drafts.links_in(to_text(data)) if is_own else ())
             unread += [link.ref for link in within[ref] - reached if link.is_transcript]
             reached |= within[ref]
         return reached

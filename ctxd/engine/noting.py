@@ -18,6 +18,7 @@ from ctxd.engine.delegate import MAX_SESSIONS_AT_ONCE, DelegateFailed
 from ctxd.engine.sessions import Sessions
 from ctxd.engine.shorten import DELEGATE
 from ctxd.engine.stored_notes import StoredNotes
+from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.events import Noted, Question
@@ -34,8 +35,8 @@ Inputs = Callable[[], CutInputs]  # it blocks
 
 
 class Noter:
-    def __init__(self, stored: StoredNotes, sessions: Sessions) -> None:
-        self._stored, self._sessions = stored, sessions
+    def __init__(self, stored: StoredNotes, sessions: Sessions, transcriber: Transcriber) -> None:
+        self._stored, self._sessions, self._transcriber = stored, sessions, transcriber
         self._lane = Lane("preparing or storing notes", width=2, deadline_s=30)
         self._tasks: TaskGroup | None = None
         self._in_hand = 0
@@ -78,6 +79,7 @@ class Noter:
         if failure:
             log.warning("notes_failed", **about, reason=failure, meanwhile="cuts go ahead without them")
         else:
+            self._transcriber.see_notes(session, text)
             log.info("notes_written", **about, input_tokens=noted.input_tokens, output_tokens=noted.output_tokens)
 
     async def follow_rewinds(self, session: Session, indexed: IndexedHistory) -> None:
@@ -97,7 +99,11 @@ class Noter:
         indexed = inputs.indexed
         if await self._lane.in_thread(unnoted_loss, inputs, goal) < _LEAST_LOSS_CHARS:
             return None
-        ask = Ask(notes.key_of(indexed), notes.reach_of(indexed), fullness.max_bytes, fullness.now)
+        try:
+            turn = await self._transcriber.secure(session, indexed)
+        except CtxdError:  # nor could notes be stored
+            return None
+        ask = Ask(notes.key_of(indexed), notes.reach_of(indexed, turn), fullness.max_bytes, fullness.now)
         if not session.see_notes_asked(ask, fullness, indexed.history.other_bytes):
             return None
         log.info("notes_asked", session=session.name, agent=session.agent, tokens=fullness.tokens)

@@ -75,7 +75,13 @@ class Reader:
         return Reading(indexed, cut, start, exchanges, answers, settled, view, self._holder.stamp())
 
     def inputs(
-        self, session: Session, indexed: IndexedHistory, view: View, config: Config, whole: Reading | None
+        self,
+        session: Session,
+        transcript: str,
+        indexed: IndexedHistory,
+        view: View,
+        config: Config,
+        whole: Reading | None,
     ) -> CutInputs:
         """`whole` is a reading of all the messages, if there is one that still holds."""
         history, earlier = indexed.history, view.cut
@@ -97,12 +103,10 @@ class Reader:
             return policy.is_kept(replace(result, cwd=history.cwd), config)
 
         notes = StoredNotes(self._store).find(session.record, indexed, earlier) if config.history.notes else Found()
+        links = Links(self._store.files.originals, history.link_tool)
         return CutInputs(
-            indexed, earlier, indexes, exchanges, ties, answers, self.links(history), is_kept, keeps_thoughts, notes
+            indexed, earlier, indexes, exchanges, ties, answers, links, transcript, is_kept, keeps_thoughts, notes
         )
-
-    def links(self, history: History) -> Links:
-        return Links(self._store.files.originals, history.link_tool)
 
     def _earlier_answers(
         self, session: str, history: History, exchanges: Mapping[Spot, PairedResult], known: Settled

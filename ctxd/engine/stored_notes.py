@@ -1,6 +1,5 @@
 """A session's notes in the store, and their witnesses. Its methods block."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -31,9 +30,8 @@ class StoredNotes:
 
     def keep_witnesses(self, session: str, inputs: CutInputs, cut: Cut) -> None:
         """Raises StoreError."""
-        if transcript := os.path.basename((cut.journal and cut.journal.transcript) or ""):
-            for witness in notes.witnesses_for(inputs.indexed, cut, inputs.notes, transcript):
-                self._store.keep_entry(session, _WITNESS, witness, b"", keep=MAX_KEPT)
+        for witness in notes.witnesses_for(inputs.indexed, cut, inputs.notes) if cut.brief else ():
+            self._store.keep_entry(session, _WITNESS, witness, b"", keep=MAX_KEPT)
 
     def find(self, record: Record, indexed: IndexedHistory, earlier: Cut) -> Found:
         """The latest that apply. A branch has its ancestors' too."""

@@ -7,10 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ctxd.errors import CtxdError
-from ctxd.refs import ref_of
 from ctxd.retrieval.media import media_type_of
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, Store, paging, read_from_first, search, search_in_turn
+from ctxd.store import Scope, Store, names, paging, read_from_first, search, search_in_turn
 
 PAGE_BYTES = 48_000  # agents cut an MCP result at about 50 KB
 
@@ -44,7 +43,7 @@ class Retriever(Struct, frozen=True):
 
     def _get(self, asked: _Get) -> list[str]:
         data = read_from_first(self.stores(), asked.ref, self.scope)
-        ref = ref_of(data)
+        ref = names.ref_for(asked.ref, data)
         if media_type_of(data) and not asked.bytes:
             raise CtxdError(f"{ref} is an image or a document of {len(data):,} bytes, and not text")
         page = paging.page(

@@ -11,8 +11,8 @@ from ctxd.client import wire
 from ctxd.config import StoreSettings
 from ctxd.config_sources import Sources
 from ctxd.errors import ConfigError, CtxdError, DaemonUnavailable, StoreError
-from ctxd.refs import ref_of, to_bytes
-from ctxd.store import Hit, Scope, Store, standby
+from ctxd.refs import to_bytes
+from ctxd.store import Hit, Scope, Store, names, standby
 
 
 class Locations(NamedTuple):
@@ -51,7 +51,7 @@ class EngineBackedStore(Store):
         except CtxdError as error:
             raise StoreError(str(error)) from None
         # Bytes that are not text do not survive the reply, but by now the engine has kept them.
-        return data if ref_of(data) in name.lower() else super().read(name, scope)
+        return data if names.ref_for(name, data) in name.lower() else super().read(name, scope)
 
     def search(self, words: str, *, scope: Scope | None = None, limit: int = 20) -> list[Hit]:
         return [] if self._searched else super().search(words, scope=scope, limit=limit)

@@ -49,3 +49,4 @@ class Record(Struct):
     caps: Caps = field(default_factory=Caps)
     file_weights: FileWeights = field(default_factory=FileWeights)
     notes: Pacing = field(default_factory=Pacing)
+    transcripts: dict[str, str] = {}  # refs, by folder: a program may use one session's name in many projects

@@ -32,7 +32,8 @@ from ctxd.events import (
     Usage,
 )
 from ctxd.history import History
-from ctxd.refs import to_bytes
+from ctxd.recent import remember
+from ctxd.refs import random_ref, to_bytes
 from ctxd.session import calls, ledger, signals
 from ctxd.session.answer import Answer
 from ctxd.session.heard import Heard
@@ -46,6 +47,8 @@ from ctxd.session.room import Room
 from ctxd.session.shared_state import SharedState
 from ctxd.tiers.focus import Focus
 
+_MAX_FOLDERS = 32  # in which one session's name has a transcript
+
 
 class Session(Room):
     """Others may read `record`, and never write it."""
@@ -55,6 +58,8 @@ class Session(Room):
         self.name, self.agent = record.session, record.agent
         self._requests = Requests(record)
         self._noted_tokens = 0
+        self._folder = next(reversed(record.transcripts), record.cwd or "")  # of the latest event
+        self.is_disowned = False
         self._sent_chars: int | None = None  # of the request that awaits its usage
 
     @property
@@ -84,12 +89,12 @@ class Session(Room):
     def is_beginning(self) -> bool:
         return not (self.record.journal.first or self.record.gauge.reported)
 
-    def take_over(self, earlier: "Session") -> None:
-        self.record.journal = deepcopy(earlier.journal)
+    def take_over(self, earlier: "Session", transcript: str) -> None:
+        self.record.journal = replace(deepcopy(earlier.journal), transcript=transcript)
 
     def disown(self) -> None:
         """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
-        self._shared = SharedState(self._shared.config)
+        self._shared, self.is_disowned = SharedState(self._shared.config), True
 
     def wake(self, event: Event, now: float) -> None:
         """Comes before all else about an event."""
@@ -105,6 +110,7 @@ class Session(Room):
             self.record.cwd, self.record.is_programs = event.cwd or (self.main or self).record.cwd, event.is_programs
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
+        self._folder = self.folder_of(event) or self._folder
 
     def folder_of(self, event: Event) -> str | None:
         """Whose project gets the event's texts. A program may use one session's name in many projects."""
@@ -243,8 +249,12 @@ class Session(Room):
     def see_notes_rewound(self, are_rewound: bool) -> None:
         self.record.notes.are_rewound = are_rewound
 
-    def see_transcript(self, path: str) -> None:
-        self.record.journal.transcript = path
+    def transcript_ref(self) -> str:
+        """It is random, since whoever knows a ref may read it."""
+        refs = self.record.transcripts
+        ref = refs.get(self._folder) or refs.pop("", None) or random_ref()
+        remember(refs, self._folder, ref, _MAX_FOLDERS)
+        return ref
 
     def see_past_result(self, result: ToolResult) -> None:
         """One that the model had before ctxd joined the session. It concerns only the brief."""

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import Future, wait
 
 from ctxd.errors import StoreError
-from ctxd.refs import ref_of
 from ctxd.store import index, upkeep
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.files import Files, explained, read_file
 from ctxd.store.remote import Remote
+from ctxd.transcript.form import is_intact
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 15.0
@@ -66,12 +66,12 @@ class Copier:
         waiting = self._database.read(lambda sql: index.uncopied(sql, _BATCH_ORIGINALS))
         if self._failure:
             random.shuffle(waiting)  # one original that cannot go must not hold up the rest
-        copied: list[str] = []
+        copied: dict[str, int] = {}
         deadline = time.monotonic() + _BATCH_S
         try:
             for ref in waiting:
-                if self._copy(ref):
-                    copied.append(ref)
+                if (size := self._copy(ref)) is not None:
+                    copied[ref] = size
                 if time.monotonic() > deadline:
                     break
         except StoreError as error:
@@ -84,15 +84,16 @@ class Copier:
             self._failure, self._backoff_s = None, 0
         return bool(waiting)
 
-    def _copy(self, ref: str) -> bool:
+    def _copy(self, ref: str) -> int | None:
+        """The size of the copy, if one was made."""
         with explained(f"read {self._files.path(ref)}"):
             data = read_file(self._files.path(ref))
-        if data is not None and ref_of(data) == ref:
+        if data is not None and is_intact(ref, data):
             self.remote.upload(ref, data)
-            return True
+            return len(data)
         if self._database.write(lambda sql: upkeep.drop_if_damaged(sql, self._files, ref)):
             self._report("original_damaged", ref=ref)
-        return False
+        return None
 
     def _back_off(self, reason: str, progressed: bool) -> None:
         self._backoff_s = FIRST_BACKOFF_S if progressed else min(MAX_BACKOFF_S, self._backoff_s * 2 or FIRST_BACKOFF_S)

@@ -12,11 +12,12 @@ from msgspec import Struct
 from ctxd.errors import StoreError
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
 from ctxd.session.ledger import UNNAMED
-from ctxd.store import index, maintenance, records, sessions, tombstones
+from ctxd.store import index, maintenance, records, sessions, tombstones, transcripts
 from ctxd.store.database import Sql
 from ctxd.store.files import explained, paths_in, read_file, remove, sync_folder, write_whole
 from ctxd.store.redaction import Redaction
 from ctxd.store.store import Store
+from ctxd.transcript import form
 
 _MAX_PASSES = 20
 _SETTLE_S = 0.2  # for a write that a daemon had begun before it heard of the change
@@ -58,7 +59,8 @@ def forget_session(store: Store, session: str) -> Removed:
         refs, query = list[str](), "SELECT session FROM sightings WHERE ref = ? AND session != ?"
         for ref in index.seen_in(sql, session):
             is_shared = any(other in named for (other,) in sql.execute(query, (ref, key)).fetchall())
-            (removed.shared if is_shared else refs).append(ref)
+            owner = transcripts.owner_of(store.files, ref)  # a transcript is one session's, whoever links to it
+            (removed.shared if (is_shared if owner is None else owner != session) else refs).append(ref)
         for ref in refs:
             _drop_original(sql, store, ref)
         return refs
@@ -74,22 +76,26 @@ def forget_session(store: Store, session: str) -> Removed:
 def forget_text(store: Store, redaction: Redaction, progress: maintenance.Progress) -> Removed:
     """An original that holds the text gives way to a copy without it. All else is changed in place."""
     removed, examined, rests = Removed(), set[str](), dict[str, str]()
+    growing, changed = set[str](), set[str]()  # transcripts
 
     def one_pass() -> int:
         refs, before = [ref for ref in store.files.refs() if ref not in examined], len(rests)
         examined.update(refs)
         for done, ref in enumerate(refs):
             progress(done, len(refs))
-            if rest := redaction.of_bytes(read_file(store.path(ref)) or b""):
+            if form.stated_ref(data := read_file(store.path(ref)) or b"") == ref:
+                growing.add(ref)
+            elif rest := redaction.of_bytes(data):
                 rests[ref] = _replace_original(store, ref, rest)
                 examined.add(rests[ref])
+        changed.update(now := {ref for ref in growing if _redact_transcript(store, ref, redaction, rests)})
         removed.records += (rows := _redact_rows(store, redaction, rests))
-        return len(rests) - before + rows
+        return len(rests) - before + len(now) + rows
 
     with explained(f"change {store.files.root}"):
         maintenance.reconcile(store)
         _until_none_is_left(store, one_pass)
-        removed.originals, removed.files = list(rests), _redact_files(store, redaction)
+        removed.originals, removed.files = [*rests, *changed], _redact_files(store, redaction)
         _erase_traces(store)
     return removed
 
@@ -164,6 +170,30 @@ def _replace_original(store: Store, ref: str, data: bytes) -> str:
     return rest
 
 
+def _redact_transcript(store: Store, ref: str, redaction: Redaction, rests: Mapping[str, str]) -> bool:
+    """It keeps its ref, and links to the copies. Returns whether it had to change."""
+
+    def redacted() -> bytes | None:
+        data = read_file(store.path(ref)) or b""
+        title, stated, rest = data.partition(ref.encode() + b" ")
+        new = title + stated + _relinked(redaction.of_bytes(rest) or rest, rests)
+        return None if new == data else new
+
+    def rewrite(sql: Sql) -> None:
+        if new := redacted():  # read again, now that nobody can be adding to it
+            with store.files.staged([new]) as staged:
+                store.files.place(staged[0], ref)
+            transcripts.enter(sql, ref, len(new))
+
+    if has_it := bool(redacted()):
+        store.index.write(rewrite)
+    return has_it
+
+
+def _relinked(data: bytes, rests: Mapping[str, str]) -> bytes:
+    return _REF.sub(lambda ref: rests.get(ref[0].decode(), ref[0].decode()).encode(), data) if rests else data
+
+
 def _redact_rows(store: Store, redaction: Redaction, rests: Mapping[str, str]) -> int:
     """The rows are read without the lock, so one is changed only if it is still as it was. The next pass sees to it."""
 
@@ -172,7 +202,7 @@ def _redact_rows(store: Store, redaction: Redaction, rests: Mapping[str, str]) -
             redact = redaction.of_bytes if kind in (records.SETTLED, records.NOTES) else redaction.of_value
             new = value and (redact(value) or value)
             if new and kind == records.SESSION:  # its briefs are yet to be written, so they can link to the copies
-                new = _REF.sub(lambda ref: rests.get(ref[0].decode(), ref[0].decode()).encode(), new)
+                new = _relinked(new, rests)
             if redaction.of_value(name):
                 yield "DELETE FROM records WHERE id = ? AND name = ?", (number, name)
             elif new != value:

@@ -7,7 +7,7 @@ can leave a file without a row or a row without a file. Both are harmless, and `
 import hashlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ctxd.refs import to_bytes, to_text
@@ -177,7 +177,8 @@ def uncopied(sql: Sql, limit: int) -> list[str]:
     return [ref for (ref,) in sql.execute(query, (limit,))]
 
 
-def mark_copied(sql: Sql, remote: str, refs: list[str]) -> None:
+def mark_copied(sql: Sql, remote: str, sizes: Mapping[str, int]) -> None:
+    """Not a transcript that has grown meanwhile."""
     if copies_are_in(sql, remote):
-        query = "UPDATE originals SET copied = 1, copied_at = ? WHERE ref = ?"
-        sql.executemany(query, [(time.time(), ref) for ref in refs])
+        query = "UPDATE originals SET copied = 1, copied_at = ? WHERE ref = ? AND size <= ?"
+        sql.executemany(query, [(time.time(), *each) for each in sizes.items()])

@@ -6,13 +6,13 @@ from functools import partial
 from msgspec import Struct
 
 from ctxd.errors import StoreError
-from ctxd.refs import ref_of
 from ctxd.store import index, records, upkeep
 from ctxd.store.database import Damaged, Sql, release_free_pages
 from ctxd.store.eviction import Evicted, expire_records
 from ctxd.store.files import explained, paths_in, read_file, remove
 from ctxd.store.migrations import NewerFormat
 from ctxd.store.store import Store
+from ctxd.transcript.form import is_intact
 
 Progress = Callable[[int, int], None]  # done, of how many
 
@@ -39,7 +39,7 @@ def verify(store: Store, progress: Progress) -> Findings:
         except OSError as error:
             findings.lost[ref] = f"unreadable: {error.strerror}"
             continue
-        if data is not None and ref_of(data) == ref:
+        if data is not None and is_intact(ref, data):
             findings.verified += 1
         elif store.index.write(partial(upkeep.drop_if_damaged, files=store.files, ref=ref)):
             try:

@@ -3,8 +3,9 @@
 import re
 
 from ctxd.errors import MissingOriginal, StoreError
-from ctxd.refs import REF_DIGITS
+from ctxd.refs import REF_DIGITS, ref_of
 from ctxd.store.files import Files
+from ctxd.transcript.form import stated_ref
 
 MIN_PREFIX_DIGITS = 4
 _MAX_NAME_CHARS = 4096
@@ -22,6 +23,12 @@ def parse(name: str) -> tuple[str, str | None]:
             f"or {MIN_PREFIX_DIGITS} to {REF_DIGITS} hex digits of its ref"
         )
     return digits, bare if "/" in bare else None
+
+
+def ref_for(name: str, data: bytes) -> str:
+    """The ref of what was read under this name."""
+    hashed = ref_of(data)
+    return hashed if hashed.startswith(parse(name)[0]) else stated_ref(data) or hashed
 
 
 def complete(files: Files, prefix: str, among: set[str] | None = None) -> str:

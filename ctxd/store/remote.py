@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from ctxd.config import StoreSettings
 from ctxd.errors import ConfigError, StoreError
-from ctxd.refs import ref_of
 from ctxd.store.files import MAX_ORIGINAL_BYTES, write_whole
+from ctxd.transcript.form import is_intact
 
 _UPLOAD = {"connect_timeout": "3s", "timeout": "60s"}
 _DOWNLOAD = _UPLOAD | {"read_timeout": "5s"}  # an agent is waiting
@@ -57,7 +57,7 @@ class Remote:
             except FileNotFoundError:
                 return None
             data = bytes(found.bytes()) if found.meta["size"] <= MAX_ORIGINAL_BYTES else None
-        if data is None or ref_of(data) != ref:
+        if data is None or not is_intact(ref, data):
             raise StoreError(f"refused {ref} from {self.url}: it does not match its hash, so it is damaged or altered")
         return data
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from ctxd.refs import ref_of
+from ctxd.store import transcripts
 from ctxd.store.files import append, explained, make_private_folder
 from ctxd.store.store import Store
+from ctxd.store.transcripts import Version
 
 
 class ScratchStore(Store):
@@ -16,3 +18,9 @@ class ScratchStore(Store):
                 if not self.files.has(ref):
                     append(self.path(ref), data, create=True)
         return refs
+
+    def extend(self, ref: str, data: bytes, version: Version, *, session: str, synced: bool) -> Version | None:
+        with explained(f"write to {self.files.root}"):
+            make_private_folder(self.files.originals)
+            transcripts.extend(self.files, ref, data, version.size)
+            return transcripts.version_of(self.files, ref)

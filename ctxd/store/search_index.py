@@ -101,7 +101,8 @@ class SearchIndex:
         def enlist(sql: Sql) -> None:
             birth, rows = arrivals(sql)
             if rows:
-                sql.executemany("INSERT OR IGNORE INTO documents(ref, size) VALUES (?, ?)", [row[1:] for row in rows])
+                query = "INSERT INTO documents(ref, size) VALUES (?1, ?2) ON CONFLICT(ref) DO UPDATE SET size = ?2"
+                sql.executemany(query, [row[1:] for row in rows])
                 sql.execute("UPDATE state SET birth = ?, enlisted = ?", (birth, rows[-1][0]))
 
         if not self.database.read(arrivals)[1]:

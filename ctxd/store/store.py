@@ -6,18 +6,20 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 
+from ctxd import system
 from ctxd.config import StoreSettings
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.refs import ref_of
 from ctxd.session.names import private_name
-from ctxd.store import clock, eviction, formats, index, misses, names, sessions, tombstones, upkeep
+from ctxd.store import clock, eviction, formats, index, misses, names, sessions, tombstones, transcripts, upkeep
 from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.eviction import Evicted
-from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, read_file, sync_folder
+from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, make_private_folder, read_file, sync_folder
 from ctxd.store.limits import Limits, Role
 from ctxd.store.project_lists import ProjectLists
 from ctxd.store.remote import Remote
@@ -25,7 +27,9 @@ from ctxd.store.scope import Scope
 from ctxd.store.search import Hit, Search
 from ctxd.store.search_index import SearchIndex
 from ctxd.store.stalls import Disk
+from ctxd.store.transcripts import Version
 from ctxd.store.values import RENEW_WAIT_S, Values
+from ctxd.transcript import form
 
 _CATCH_UP_S = 0.25  # what one `put` spends on a rebuild or a long eviction; `maintain` does the rest
 _INDEXING_S = 2.0  # what one `search` spends on catching up, before it scans instead
@@ -97,8 +101,7 @@ class Store(Values):
         while self._reconcile_step(every_s=math.inf) and time.monotonic() < deadline:
             pass
         size = sum(len(data) for data, _ in batch.values())
-        limit = min(eviction.max_bytes(self.limits()), MAX_ORIGINAL_BYTES)
-        if size > limit:
+        if size > (limit := self.max_original_bytes()):
             raise StoreError(f"an output of {size:,} bytes cannot fit: store.max_mb allows {limit:,}")
         with self._disk.waited_for(writing=True), explained(f"write to {self.files.root}"):
             # The second try is for an original that was there, and was evicted before the first had the lock.
@@ -112,6 +115,40 @@ class Store(Values):
             while evicted.more and time.monotonic() < deadline:
                 evicted = self.evict(before=stamp)
         return refs
+
+    def extend(self, ref: str, data: bytes, version: Version, *, session: str, synced: bool) -> Version | None:
+        """Adds to a transcript, or begins it. None if it is no longer that `version`.
+
+        What is `synced` is on the disk when this returns. The rest outlasts a killed process.
+        """
+
+        def enter(sql: Sql) -> Evicted | None:
+            nonlocal grown
+            if not grown and transcripts.version_of(self.files, ref) != version:
+                return None
+            stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
+            self.projects.create(sql)
+            self.projects.add_for_session(sql, [ref], session)
+            if not grown:  # else the transaction is being repeated
+                make_private_folder(self.files.originals)
+                transcripts.extend(self.files, ref, data, version.size)
+                grown = transcripts.version_of(self.files, ref)
+            transcripts.enter(sql, ref, grown.size)
+            index.sight(sql, [ref], sessions.use(sql, session))
+            return eviction.evict(sql, self.files, limits, before=stamp)
+
+        grown: Version | None = None
+        if (size := version.size + len(data)) > (limit := self.max_original_bytes()):
+            raise StoreError(f"a transcript of {size:,} bytes cannot fit: store.max_mb allows {limit:,}")
+        with self._disk.waited_for(writing=True), explained(f"write to {self.files.root}"):
+            if (evicted := self.index.write(enter)) and synced:
+                system.sync_files([self.path(ref)])
+                sync_folder(self.files.originals)
+        self._tell(evicted or Evicted())
+        return grown
+
+    def max_original_bytes(self) -> int:
+        return min(eviction.max_bytes(self.limits()), MAX_ORIGINAL_BYTES)
 
     def touch(self, refs: Iterable[str], *, session: str | None = None) -> set[str]:
         """Counts these originals as just used, and as linked to by the session. Returns those that are there."""
@@ -138,7 +175,13 @@ class Store(Values):
         elif digits not in (among := self._within(scope)) and is_ref(digits):
             raise self._miss(digits, scope)
         with explained(f"read {self.files.originals}"):
-            return names.complete(self.files, digits, among), path
+            ref = names.complete(self.files, digits, among)
+            if not scope or scope.session is None or transcripts.owner_of(self.files, ref) in (None, scope.session):
+                return ref, path
+        # That session may have gone on since the two parted. This one's own transcript has all that they shared.
+        if not (own := self.index.read(partial(transcripts.latest_of, files=self.files, session=scope.session))):
+            raise self._miss(ref, scope)
+        return own, None
 
     def read(self, name: str, scope: Scope | None = None) -> bytes:
         """An original by its ref, a unique prefix or its path on any host. Its hash is always checked."""
@@ -151,7 +194,7 @@ class Store(Values):
             except StoreError as error:
                 problem = problem or error
                 continue
-            if data is not None and ref_of(data) == ref:
+            if data is not None and form.is_intact(ref, data):
                 self._renew(ref)
                 return data
             if data is not None:
@@ -278,12 +321,14 @@ class Store(Values):
         url = self.settings.remote
         if not url or self._fate(ref) or (data := Remote(url).download(ref)) is None:
             return None
+        if form.stated_ref(data) == ref:  # a copy of a transcript would fall behind
+            return data
         session = scope.session if scope else None
         if scope and scope.folder:  # it joins the reader's project
             self.projects.note_folder(session := private_name(), scope.folder)
         with suppress(StoreError):  # the reader is served even if it cannot be kept
             self.put(data, session=session)
-            self.index.write(lambda sql: index.mark_copied(sql, url, [ref]))
+            self.index.write(lambda sql: index.mark_copied(sql, url, {ref: len(data)}))
         return data
 
     def _fate(self, ref: str) -> dict[str, str | None]:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from ctxd.refs import ref_of
 from ctxd.store import index, project_lists
 from ctxd.store.database import Database, Sql
 from ctxd.store.files import Files, explained, read_file
+from ctxd.transcript.form import is_intact
 
 STEP_ROWS = 200
 RECONCILE_EVERY_S = 6 * 3600
@@ -26,7 +26,7 @@ def adopt(sql: Sql, files: Files, refs: list[str]) -> None:
 def drop_if_damaged(sql: Sql, files: Files, ref: str) -> bool:
     """Looks again, now that nobody can be mending it. One that is merely gone is forgotten, and is not damage."""
     data = read_file(files.path(ref)) if files.has(ref) else None
-    if data is not None and ref_of(data) == ref:
+    if data is not None and is_intact(ref, data):
         return False
     index.forget(sql, ref)
     if data is not None:

@@ -77,7 +77,7 @@ def _without_repeats(events: list[Event]) -> list[Event]:
     last = {type(event): event for event in events}
     said = tuple(event.text for event in events if isinstance(event, Prompt))
     return [
-        replace(event, earlier=said[:-1]) if isinstance(event, Prompt) else event
+        replace(event, earlier=said[:-1], may_repeat=True) if isinstance(event, Prompt) else event
         for event in events
         if not isinstance(event, (Prompt, Said)) or event is last[type(event)]
     ]

@@ -1,0 +1,148 @@
+"""Keeps each session's transcript. It is written behind, so no event waits for it, unless its link is about to leave."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from ctxd.cuts.indexed import IndexedHistory
+from ctxd.engine.transcript_writer import Target, Told, Writer
+from ctxd.engine.workers import Lane
+from ctxd.errors import CtxdError
+from ctxd.events import Compacted, Event, Prompt, Said, ToolCall, ToolResult
+from ctxd.logs import cause, log
+from ctxd.session import calls
+from ctxd.session.session import Session
+from ctxd.store import Store
+from ctxd.transcript import drafts
+from ctxd.transcript.drafts import Draft
+from ctxd.transcript.pen import Pen
+
+MAX_WAITING_BYTES = 64 * 2**20  # over all sessions. The last arrival may pass it
+_LEAST_BYTES = 1024  # that anything counts for
+_DELAY_S, _RETRY_S = 0.05, 1.0
+
+
+class Transcriber:
+    def __init__(self, store: Store) -> None:
+        self._store, self._writer = store, Writer(store)
+        self._lane = Lane("writing a transcript", width=1, deadline_s=30)
+        self._waiting: dict[Target, list[Told]] = {}
+        self._waiting_bytes = 0
+        self._behind: set[Target] = set()  # that have missed something, for want of room to wait
+        self._generation = store.generation()
+        self._writing = anyio.Lock(fast_acquire=True)
+        self._work_waits = anyio.Event()
+        self._is_failing = False
+
+    def path(self, session: Session) -> str:
+        return self._store.path(self._target(session).ref)
+
+    def see(self, session: Session, event: Event) -> None:
+        match event:
+            case Prompt():
+                self._add(session, partial(Pen.prompt, prompt=event), sum(map(len, (event.text, *event.earlier))))
+            case Said():
+                self._add(session, lambda pen: pen.write(drafts.of_model(event.text)), len(event.text))
+            case ToolCall():
+                self._add(session, partial(Pen.call, call=event), calls.argument_bytes(event))
+            case Compacted():
+                self.mark(session, drafts.mark("the agent made room with a summary of its own"))
+
+    def see_result(self, session: Session, result: ToolResult, *, is_fetched: bool) -> None:
+        size = len(result.text) + calls.argument_bytes(result)
+        self._add(session, partial(Pen.result, result=result, is_fetched=is_fetched), size)
+
+    def see_history(self, session: Session, indexed: IndexedHistory, start: int) -> None:
+        """The messages before `start` have been seen."""
+        if start < len(indexed.places):
+            start *= self._target(session) not in self._behind
+            self._add(session, self._of_history(indexed, start), sum(map(len, indexed.history.messages)))
+
+    def see_notes(self, session: Session, text: str) -> None:
+        self._add(session, lambda pen: pen.write(drafts.of_notes(text)), len(text))
+
+    def mark(self, session: Session, mark: Draft) -> None:
+        self._add(session, partial(Pen.mark, draft=mark))
+
+    async def secure(self, session: Session, indexed: IndexedHistory | None = None, ref: str | None = None) -> int:
+        """Returns once all that it was told, and all of this history, is on the disk. Raises CtxdError.
+
+        It gives the turn at which the history ends. With a `ref`, that transcript is written, and not the session's.
+        """
+        target = self._target(session)._replace(**{"ref": ref} if ref else {})
+        whole = [Told(self._of_history(indexed, 0), time.time(), 0)] if indexed else []
+        return await self._write(target, whole, synced=True)
+
+    async def flush(self) -> None:
+        """One try at all that waits."""
+        for target in list(self._waiting):
+            with suppress(CtxdError):
+                await self._write(target, [], synced=False)
+
+    async def keep_writing(self) -> None:
+        while True:
+            await self._work_waits.wait()
+            await anyio.sleep(_RETRY_S if self._is_failing else _DELAY_S)
+            self._work_waits = anyio.Event()
+            await self.flush()
+            if self._waiting:
+                self._work_waits.set()
+
+    def _target(self, session: Session) -> Target:
+        is_new = not session.record.transcripts
+        target = Target(session.transcript_ref(), session.name, session.agent)
+        if is_new and (earlier := session.record.journal.transcript):
+            self._add(session, partial(Pen.go_on_from, ref=os.path.basename(earlier)))
+        return target
+
+    def _of_history(self, indexed: IndexedHistory, start: int) -> Callable[[Pen], None]:
+        return partial(Pen.history, indexed=indexed, start=start, store_dir=self._store.files.root)
+
+    def _add(self, session: Session, write: Callable[[Pen], None], size: int = 0) -> None:
+        if not session.is_worth_keeping or session.is_disowned:
+            return
+        target = self._target(session)
+        if not self._waiting:
+            self._generation = self._store.generation()
+        if self._waiting_bytes > MAX_WAITING_BYTES:
+            if target not in self._behind and len(self._behind) < MAX_WAITING_BYTES // _LEAST_BYTES:
+                log.warning("transcript_incomplete", session=session.name, agent=session.agent)
+                self._behind.add(target)
+            return
+        told = [Told(write, time.time(), max(size, _LEAST_BYTES))]
+        if target in self._behind:
+            self._behind.discard(target)
+            told.insert(0, Told(partial(Pen.mark, draft=drafts.mark("some parts may be missing here")), time.time(), 0))
+        self._waiting.setdefault(target, []).extend(told)
+        self._waiting_bytes += told[-1].size
+        self._work_waits.set()
+
+    async def _write(self, target: Target, more: list[Told], *, synced: bool) -> int:
+        async with self._writing:
+            if self._waiting and self._store.generation() not in (self._generation, ""):
+                self._waiting, self._waiting_bytes = {}, 0  # it may hold what `purge` or `forget` has removed
+            if not (told := list(self._waiting.get(target, ()))) and not synced:
+                return 0
+            try:
+                turn = await self._lane.in_thread(partial(self._writer.write, target, told + more, synced=synced))
+            except Exception as error:
+                if not self._is_failing:
+                    log.warning("transcript_not_stored", session=target.session, **cause(error))
+                self._is_failing = isinstance(error, CtxdError)
+                if self._is_failing:
+                    raise
+                self._drop(target, len(told))  # another try would end the same way
+                raise CtxdError("the transcript could not be written") from None
+            self._is_failing = False
+            self._drop(target, len(told))
+            return turn
+
+    def _drop(self, target: Target, count: int) -> None:
+        waiting = self._waiting.pop(target, [])
+        self._waiting_bytes -= sum(each.size for each in waiting[:count])
+        if waiting[count:]:
+            self._waiting[target] = waiting[count:]

@@ -1,0 +1,102 @@
+"""What a transcript has so far, and so which drafts are news. Hooks, streams and histories tell of much twice."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ctxd.transcript.drafts import Draft
+from ctxd.transcript.form import Entry
+
+_Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
+_ANSWERS = ("result", "failure", "fetched")
+
+
+class Contents:
+    def __init__(self) -> None:
+        self.turn = 0
+        self.linked: set[str] = set()  # the refs of the other transcripts that it has taken in, or links to
+        self._keys: list[_Key] = []
+        self._places: dict[_Key, list[int]] = {}
+        self._turns: dict[str, int] = {}  # the latest of each digest, and of each name
+        self._unnamed_calls: set[str] = set()
+        self._last_kind = ""  # of the entries that make up turns
+        self._last_words = ""  # the model's, by their digest
+
+    def __bool__(self) -> bool:
+        return bool(self._keys)
+
+    def turn_for(self, entry: Entry) -> int:
+        """A turn opens with the user's message, or with the model's first answer to some results."""
+        is_asked = entry.heading == "user" and self._last_kind != "user"
+        goes_on = entry.kind in ("model", "call") and self._last_kind in _ANSWERS
+        return max(1, self.turn + (bool(self._last_kind) and (is_asked or goes_on)))
+
+    def turn_of(self, entry: Entry) -> int:
+        return self._turns.get(entry.name) or self._turns.get(entry.digest) or self.turn
+
+    def add(self, entry: Entry) -> None:
+        self._places.setdefault(key := _key(entry), []).append(len(self._keys))
+        self._keys.append(key)
+        self.turn = max(self.turn, entry.turn)
+        self._turns |= dict.fromkeys(filter(None, (entry.digest, entry.name)), entry.turn)
+        if entry.heading == "user" or entry.kind in ("model", "call", *_ANSWERS):
+            self._last_kind = entry.kind
+        if entry.kind == "model":
+            self._last_words = entry.digest
+        elif entry.kind == "call" and not entry.name:
+            self._unnamed_calls.add(entry.digest)
+        elif entry.kind == "ctxd":
+            self.linked.update(entry.links)
+
+    def is_news(self, entry: Entry) -> bool:
+        """For what is told as it happens. Only the user says the same again, and means it."""
+        if entry.kind == "model":
+            return entry.digest != self._last_words
+        if entry.heading == "user":
+            return self._keys[-1:] != [_key(entry)]
+        return _key(entry) not in self._places or (entry.kind in ("call", *_ANSWERS) and not entry.name)
+
+    def has_call(self, entry: Entry) -> bool:
+        return entry.name in self._turns
+
+    def news_in(self, drafts: Sequence[Draft], *, results_seen: bool = False) -> list[bool]:
+        """For a stretch of a history, in order. With `results_seen`, a hook has told of its calls in its own words.
+
+        Words that the transcript has are news only at the end, where they come more often than at its own end.
+        """
+        known = [self._has(draft, results_seen) for draft in drafts]
+        start, place = self._shared_end(drafts, known)
+        unmatched, news = Counter(self._keys[place:]), [not each for each in known]
+        for at, draft in enumerate(drafts[start:], start):
+            if unmatched[key := _key(draft.entry)]:
+                unmatched[key] -= 1
+            elif key in self._places and _may_recur(draft):
+                news[at] = True
+        return news
+
+    def _has(self, draft: Draft, results_seen: bool) -> bool:
+        entry, call = draft.entry, draft.call
+        if _key(entry) in self._places or any(digest in self._turns for digest in draft.stands_for):
+            return True
+        if entry.name in self._turns:  # some providers give many calls one id, so it is no proof by itself
+            return results_seen or bool(draft.stands_for)
+        if call and results_seen:
+            return call.digest in (self._unnamed_calls if call.name else self._turns)
+        return False
+
+    def _shared_end(self, drafts: Sequence[Draft], known: Sequence[bool]) -> tuple[int, int]:
+        """Where the two go on after the latest entry that both surely share: in the drafts, and in the transcript."""
+        keys = [_key(draft.entry) for draft in drafts]
+        counts = Counter(keys)
+        once = ((at, self._places.get(key, ())) for at, key in enumerate(keys) if counts[key] == 1)
+        place, at = max(((places[0], at) for at, places in once if len(places) == 1), default=(-1, -1))
+        last_named = max((at for at, draft in enumerate(drafts) if known[at] and draft.entry.name), default=-1)
+        return max(at, last_named) + 1, place + 1
+
+
+def _key(entry: Entry) -> _Key:
+    return entry.kind == "user", entry.digest, entry.name
+
+
+def _may_recur(draft: Draft) -> bool:
+    """An agent repeats its reminders with every request."""
+    return not (draft.entry.name or draft.stands_for) and draft.entry.kind in ("user", "model", "call", *_ANSWERS)
