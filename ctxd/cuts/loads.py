@@ -33,7 +33,7 @@ def plan_within_caps(inputs: CutInputs, goal: CutGoal) -> Plan:
     indexed = inputs.indexed
     takes_only_files = goal.takes_only_files and inputs.earlier.caution.form == "usual"  # else stubs were refused
     if takes_only_files:
-        planned = Plan(_renewed(inputs), [], [], "", None)
+        planned = Plan(_renewed(inputs), [], [], "")
     else:
         must_leave = max((file.index for file in goal.surplus if file.exit == "with its step"), default=-1)
         weighed = indexed.reweighed(goal.weights)

@@ -46,8 +46,8 @@ class Briefing:
         present = set((await self._holder.hold(name, set(map(Link, filter(None, refs))))).holding.held)
         journal.transcript = None
         with suppress(CtxdError):
-            await self._transcriber.secure(session)
-            journal.transcript = self._transcriber.path(session)
+            if await self._transcriber.secure(session):
+                journal.transcript = self._transcriber.path(session)
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
@@ -63,7 +63,7 @@ class Briefing:
             if ref in draft and await self._put(whole.encode(), name, kind):
                 present.add(ref)
         text = written(present)
-        if not heir:
+        if journal.transcript and not heir:
             self._transcriber.mark(session, drafts.mark("a brief was written", brief=text))
         return Brief(text, await self._put(text.encode(), name, "brief"))
 

@@ -47,7 +47,7 @@ class Cutter:
             tokens = goal.tokens_of(min(size, goal.size))
             raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}")
         if planned.cut.brief:
-            await self._transcriber.secure(session, inputs.indexed)
+            await self._transcriber.secure(session, inputs.indexed, inputs.indexed.index_of(inputs.earlier.gone[1]))
         cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
         if inputs.notes.notes:
             session.see_latest_notes(inputs.notes.key, inputs.notes.notes)

@@ -163,9 +163,11 @@ class Engine:
         async with self._sessions.pinned(key_of(session, None)) as pinned:
             if not pinned.is_beginning or not (name := await self.latest_in(folder)):
                 return None
-            earlier = await self._sessions.get(key_of(name, None))
-            pinned.take_over(earlier, self._transcriber.path(earlier))
-            return await self._briefing.write(earlier, notes, heir=pinned.name)
+            async with self._sessions.pinned(key_of(name, None)) as earlier:
+                pinned.take_over(earlier)
+                brief = await self._briefing.write(earlier, notes, heir=pinned.name)
+                self._transcriber.go_on_from(pinned, earlier)
+                return brief
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""

@@ -1,7 +1,6 @@
 """Fits a history to the window: repeats what the model has seen, shortens what is new, and cuts when that is due."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -129,8 +128,7 @@ class Fitter:
         if self._holder.is_current(view.holding, given | added, stamp):
             return Held(view.holding)
         for ref in await self._holder.missing_transcripts(added - given):
-            with suppress(CtxdError):  # the history has all that the link was for
-                await self._transcriber.secure(session, indexed, ref)
+            await self._transcriber.restore(session, ref, indexed)
         return await self._holder.hold(session.name, given, added, view.holding, originals.of_parts(indexed, view.cut))
 
     async def _take_in(self, session: Session, reading: Reading, answers: dict[Spot, str], arrive: Arrive) -> Settled:

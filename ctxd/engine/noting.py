@@ -100,7 +100,7 @@ class Noter:
         if await self._lane.in_thread(unnoted_loss, inputs, goal) < _LEAST_LOSS_CHARS:
             return None
         try:
-            turn = await self._transcriber.secure(session, indexed)
+            turn = await self._transcriber.secure(session, indexed, indexed.latest_step)
         except CtxdError:  # nor could notes be stored
             return None
         ask = Ask(notes.key_of(indexed), notes.reach_of(indexed, turn), fullness.max_bytes, fullness.now)

@@ -1,4 +1,4 @@
-"""Keeps each session's transcript. It is written behind, so no event waits for it, unless its link is about to leave."""
+"""Keeps each session's transcript. It is written behind: only a cut or a brief waits for it, to give its link."""
 
 import os
 import time
@@ -42,6 +42,8 @@ class Transcriber:
         return self._store.path(self._target(session).ref)
 
     def see(self, session: Session, event: Event) -> None:
+        if isinstance(event, Prompt | Said | ToolCall):
+            self._take_in_chain(session)
         match event:
             case Prompt():
                 self._add(session, partial(Pen.prompt, prompt=event), sum(map(len, (event.text, *event.earlier))))
@@ -53,6 +55,7 @@ class Transcriber:
                 self.mark(session, drafts.mark("the agent made room with a summary of its own"))
 
     def see_result(self, session: Session, result: ToolResult, *, is_fetched: bool) -> None:
+        self._take_in_chain(session)
         size = len(result.text) + calls.argument_bytes(result)
         self._add(session, partial(Pen.result, result=result, is_fetched=is_fetched), size)
 
@@ -65,17 +68,27 @@ class Transcriber:
     def see_notes(self, session: Session, text: str) -> None:
         self._add(session, lambda pen: pen.write(drafts.of_notes(text)), len(text))
 
+    def go_on_from(self, session: Session, earlier: Session) -> None:
+        self._add(session, partial(Pen.go_on_from, ref=self._target(earlier).ref))
+
     def mark(self, session: Session, mark: Draft) -> None:
         self._add(session, partial(Pen.mark, draft=mark))
 
-    async def secure(self, session: Session, indexed: IndexedHistory | None = None, ref: str | None = None) -> int:
-        """Returns once all that it was told, and all of this history, is on the disk. Raises CtxdError.
+    async def secure(self, session: Session, indexed: IndexedHistory | None = None, start: int = 0) -> int:
+        """Returns once all that it was told, and this history from `start` on, is on the disk. Raises CtxdError.
 
-        It gives the turn at which the history ends. With a `ref`, that transcript is written, and not the session's.
+        It gives the turn at which the history or else the transcript ends, which is 0 if there is none.
         """
-        target = self._target(session)._replace(**{"ref": ref} if ref else {})
-        whole = [Told(self._of_history(indexed, 0), time.time(), 0)] if indexed else []
-        return await self._write(target, whole, synced=True)
+        if not indexed:
+            self._take_in_chain(session)
+        more = [Told(self._of_history(indexed, start), time.time(), 0)] if indexed else []
+        return await self._write(self._target(session), more, synced=True)
+
+    async def restore(self, session: Session, ref: str, indexed: IndexedHistory) -> None:
+        """Writes a transcript that has gone from a whole history, which has all that the link was for."""
+        with suppress(CtxdError):
+            told = [Told(self._of_history(indexed, 0), time.time(), 0)]
+            await self._write(Target(ref, session.name, session.agent), told, synced=True)
 
     async def flush(self) -> None:
         """One try at all that waits."""
@@ -93,11 +106,15 @@ class Transcriber:
                 self._work_waits.set()
 
     def _target(self, session: Session) -> Target:
-        is_new = not session.record.transcripts
-        target = Target(session.transcript_ref(), session.name, session.agent)
-        if is_new and (earlier := session.record.journal.transcript):
-            self._add(session, partial(Pen.go_on_from, ref=os.path.basename(earlier)))
-        return target
+        ref, is_new = session.transcript_ref()
+        if is_new:
+            self._writer.expect(ref)
+        return Target(ref, session.name, session.agent)
+
+    def _take_in_chain(self, session: Session) -> None:
+        """For a session of an older store, where no history brings its earlier turns."""
+        if not session.record.transcripts and (earlier := session.record.journal.transcript):
+            self._add(session, partial(Pen.take_in_chain, ref=os.path.basename(earlier)))
 
     def _of_history(self, indexed: IndexedHistory, start: int) -> Callable[[Pen], None]:
         return partial(Pen.history, indexed=indexed, start=start, store_dir=self._store.files.root)

@@ -6,18 +6,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ctxd.agents.judge import JUDGE
+from ctxd.cuts.originals import HISTORY
 from ctxd.errors import StoreError
 from ctxd.recent import Recent
-from ctxd.refs import ref_of, to_bytes, to_text
+from ctxd.refs import to_bytes, to_text
 from ctxd.store import Store, transcripts
 from ctxd.store.files import explained, read_file
+from ctxd.store.remote import Remote
 from ctxd.store.transcripts import Version
 from ctxd.transcript import drafts, form
 from ctxd.transcript.contents import Contents
 from ctxd.transcript.pen import Pen
 
-_MAX_REMEMBERED = 256
+MAX_TRANSCRIPT_BYTES, _STORE_SHARE = 64 * 2**20, 0.25
+_MAX_REMEMBERED, _MAX_NEW = 256, 4096
 _MAX_TRIES = 5  # against another process that writes to the same one
 _WAIT_S = 20
 
@@ -39,9 +44,14 @@ class Writer:
         self._store = store
         self._known = Recent[tuple[Version, Contents]](_MAX_REMEMBERED)
         self._turn = threading.Lock()  # a thread that has been given up on may still be writing
+        self._new = Recent[bool](_MAX_NEW)
+
+    def expect(self, ref: str) -> None:
+        """A ref that was just made is in no remote. This does not block."""
+        self._new.put(ref, True)
 
     def write(self, target: Target, told: Sequence[Told], *, synced: bool) -> int:
-        """Returns the turn at which the last history ended. Raises StoreError."""
+        """Returns the turn at which the last history ended, or else the last turn. Raises StoreError."""
         if not self._turn.acquire(timeout=_WAIT_S):
             raise StoreError("an earlier write to a transcript has not ended")
         try:
@@ -55,43 +65,72 @@ class Writer:
     def _try(self, target: Target, told: Sequence[Told], synced: bool) -> int | None:
         store, ref = self._store, target.ref
         with explained(f"read {store.path(ref)}"):
-            version, contents, start = self._open(target)
+            version, contents, data = self._open(target)
         pen = Pen(ref, contents, JUDGE, self._read)
         for each in told:
-            pen.date = time.strftime("%Y-%m-%d %H:%M", time.gmtime(each.at))
+            pen.date = _date(each.at)
             each.write(pen)
-        self._keep_linked(target.session, pen)
-        text = "".join(form.written(entry, store.files.originals) for entry in pen.entries)
-        if text or synced:
-            if not (grown := store.extend(ref, to_bytes(start + text), version, session=target.session, synced=synced)):
+        if not contents:
+            return 0
+        most = store.max_original_bytes()
+        self._keep_linked(target.session, pen, most)
+        data += to_bytes("".join(form.written(entry, store.files.originals) for entry in pen.entries))
+        most = min(MAX_TRANSCRIPT_BYTES, int(most * _STORE_SHARE))
+        if is_too_large := bool(data) and version.size + len(data) > most:
+            with explained(f"read {store.path(ref)}"):
+                data = self._shed(target, (read_file(store.path(ref), count=version.size) or b"") + data, most // 2)
+        if data or synced:
+            grown = store.extend(ref, data, version, session=target.session, synced=synced, replaces=is_too_large)
+            if not grown:
                 return None
             version = grown
-        if text or not start:
-            self._known.put(ref, (version, contents))
-        return pen.turn
+        self._new.pop(ref)
+        self._known.put(ref, (version, contents))
+        return pen.history_turn or contents.turn
 
-    def _open(self, target: Target) -> tuple[Version, Contents, str]:
+    def _open(self, target: Target) -> tuple[Version, Contents, bytes]:
         """With what must precede the next entry."""
         version, known = transcripts.version_of(self._store.files, target.ref), self._known.pop(target.ref)
         if known and known[0] == version:
-            return *known, ""
-        contents, text = Contents(), to_text(read_file(self._store.path(target.ref), count=version.size) or b"")
+            return *known, b""
+        data = read_file(self._store.path(target.ref), count=version.size) or b""
+        start = b"" if data else self._from_remote(target)
+        text, contents = to_text(data or start), Contents()
         entries, is_torn = list(form.read(text)), not text.endswith("\n\n")  # by a power cut, so it is written again
         for entry in entries[: len(entries) - is_torn]:
             contents.add(entry)
-        return version, contents, "\n\n" * is_torn if text else form.opening(*target)
+        return version, contents, start + b"\n\n" * is_torn if text else to_bytes(form.opening(*target))
 
-    def _keep_linked(self, session: str, pen: Pen) -> None:
+    def _from_remote(self, target: Target) -> bytes:
+        """One that has been evicted must go on from its copy, or it would overwrite that."""
+        url = self._store.settings.remote
+        data = (url and not self._new.get(target.ref) and Remote(url).download(target.ref)) or b""
+        return data if form.owner_of(target.ref, data) == target.session else b""
+
+    def _shed(self, target: Target, data: bytes, most: int) -> bytes:
+        """Moves the oldest entries into originals, which can be evicted. Returns what is left."""
+        *oldest, rest = form.split(data, most)
+        ref = None
+        for entries in oldest:
+            piece = form.as_piece(entries, ref and self._store.path(ref))
+            ref = self._store.put(piece, session=target.session, tool=HISTORY)
+        link = drafts.mark("the turns before these are in another file", links=(ref,) if ref else ()).entry
+        link = replace(link, turn=next(form.read(to_text(rest))).turn, date=_date(time.time()))
+        return to_bytes(form.opening(*target) + form.written(link, self._store.files.originals)) + rest
+
+    def _keep_linked(self, session: str, pen: Pen, most: int) -> None:
         """One at a time where they do not fit together. One that the store can never hold keeps only its two ends."""
-        store, most = self._store, self._store.max_original_bytes() if pen.originals else 0
         fitting = [original for original in pen.originals if len(original[0]) <= most]
-        for batch in [fitting] if sum(len(data) for data, _ in fitting) <= most else ([each] for each in fitting):
-            store.put_back(batch, session=session) if batch else None
-        own = {ref_of(data) for data, _ in pen.originals}
-        if others := {link.ref for entry in pen.entries for link in drafts.links_of(entry)} - own:
-            store.touch(others, session=session)
+        batches = [fitting] if sum(len(data) for data, _ in fitting) <= most else [[each] for each in fitting]
+        kept = {ref for batch in batches if batch for ref in self._store.put_back(batch, session=session)}
+        if others := {link.ref for entry in pen.entries for link in drafts.links_of(entry)} - kept:
+            self._store.touch(others, session=session)
 
     def _read(self, ref: str) -> bytes | None:
         with suppress(StoreError):
             return self._store.read(ref)
         return None
+
+
+def _date(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(at))

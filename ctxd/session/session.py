@@ -89,8 +89,8 @@ class Session(Room):
     def is_beginning(self) -> bool:
         return not (self.record.journal.first or self.record.gauge.reported)
 
-    def take_over(self, earlier: "Session", transcript: str) -> None:
-        self.record.journal = replace(deepcopy(earlier.journal), transcript=transcript)
+    def take_over(self, earlier: "Session") -> None:
+        self.record.journal = replace(deepcopy(earlier.journal), transcript=None)
 
     def disown(self) -> None:
         """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
@@ -249,12 +249,12 @@ class Session(Room):
     def see_notes_rewound(self, are_rewound: bool) -> None:
         self.record.notes.are_rewound = are_rewound
 
-    def transcript_ref(self) -> str:
-        """It is random, since whoever knows a ref may read it."""
+    def transcript_ref(self) -> tuple[str, bool]:
+        """And whether it is new. It is random, since whoever knows a ref may read it."""
         refs = self.record.transcripts
-        ref = refs.get(self._folder) or refs.pop("", None) or random_ref()
-        remember(refs, self._folder, ref, _MAX_FOLDERS)
-        return ref
+        known = refs.get(self._folder) or refs.pop("", None)
+        remember(refs, self._folder, ref := known or random_ref(), _MAX_FOLDERS)
+        return ref, not known
 
     def see_past_result(self, result: ToolResult) -> None:
         """One that the model had before ctxd joined the session. It concerns only the brief."""

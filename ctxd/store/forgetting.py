@@ -181,9 +181,7 @@ def _redact_transcript(store: Store, ref: str, redaction: Redaction, rests: Mapp
 
     def rewrite(sql: Sql) -> None:
         if new := redacted():  # read again, now that nobody can be adding to it
-            with store.files.staged([new]) as staged:
-                store.files.place(staged[0], ref)
-            transcripts.enter(sql, ref, len(new))
+            transcripts.enter(sql, ref, transcripts.extend(store.files, ref, new, 0).size)
 
     if has_it := bool(redacted()):
         store.index.write(rewrite)

@@ -19,8 +19,8 @@ class ScratchStore(Store):
                     append(self.path(ref), data, create=True)
         return refs
 
-    def extend(self, ref: str, data: bytes, version: Version, *, session: str, synced: bool) -> Version | None:
+    def extend(
+        self, ref: str, data: bytes, version: Version, *, session: str, synced: bool, replaces: bool = False
+    ) -> Version | None:
         with explained(f"write to {self.files.root}"):
-            make_private_folder(self.files.originals)
-            transcripts.extend(self.files, ref, data, version.size)
-            return transcripts.version_of(self.files, ref)
+            return transcripts.extend(self.files, ref, data, 0 if replaces else version.size)

@@ -19,7 +19,7 @@ from ctxd.store import clock, eviction, formats, index, misses, names, sessions,
 from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.eviction import Evicted
-from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, make_private_folder, read_file, sync_folder
+from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, read_file, sync_folder
 from ctxd.store.limits import Limits, Role
 from ctxd.store.project_lists import ProjectLists
 from ctxd.store.remote import Remote
@@ -116,11 +116,14 @@ class Store(Values):
                 evicted = self.evict(before=stamp)
         return refs
 
-    def extend(self, ref: str, data: bytes, version: Version, *, session: str, synced: bool) -> Version | None:
-        """Adds to a transcript, or begins it. None if it is no longer that `version`.
+    def extend(
+        self, ref: str, data: bytes, version: Version, *, session: str, synced: bool, replaces: bool = False
+    ) -> Version | None:
+        """Adds to a transcript, begins it or `replaces` it. None if it is no longer that `version`.
 
         What is `synced` is on the disk when this returns. The rest outlasts a killed process.
         """
+        grown: Version | None = None
 
         def enter(sql: Sql) -> Evicted | None:
             nonlocal grown
@@ -130,16 +133,11 @@ class Store(Values):
             self.projects.create(sql)
             self.projects.add_for_session(sql, [ref], session)
             if not grown:  # else the transaction is being repeated
-                make_private_folder(self.files.originals)
-                transcripts.extend(self.files, ref, data, version.size)
-                grown = transcripts.version_of(self.files, ref)
+                grown = transcripts.extend(self.files, ref, data, 0 if replaces else version.size)
             transcripts.enter(sql, ref, grown.size)
             index.sight(sql, [ref], sessions.use(sql, session))
             return eviction.evict(sql, self.files, limits, before=stamp)
 
-        grown: Version | None = None
-        if (size := version.size + len(data)) > (limit := self.max_original_bytes()):
-            raise StoreError(f"a transcript of {size:,} bytes cannot fit: store.max_mb allows {limit:,}")
         with self._disk.waited_for(writing=True), explained(f"write to {self.files.root}"):
             if (evicted := self.index.write(enter)) and synced:
                 system.sync_files([self.path(ref)])

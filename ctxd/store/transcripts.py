@@ -36,16 +36,18 @@ def latest_of(sql: Sql, files: Files, session: str) -> str | None:
     return next((ref for ref in refs if owner_of(files, ref) == session), None)
 
 
-def extend(files: Files, ref: str, data: bytes, size: int) -> None:
-    """A full disk leaves no part of the data."""
+def extend(files: Files, ref: str, data: bytes, size: int) -> Version:
+    """Writes the data after the first `size` bytes, which are all or none. A full disk leaves no part of it."""
+    if not size:
+        with files.staged([data]) as staged:
+            files.place(staged[0], ref)
+        return version_of(files, ref)
     try:
-        append(files.path(ref), data, create=not size)
-    except FileExistsError:  # empty, after a power cut
         append(files.path(ref), data)
     except OSError:
-        if files.has(ref):
-            os.truncate(files.path(ref), size)
+        os.truncate(files.path(ref), size)
         raise
+    return version_of(files, ref)
 
 
 def enter(sql: Sql, ref: str, size: int) -> None:

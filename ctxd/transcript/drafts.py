@@ -47,6 +47,15 @@ def of_model(text: str) -> list[Draft]:
     return [_draft("model", text.strip(), MAX_INLINE_WORDS_CHARS)] if text.strip() else []
 
 
+def of_copy(entry: Entry) -> Draft:
+    """From another transcript. A chain holds its long texts itself."""
+    if entry.date or entry.links:
+        return Draft(entry)
+    if entry.kind in ("user", "model"):
+        return _draft(entry.kind, entry.text.strip(), MAX_INLINE_WORDS_CHARS)
+    return _draft(entry.heading, entry.text, MAX_INLINE_CHARS)
+
+
 def of_notes(text: str) -> list[Draft]:
     return [_draft("notes by a model", text, MAX_INLINE_WORDS_CHARS)]
 

@@ -32,6 +32,7 @@ _HOW = (
 _OWNER = re.compile(rf'{_TITLE}{REF_PATTERN} of session ("(?:[^"\\\n]|\\.)*+")')
 _EARLIER = re.compile(rf"\n# The turns before these: .*/({REF_PATTERN})\n")
 _WHOLE, _MARGIN, _CHAIN_WHOLE = "=== whole text: ", "| ", "Without the margin: "
+_ENTRY_START = b"\n=== turn "
 _OWN_LINE = re.compile("^=== (?:turn|whole) ", re.MULTILINE)
 _HEADING = re.compile(r"^=== turn (\d{1,9}): (.*)\n", re.MULTILINE)
 _TAG = re.compile(rf" \| ([\d :-]{{16}}) UTC #([0-9a-f]{{{DIGEST_DIGITS}}})(?:\.([0-9a-f]{{{NAME_DIGITS}}}))?")
@@ -94,6 +95,24 @@ def is_of_a_chain(data: bytes) -> bool:
 def earlier_in_chain(text: str) -> str | None:
     found = _EARLIER.search(text.partition("\n\n")[0] + "\n")
     return found[1] if found else None
+
+
+def split(data: bytes, most_bytes: int) -> list[bytes]:
+    """A transcript's entries without its opening, in stretches of about that size. The last is full."""
+    stretches, end = list[bytes](), len(data)
+    first = data.find(_ENTRY_START) + 1
+    while end > first > 0:
+        start = data.find(_ENTRY_START, max(first - 1, end - most_bytes), end - 1) + 1
+        start = start or data.rfind(_ENTRY_START, 0, end - 1) + 1
+        stretches.insert(0, data[start:end])
+        end = start
+    return stretches
+
+
+def as_piece(entries: bytes, earlier: str | None) -> bytes:
+    """An original that holds the oldest entries of a transcript that has grown too large. `earlier` is a path."""
+    link = f"# The turns before these: {earlier}\n" if earlier else ""
+    return to_bytes(f"{_CHAIN_TITLE}\n{link}\n") + entries
 
 
 def needs_margin(text: str) -> bool:

@@ -29,7 +29,7 @@ class Pen:
         self.date = ""  # for what it is told next
         self.entries: list[Entry] = []
         self.originals: list[Original] = []
-        self.turn = 0  # at which the last history ended
+        self.history_turn = 0  # at which the last history ended
         self._is_blank = not contents
 
     def write(self, told: Iterable[Draft]) -> None:
@@ -45,7 +45,10 @@ class Pen:
         judged = [(Passage(prompt.author, prompt.text),)] if prompt.author else self._judge.in_a_row(texts)
         told = [draft for passages in judged for draft in drafts.of_passages(passages)]
         self._take_in_briefs(told)
-        self._catch_up(told) if prompt.may_repeat else self.write(told)
+        if prompt.may_repeat:
+            self._catch_up(told)
+        else:
+            self.write(told)
 
     def call(self, call: ToolCall) -> None:
         self.write([drafts.of_call(call)] if call.id else [])
@@ -64,7 +67,7 @@ class Pen:
             self.write(told)
         else:
             self._catch_up(told, results_seen=history.results_seen)
-        self.turn, self._is_blank = self._contents.turn_of(told[-1].entry) if told else self._contents.turn, False
+        self.history_turn, self._is_blank = self._contents.turn_of(told[-1].entry) if told else 0, False
 
     def go_on_from(self, ref: str, brief: str = "") -> None:
         """Copies another transcript as far as the brief with this digest, and links to it.
@@ -73,10 +76,14 @@ class Pen:
         """
         if ref == self._ref or ref in self._contents.linked:
             return
-        copies = [Draft(entry) for entry in self._entries_of(ref, brief)]
+        copies = [drafts.of_copy(entry) for entry in self._entries_of(ref, brief)]
         self._catch_up(copies)
         what = "the turns above are copied from" if copies else "the turns before these are in"
         self._add(drafts.mark(f"{what} another transcript", links=(ref,)))
+
+    def take_in_chain(self, ref: str) -> None:
+        if form.is_of_a_chain(self._read(ref) or b""):
+            self.go_on_from(ref)
 
     def _take_in_briefs(self, told: Iterable[Draft]) -> None:
         for draft in told:
