@@ -166,7 +166,8 @@ class Engine:
             async with self._sessions.pinned(key_of(name, None)) as earlier:
                 pinned.take_over(earlier)
                 brief = await self._briefing.write(earlier, notes, heir=pinned.name)
-                self._transcriber.go_on_from(pinned, earlier)
+                if TRANSCRIPT in brief.text:
+                    self._transcriber.carry_on(pinned, earlier)
                 return brief
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:

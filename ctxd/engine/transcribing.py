@@ -68,8 +68,8 @@ class Transcriber:
     def see_notes(self, session: Session, text: str) -> None:
         self._add(session, lambda pen: pen.write(drafts.of_notes(text)), len(text))
 
-    def go_on_from(self, session: Session, earlier: Session) -> None:
-        self._add(session, partial(Pen.go_on_from, ref=self._target(earlier).ref))
+    def carry_on(self, session: Session, earlier: Session) -> None:
+        self._add(session, partial(Pen.carry_on, ref=self._target(earlier).ref))
 
     def mark(self, session: Session, mark: Draft) -> None:
         self._add(session, partial(Pen.mark, draft=mark))

@@ -12,9 +12,10 @@ from ctxd.agents.judge import JUDGE
 from ctxd.cuts.originals import HISTORY
 from ctxd.errors import StoreError
 from ctxd.recent import Recent
-from ctxd.refs import to_bytes, to_text
+from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.store import Store, transcripts
 from ctxd.store.files import explained, read_file
+from ctxd.store.redaction import MARK
 from ctxd.store.remote import Remote
 from ctxd.store.transcripts import Version
 from ctxd.transcript import drafts, form
@@ -73,6 +74,8 @@ class Writer:
         if not contents:
             return 0
         most = store.max_original_bytes()
+        if not version.size and not self._new.get(ref):
+            self._leave_out_forgotten(pen)
         self._keep_linked(target.session, pen, most)
         data += to_bytes("".join(form.written(entry, store.files.originals) for entry in pen.entries))
         most = min(MAX_TRANSCRIPT_BYTES, int(most * _STORE_SHARE))
@@ -118,12 +121,21 @@ class Writer:
         link = replace(link, turn=next(form.read(to_text(rest))).turn, date=_date(time.time()))
         return to_bytes(form.opening(*target) + form.written(link, self._store.files.originals)) + rest
 
+    def _leave_out_forgotten(self, pen: Pen) -> None:
+        """For a transcript that is written again from a history."""
+        texts = [ref_of(to_bytes(entry.text)) for entry in pen.entries]
+        gone = self._store.forgotten([*texts, *(ref for entry in pen.entries for ref in entry.links)])
+        pen.originals = [original for original in pen.originals if ref_of(original[0]) not in gone]
+        for at, entry in enumerate(pen.entries):
+            if not gone.isdisjoint((texts[at], *entry.links)):
+                pen.entries[at] = replace(entry, text=to_text(MARK), links=())
+
     def _keep_linked(self, session: str, pen: Pen, most: int) -> None:
         """One at a time where they do not fit together. One that the store can never hold keeps only its two ends."""
         fitting = [original for original in pen.originals if len(original[0]) <= most]
         batches = [fitting] if sum(len(data) for data, _ in fitting) <= most else [[each] for each in fitting]
-        kept = {ref for batch in batches if batch for ref in self._store.put_back(batch, session=session)}
-        if others := {link.ref for entry in pen.entries for link in drafts.links_of(entry)} - kept:
+        kept = {ref for batch in batches if batch for ref in self._store.put_many(batch, session=session)}
+        if others := {link.ref for entry in (*pen.entries, *pen.inherited) for link in drafts.links_of(entry)} - kept:
             self._store.touch(others, session=session)
 
     def _read(self, ref: str) -> bytes | None:

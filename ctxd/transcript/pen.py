@@ -29,6 +29,7 @@ class Pen:
         self.date = ""  # for what it is told next
         self.entries: list[Entry] = []
         self.originals: list[Original] = []
+        self.inherited: list[Entry] = []  # of another transcript, whose links are to be held too
         self.history_turn = 0  # at which the last history ended
         self._is_blank = not contents
 
@@ -80,6 +81,11 @@ class Pen:
         self._catch_up(copies)
         what = "the turns above are copied from" if copies else "the turns before these are in"
         self._add(drafts.mark(f"{what} another transcript", links=(ref,)))
+
+    def carry_on(self, ref: str) -> None:
+        """For a new session that takes over all the work of another."""
+        self.inherited += form.read(to_text(self._read(ref) or b""))
+        self.go_on_from(ref)
 
     def take_in_chain(self, ref: str) -> None:
         if form.is_of_a_chain(self._read(ref) or b""):

@@ -127,8 +127,7 @@ def test_a_fresh_start_links_to_every_turn_that_left(start_daemon, window):
         messages += steps([step])
         client.call(Model(refusal, "Added."), messages)
     latest = Path(re.search("Transcript: (.*)", messages[-1]["content"])[1]).read_text()
-    earlier = Path(re.search("before these: (.*)", latest)[1]).read_text()
-    assert prose(21, 30) in latest and all(prose(step, 30) in earlier for step in (*range(11), 20))
+    assert all(latest.count(prose(step, 30)) == 1 for step in (*range(11), 20, 21))
 
 
 @pytest.mark.parametrize("config", [None, "[history]\nenabled = false"])

@@ -35,8 +35,11 @@ class InProcess:
         self.config = msgspec.convert(tomllib.loads(config) | {"store": {"dir": str(store)}}, Config)
         self.engine = portal.call(Engine, self.config)
 
+    def flush(self):
+        self._portal.call(partial(self.engine.flush, last=True))
+
     def restart(self):
-        self._portal.call(self.engine.flush)
+        self.flush()
         self.engine.close()
         self.engine = self._portal.call(Engine, self.config)
 

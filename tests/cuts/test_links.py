@@ -6,17 +6,15 @@ import shutil
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
 from ctxd.config import StoreSettings
 from ctxd.cuts import marks
-from ctxd.cuts.cut import Cut
-from ctxd.engine import cutting
 from ctxd.events import Prompt, ToolResult
 from ctxd.refs import ref_of
 from ctxd.store import Store, index
 from ctxd.store.forgetting import forget_text
 from ctxd.store.redaction import Redaction
+from ctxd.transcript.form import stated_ref
 from tests.cuts.loop import Loop, source
 from tests.samples import link_in, log_of
 
@@ -37,7 +35,8 @@ def held_by(store, session):
 
 
 def refs_reached(loop):
-    return {ref_of(data) for data in loop.reachable()}
+    loop.ctxd.flush()
+    return {stated_ref(data) or ref_of(data) for data in loop.reachable()}
 
 
 def image(number):
@@ -93,40 +92,11 @@ def test_an_excerpt_of_what_could_not_fit_gets_its_original_back(ctxd, store):
     assert source("huge", 150).encode() in loop.reachable()
 
 
-def test_a_deleted_store_gets_the_whole_chain_of_transcripts_back(ctxd, store):
+def test_a_deleted_store_gets_the_transcript_back(ctxd, store):
     loop = work(Loop(ctxd, 8_000), 8)
     sent, reached = loop.sent, refs_reached(loop)
     shutil.rmtree(store.files.root)
     assert loop.fit() == sent and refs_reached(loop) == reached
-
-
-@pytest.fixture
-def cuts_of_an_older_store(monkeypatch):
-    encoded = Cut.encoded
-    monkeypatch.setattr(Cut, "encoded", lambda cut: encoded(replace(cut, handoffs=())))
-
-
-def test_the_earlier_cuts_of_an_older_store_tell_where_its_transcripts_end(ctxd, store, cuts_of_an_older_store):
-    loop = work(Loop(ctxd, 8_000), 8)
-    sent, reached = loop.sent, refs_reached(loop)
-    lose_originals(store)
-    ctxd.restart()
-    assert loop.fit() == sent and refs_reached(loop) == reached
-
-
-def test_a_chain_that_cannot_be_written_again_gives_way_to_one_new_cut(
-    ctxd, store, cuts_of_an_older_store, monkeypatch
-):
-    monkeypatch.setattr(cutting, "MAX_CUTS", 2)
-    loop = work(Loop(ctxd, 8_000), 8)
-    cuts = len(loop.cuts)
-    lose_originals(store)
-    ctxd.restart()
-    loop.ask()
-    assert len(loop.cuts) == cuts + 1 and any(source("m0").encode() in data for data in loop.reachable())
-    sent = loop.sent
-    ctxd.restart()
-    assert loop.fit() == sent and len(loop.cuts) == cuts + 1
 
 
 def test_what_was_forgotten_stays_gone_and_brings_no_new_cut(ctxd, store):
@@ -146,6 +116,7 @@ def test_what_was_forgotten_stays_gone_and_brings_no_new_cut(ctxd, store):
 @pytest.mark.parametrize(("window", "rounds"), [(8_000, 8), (30_000, 8)])
 def test_a_new_session_holds_all_that_a_kept_history_leads_to(ctxd, store, window, rounds):
     loop = work(Loop(ctxd, window), rounds, keeps_what_came_back=True)
+    ctxd.flush()
     loop.session = "second"
     loop.fit()
     assert len(refs_reached(loop)) > 5 and refs_reached(loop) <= held_by(store, "second")
@@ -159,9 +130,10 @@ def test_a_kept_history_whose_originals_are_gone_is_not_cut_for_that(ctxd, store
     assert loop.fit() == loop.body
 
 
-def test_a_pasted_brief_is_held_with_its_transcripts(ctxd, store):
+def test_a_pasted_brief_is_held_with_its_transcript(ctxd, store):
     loop = work(Loop(ctxd, 8_000), 6)
     brief = store.read(loop.cuts[-1]["anchor"]).decode()
+    ctxd.flush()
     ctxd.submit(Prompt(text=f"Carry on.\n\n{brief}"), "second")
     loop.sent = brief
     assert len(refs_reached(loop)) > 5 and refs_reached(loop) <= held_by(store, "second")
@@ -170,7 +142,7 @@ def test_a_pasted_brief_is_held_with_its_transcripts(ctxd, store):
 def test_a_hooks_session_holds_what_was_shortened_before_the_hook_saw_it(ctxd, store):
     summary = ctxd.submit(ToolResult(text=log_of(900), command="make"), "proxy").replacement
     ctxd.submit(ToolResult(text=summary, command="ctxd run make"), "s")
-    assert held_by(store, "s") == {link_in(summary).name}
+    assert link_in(summary).name in held_by(store, "s")
 
 
 def test_a_session_that_carries_on_holds_the_briefs_links_and_is_given_no_dead_one(ctxd, store, home):

@@ -8,6 +8,7 @@ from ctxd import Client
 from ctxd.events import Prompt, ToolCall, ToolResult
 from ctxd.session.brief_reader import read
 from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.transcript import form
 from tests.cuts.loop import Loop
 
 TASK = "Fix the rounding. Never push to origin."
@@ -29,7 +30,7 @@ def until_handoffs(loop, count=1, keep=False):
     while len(seen) < count:
         loop.chat("Noted. " * 100, "Go on.")
         loop.ask()
-        seen.update(re.findall(r"Transcript: \S+", loop.text))
+        seen.update(re.findall(r"(?s)Transcript: .*end of brief", loop.text))
         loop.messages = list(loop.sent["messages"]) if keep else loop.messages
 
 
@@ -116,20 +117,22 @@ def test_the_stub_of_an_insert_does_not_become_the_users(ctxd):
 
 
 def test_a_transcript_names_who_wrote_each_text_and_can_be_written_again(ctxd, home):
+    def opening():
+        (transcript,) = (data.decode() for data in loop.reachable() if data.startswith(b"# Transcript"))
+        return [(each.turn, each.heading, each.text) for each in form.read(transcript)][1:4]
+
     loop = Loop(ctxd, 6_000)
     loop.chat("Waiting.", f"{NOTIFICATION}\nUse tabs.")
     until_handoffs(loop, 2)
-    transcripts = sorted(data for data in loop.reachable() if data.startswith(b"# Transcript"))
-    assert f"turn 3: tool, not the user\n{NOTIFICATION}\n\n=== turn 3: user\nUse tabs.".encode() in b"".join(
-        transcripts
-    )
+    expected = [(1, "model", "Waiting."), (1, "tool, not the user", NOTIFICATION), (2, "user", "Use tabs.")]
+    assert opening() == expected
 
     for file in (home / "store" / "originals").iterdir():
         file.unlink()
     ctxd.restart()
     before = loop.text
     loop.fit()
-    assert loop.text == before and set(transcripts) <= set(loop.reachable())
+    assert loop.text == before and opening() == expected
 
 
 @pytest.mark.parametrize("keep", [False, True])

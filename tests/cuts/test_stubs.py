@@ -5,12 +5,13 @@ import json
 import pytest
 
 from ctxd.apis import RESPONSES
-from ctxd.cuts import marks, stubs, transcript
+from ctxd.cuts import marks, stubs
 from ctxd.cuts.definitions import definitions
 from ctxd.events import ToolResult
 from ctxd.formats.calls import tool_call
 from ctxd.history import Called, Result
 from ctxd.refs import ref_of
+from ctxd.transcript.drafts import links_in
 from tests.cuts.loop import source
 from tests.samples import NEEDLE, log_of
 
@@ -163,7 +164,7 @@ def test_the_links_of_calls_in_both_forms_are_found_in_a_history_and_in_a_transc
     for arguments, ref in ((older, "0" * 20), (newer, ref_of(source("fee").encode()))):
         assert marks.in_part(Called(tool_call("1", "Write", arguments)), "assistant") == (marks.Link(ref),)
         ((key, text),) = arguments.items()
-        assert [*transcript.links_in(f"#\n\n=== turn 2: call of Write\n{key}: {text}\n")] == [marks.Link(ref)]
+        assert [*links_in(f"#\n\n=== turn 2: call of Write\n{key}: {text}\n")] == [marks.Link(ref)]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import re
 import shutil
 import tarfile
 
+from ctxd.transcript import form
 from tests.cuts.loop import OnSocket
 from tests.harness import FIXTURES, ctxd, jsonl
 from tests.store.samples import link
@@ -74,12 +75,14 @@ def test_the_second_formats_cuts_are_repeated_in_every_api_and_their_chains_of_t
 
     for session, cuts in json.loads((home / "cuts.json").read_text()).items():
         chain = [re.search(r"Transcript: \S+/(\w{20})", json.dumps(cut["sent"]))[1] for cut in cuts]
-        for ref in chain:
-            (home / "store" / "originals" / ref).unlink(missing_ok=True)
-        for cut in reversed(cuts):
-            sent, told = OnSocket(daemon).fit(session, 100_000, cut["request"])
-            assert (json.dumps(sent), told) == (json.dumps(cut["sent"]), [])
-        transcripts = [(home / "store" / "originals" / ref).read_bytes() for ref in chain]
-        assert transcripts == [originals[ref] for ref in chain]
-        assert chain[0].encode() in transcripts[1]
-        assert chain[1].encode() in transcripts[2]
+        for is_evicted in (False, True):
+            for cut in reversed(cuts):
+                sent, told = OnSocket(daemon).fit(session, 100_000, cut["request"])
+                assert (json.dumps(sent), told) == (json.dumps(cut["sent"]), [])
+            pieces = [ctxd("get", ref, "--all", *daemon.flags).stdout for ref in chain[:: 2 if is_evicted else 1]]
+            if not is_evicted:
+                assert pieces == [originals[ref] for ref in chain] and chain[1].encode() in pieces[2]
+                for ref in chain:
+                    (home / "store" / "originals" / ref).unlink()
+        said = [each.text for ref in chain for each in form.read(originals[ref].decode()) if each.kind == "model"]
+        assert said and all(text.strip().encode() in pieces[-1] for text in said)
