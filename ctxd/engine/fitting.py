@@ -13,7 +13,7 @@ from ctxd.cuts.cut import in_order, kept, show_from, size_of
 from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, Spot
 from ctxd.cuts.loads import load_of
 from ctxd.cuts.speakers import heard_in, last_words
-from ctxd.cuts.view import Settled, View, Views
+from ctxd.cuts.view import Holding, Settled, View, Views
 from ctxd.engine.briefing import Briefing
 from ctxd.engine.cutting import Cutter, TooLarge
 from ctxd.engine.healing import Attempt, Healer
@@ -129,6 +129,7 @@ class Fitter:
             return Held(view.holding)
         for ref in await self._holder.missing_transcripts(added - given):
             await self._transcriber.restore(session, ref, indexed)
+            view = replace(view, holding=Holding())
         return await self._holder.hold(session.name, given, added, view.holding, originals.of_parts(indexed, view.cut))
 
     async def _take_in(self, session: Session, reading: Reading, answers: dict[Spot, str], arrive: Arrive) -> Settled:

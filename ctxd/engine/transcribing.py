@@ -62,7 +62,6 @@ class Transcriber:
     def see_history(self, session: Session, indexed: IndexedHistory, start: int) -> None:
         """The messages before `start` have been seen."""
         if start < len(indexed.places):
-            start *= self._target(session) not in self._behind
             self._add(session, self._of_history(indexed, start), sum(map(len, indexed.history.messages)))
 
     def see_notes(self, session: Session, text: str) -> None:
@@ -133,7 +132,7 @@ class Transcriber:
         told = [Told(write, time.time(), max(size, _LEAST_BYTES))]
         if target in self._behind:
             self._behind.discard(target)
-            told.insert(0, Told(partial(Pen.mark, draft=drafts.mark("some parts may be missing here")), time.time(), 0))
+            told.insert(0, Told(partial(Pen.mark, draft=drafts.GAP), time.time(), 0))
         self._waiting.setdefault(target, []).extend(told)
         self._waiting_bytes += told[-1].size
         self._work_waits.set()

@@ -70,11 +70,13 @@ class Writer:
         pen = Pen(ref, contents, JUDGE, self._read)
         for each in told:
             pen.date = _date(each.at)
+            if not (contents or self._new.get(ref)):  # it has been evicted
+                pen.mark(drafts.GAP)
             each.write(pen)
         if not contents:
             return 0
         most = store.max_original_bytes()
-        if not version.size and not self._new.get(ref):
+        if pen.has_filled_a_gap:
             self._leave_out_forgotten(pen)
         self._keep_linked(target.session, pen, most)
         data += to_bytes("".join(form.written(entry, store.files.originals) for entry in pen.entries))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ctxd.transcript.drafts import Draft
+from ctxd.transcript.drafts import GAP, GAP_FILLED, Draft
 from ctxd.transcript.form import Entry
 
 _Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
@@ -13,6 +13,7 @@ _ANSWERS = ("result", "failure", "fetched")
 class Contents:
     def __init__(self) -> None:
         self.turn = 0
+        self.has_gap = False  # that a history could fill
         self.linked: set[str] = set()  # the refs of the other transcripts that it has taken in, or links to
         self._keys: list[_Key] = []
         self._places: dict[_Key, list[int]] = {}
@@ -46,6 +47,9 @@ class Contents:
             self._unnamed_calls.add(entry.digest)
         elif entry.kind == "ctxd":
             self.linked.update(entry.links)
+            self.has_gap = entry.digest == GAP.entry.digest or (
+                self.has_gap and entry.digest != GAP_FILLED.entry.digest
+            )
 
     def is_news(self, entry: Entry) -> bool:
         """For what is told as it happens. Only the user says the same again, and means it."""

@@ -43,6 +43,10 @@ def mark(what: str, *, brief: str = "", links: tuple[str, ...] = ()) -> Draft:
     return Draft(Entry(f"ctxd, {what}", "", form.digest_of(brief.strip() or what), links=links))
 
 
+GAP = mark("some earlier parts are missing here")
+GAP_FILLED = mark("what a request still held of the missing parts has been written again")
+
+
 def of_model(text: str) -> list[Draft]:
     return [_draft("model", text.strip(), MAX_INLINE_WORDS_CHARS)] if text.strip() else []
 

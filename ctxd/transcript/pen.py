@@ -31,7 +31,7 @@ class Pen:
         self.originals: list[Original] = []
         self.inherited: list[Entry] = []  # of another transcript, whose links are to be held too
         self.history_turn = 0  # at which the last history ended
-        self._is_blank = not contents
+        self.has_filled_a_gap = False
 
     def write(self, told: Iterable[Draft]) -> None:
         for draft in told:
@@ -42,7 +42,7 @@ class Pen:
         self._add(draft)
 
     def prompt(self, prompt: Prompt) -> None:
-        texts = (*prompt.earlier[0 if self._is_blank else -_LOOK_BACK :], prompt.text)
+        texts = (*prompt.earlier[-_LOOK_BACK if self._contents else 0 :], prompt.text)
         judged = [(Passage(prompt.author, prompt.text),)] if prompt.author else self._judge.in_a_row(texts)
         told = [draft for passages in judged for draft in drafts.of_passages(passages)]
         self._take_in_briefs(told)
@@ -60,15 +60,20 @@ class Pen:
         self.write(drafts.of_result(result, self._judge, is_fetched=is_fetched))
 
     def history(self, indexed: IndexedHistory, start: int, store_dir: str) -> None:
-        """Messages before `start`, which begins a step, have been told of. That is no help to a blank transcript."""
-        history, start = indexed.history, 0 if self._is_blank else indexed.step_start(max(0, start - _LOOK_BACK))
+        """The messages before `start` have been told of, though the transcript may have lost them."""
+        history, contents = indexed.history, self._contents
+        fills_a_gap = contents.has_gap and history.want != "shorten"
+        start = 0 if fills_a_gap or not contents else indexed.step_start(max(0, start - _LOOK_BACK))
         told = list(drafts.of_history(indexed, range(start, len(indexed.places)), store_dir))
         self._take_in_briefs(told)
         if history.want == "shorten":  # the server holds the earlier turns, so all of these are new
             self.write(told)
         else:
             self._catch_up(told, results_seen=history.results_seen)
-        self.history_turn, self._is_blank = self._contents.turn_of(told[-1].entry) if told else 0, False
+        self.history_turn = contents.turn_of(told[-1].entry) if told else 0
+        if fills_a_gap:
+            self._add(drafts.GAP_FILLED)
+            self.has_filled_a_gap = True
 
     def go_on_from(self, ref: str, brief: str = "") -> None:
         """Copies another transcript as far as the brief with this digest, and links to it.

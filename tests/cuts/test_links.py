@@ -132,6 +132,7 @@ def test_a_kept_history_whose_originals_are_gone_is_not_cut_for_that(ctxd, store
 
 def test_a_pasted_brief_is_held_with_its_transcript(ctxd, store):
     loop = work(Loop(ctxd, 8_000), 6)
+    loop.read_until_cut(len(loop.cuts) + 1)
     brief = store.read(loop.cuts[-1]["anchor"]).decode()
     ctxd.flush()
     ctxd.submit(Prompt(text=f"Carry on.\n\n{brief}"), "second")

@@ -83,7 +83,7 @@ def ctxd(tmp_path):
 def test_notes_are_asked_for_ahead_of_a_cut_which_carries_them_and_goes_deeper(ctxd, keeps_cuts):
     agent = Agent(ctxd, keeps_cuts=keeps_cuts)
     agent.talk_until(questions=1)
-    turn, command = len(agent.messages), f"make part{agent.seed}"
+    turn, command = len(agent.messages) // 2, f"make part{agent.seed}"
     assert 0.7 < agent.tokens / WINDOW < 0.8 and not agent.cuts and not agent.notes
 
     agent.talk_until(cuts=1)

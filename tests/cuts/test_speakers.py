@@ -119,7 +119,7 @@ def test_the_stub_of_an_insert_does_not_become_the_users(ctxd):
 def test_a_transcript_names_who_wrote_each_text_and_can_be_written_again(ctxd, home):
     def opening():
         (transcript,) = (data.decode() for data in loop.reachable() if data.startswith(b"# Transcript"))
-        return [(each.turn, each.heading, each.text) for each in form.read(transcript)][1:4]
+        return [(each.turn, each.heading, each.text) for each in form.read(transcript) if each.kind != "ctxd"][1:4]
 
     loop = Loop(ctxd, 6_000)
     loop.chat("Waiting.", f"{NOTIFICATION}\nUse tabs.")
@@ -132,6 +132,7 @@ def test_a_transcript_names_who_wrote_each_text_and_can_be_written_again(ctxd, h
     ctxd.restart()
     before = loop.text
     loop.fit()
+    ctxd.flush()
     assert loop.text == before and opening() == expected
 
 

@@ -75,6 +75,8 @@ def test_the_second_formats_cuts_are_repeated_in_every_api_and_their_chains_of_t
 
     for session, cuts in json.loads((home / "cuts.json").read_text()).items():
         chain = [re.search(r"Transcript: \S+/(\w{20})", json.dumps(cut["sent"]))[1] for cut in cuts]
+        for ref in chain:  # two APIs may share one
+            (home / "store" / "originals" / ref).write_bytes(originals[ref])
         for is_evicted in (False, True):
             for cut in reversed(cuts):
                 sent, told = OnSocket(daemon).fit(session, 100_000, cut["request"])
