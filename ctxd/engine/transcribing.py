@@ -87,7 +87,7 @@ class Transcriber:
         """Writes a transcript that has gone from a whole history, which has all that the link was for."""
         with suppress(CtxdError):
             told = [Told(self._of_history(indexed, 0), time.time(), 0)]
-            await self._write(Target(ref, session.name, session.agent), told, synced=True)
+            await self._write(self._target(session)._replace(ref=ref), told, synced=True)
 
     async def flush(self) -> None:
         """One try at all that waits."""
@@ -108,7 +108,7 @@ class Transcriber:
         ref, is_new = session.transcript_ref()
         if is_new:
             self._writer.expect(ref)
-        return Target(ref, session.name, session.agent)
+        return Target(ref, session.name, session.agent, session.folder)
 
     def _take_in_chain(self, session: Session) -> None:
         """For a session of an older store, where no history brings its earlier turns."""

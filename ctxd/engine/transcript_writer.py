@@ -15,6 +15,7 @@ from ctxd.recent import Recent
 from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.store import Store, transcripts
 from ctxd.store.files import explained, read_file
+from ctxd.store.project_lists import working_in
 from ctxd.store.redaction import MARK
 from ctxd.store.remote import Remote
 from ctxd.store.transcripts import Version
@@ -32,6 +33,11 @@ class Target(NamedTuple):
     ref: str
     session: str
     agent: str | None
+    folder: str  # empty where none is known
+
+    @property
+    def opening(self) -> str:
+        return form.opening(self.ref, self.session, self.agent)
 
 
 class Told(NamedTuple):
@@ -57,8 +63,9 @@ class Writer:
             raise StoreError("an earlier write to a transcript has not ended")
         try:
             for _ in range(_MAX_TRIES):
-                if (turn := self._try(target, told, synced)) is not None:
-                    return turn
+                with working_in(target.folder):
+                    if (turn := self._try(target, told, synced)) is not None:
+                        return turn
         finally:
             self._turn.release()
         raise StoreError("another process keeps writing to this session's transcript")
@@ -104,7 +111,7 @@ class Writer:
         entries, is_torn = list(form.read(text)), not text.endswith("\n\n")  # by a power cut, so it is written again
         for entry in entries[: len(entries) - is_torn]:
             contents.add(entry)
-        return version, contents, start + b"\n\n" * is_torn if text else to_bytes(form.opening(*target))
+        return version, contents, start + b"\n\n" * is_torn if text else to_bytes(target.opening)
 
     def _from_remote(self, target: Target) -> bytes:
         """One that has been evicted must go on from its copy, or it would overwrite that."""
@@ -121,7 +128,7 @@ class Writer:
             ref = self._store.put(piece, session=target.session, tool=HISTORY)
         link = drafts.mark("the turns before these are in another file", links=(ref,) if ref else ()).entry
         link = replace(link, turn=next(form.read(to_text(rest))).turn, date=_date(time.time()))
-        return to_bytes(form.opening(*target) + form.written(link, self._store.files.originals)) + rest
+        return to_bytes(target.opening + form.written(link, self._store.files.originals)) + rest
 
     def _leave_out_forgotten(self, pen: Pen) -> None:
         """For a transcript that is written again from a history."""

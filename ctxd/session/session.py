@@ -58,7 +58,7 @@ class Session(Room):
         self.name, self.agent = record.session, record.agent
         self._requests = Requests(record)
         self._noted_tokens = 0
-        self._folder = next(reversed(record.transcripts), record.cwd or "")  # of the latest event
+        self.folder = next(reversed(record.transcripts), record.cwd or "")  # of the latest event
         self.is_disowned = False
         self._sent_chars: int | None = None  # of the request that awaits its usage
 
@@ -110,7 +110,7 @@ class Session(Room):
             self.record.cwd, self.record.is_programs = event.cwd or (self.main or self).record.cwd, event.is_programs
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
-        self._folder = self.folder_of(event) or self._folder
+        self.folder = self.folder_of(event) or self.folder
 
     def folder_of(self, event: Event) -> str | None:
         """Whose project gets the event's texts. A program may use one session's name in many projects."""
@@ -252,8 +252,8 @@ class Session(Room):
     def transcript_ref(self) -> tuple[str, bool]:
         """And whether it is new. It is random, since whoever knows a ref may read it."""
         refs = self.record.transcripts
-        known = refs.get(self._folder) or refs.pop("", None)
-        remember(refs, self._folder, ref := known or random_ref(), _MAX_FOLDERS)
+        known = refs.get(self.folder) or refs.pop("", None)
+        remember(refs, self.folder, ref := known or random_ref(), _MAX_FOLDERS)
         return ref, not known
 
     def see_past_result(self, result: ToolResult) -> None:

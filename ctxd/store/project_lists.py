@@ -7,7 +7,9 @@ changed only inside a write transaction of the index, and a ref is listed before
 import os
 import shutil
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from ctxd.projects import project_of
@@ -19,6 +21,17 @@ from ctxd.store.files import Files, append, is_ref, make_private_folder, read_fi
 MAX_REMEMBERED_FOLDERS = 4096
 
 Lists = dict[str, set[str]]  # refs, by the name of their project's file
+_FOLDER: ContextVar[str] = ContextVar("folder", default="")
+
+
+@contextmanager
+def working_in(folder: str) -> Iterator[None]:
+    """What this thread stores meanwhile is that folder's, even if its session has moved on to another."""
+    before = _FOLDER.set(folder)
+    try:
+        yield
+    finally:
+        _FOLDER.reset(before)
 
 
 class ProjectLists:
@@ -50,7 +63,7 @@ class ProjectLists:
         """Comes before the session is noted as linking to them."""
         key = index.digest(session)
         new = [ref for ref in refs if not index.is_seen(sql, ref, key)]
-        if new and (folder := self._folders.get(session) or records.folder_of(sql, key)):
+        if new and (folder := _FOLDER.get() or self._folders.get(session) or records.folder_of(sql, key)):
             self.create(sql)
             self._append(_name_for(folder), new)
 

@@ -69,7 +69,9 @@ class Contents:
         """
         known = [self._has(draft, results_seen) for draft in drafts]
         start, place = self._shared_end(drafts, known)
-        unmatched, news = Counter(self._keys[place:]), [not each for each in known]
+        # A stub that has been shortened again links to a text that was never said.
+        news = [not (known[at] or (draft.stands_for and at < start)) for at, draft in enumerate(drafts)]
+        unmatched = Counter(self._keys[place:])
         for at, draft in enumerate(drafts[start:], start):
             if unmatched[key := _key(draft.entry)]:
                 unmatched[key] -= 1
