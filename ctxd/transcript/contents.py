@@ -8,6 +8,7 @@ from ctxd.transcript.form import Entry
 
 _Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
 _ANSWERS = ("result", "failure", "fetched")
+_SPOKEN = ("user", "model", "call", *_ANSWERS)
 
 
 class Contents:
@@ -93,7 +94,8 @@ class Contents:
         """Where the two go on after the latest entry that both surely share: in the drafts, and in the transcript."""
         keys = [_key(draft.entry) for draft in drafts]
         counts = Counter(keys)
-        once = ((at, self._places.get(key, ())) for at, key in enumerate(keys) if counts[key] == 1)
+        in_order = (at for at, draft in enumerate(drafts) if draft.entry.kind in _SPOKEN)  # a brief stands first
+        once = ((at, self._places.get(keys[at], ())) for at in in_order if counts[keys[at]] == 1)
         place, at = max(((places[0], at) for at, places in once if len(places) == 1), default=(-1, -1))
         last_named = max((at for at, draft in enumerate(drafts) if known[at] and draft.entry.name), default=-1)
         return max(at, last_named) + 1, place + 1
@@ -105,4 +107,4 @@ def _key(entry: Entry) -> _Key:
 
 def _may_recur(draft: Draft) -> bool:
     """An agent repeats its reminders with every request."""
-    return not (draft.entry.name or draft.stands_for) and draft.entry.kind in ("user", "model", "call", *_ANSWERS)
+    return not (draft.entry.name or draft.stands_for) and draft.entry.kind in _SPOKEN
