@@ -50,7 +50,7 @@ def answer(session: DaemonSession, tool: str, **arguments: object) -> str:
 def image_in(session: DaemonSession, ref: str) -> Image | None:
     """The original, if it is an image of a type that models read."""
     with suppress(CtxdError, OSError):
-        data = read_from_first(_store_of(session), ref, _scope(session))
+        _, data = read_from_first(_store_of(session), ref, _scope(session))
         if (media_type := media_type_of(data)) and media_type.startswith("image/"):
             return Image(media_type, data)
     return None
@@ -78,6 +78,8 @@ def _tools(session_of: Callable[[str], DaemonSession | None]) -> tuple[Callable[
         context: int = 0,
         pointer: str | None = None,
         bytes: str | None = None,
+        turn: str | None = None,
+        page: int | None = None,
     ) -> str:
         """Read a text that ctxd shortened or set aside, or a part of it, instead of running the tool again.
 
@@ -90,8 +92,11 @@ def _tools(session_of: Callable[[str], DaemonSession | None]) -> tuple[Callable[
             context: Lines around each match
             pointer: A JSON pointer, such as /items/0
             bytes: A:B, offsets from 0, for very long lines
+            turn: Of a transcript: N or A:B
+            page: Of a transcript: the page to read on at
         """
         part = {"lines": lines, "grep": grep, "context": context, "pointer": pointer, "bytes": bytes}
+        part |= {"turn": turn, "page": page}
         return answer(session, "ctxd_get", ref=ref, **part) if (session := session_of(ref)) else _UNSURE
 
     def ctxd_search(query: str) -> str:

@@ -167,7 +167,7 @@ class Engine:
                 pinned.take_over(earlier)
                 brief = await self._briefing.write(earlier, notes, heir=pinned.name)
                 if TRANSCRIPT in brief.text:
-                    self._transcriber.carry_on(pinned, earlier)
+                    self._transcriber.carry_on(pinned, earlier, brief.text)
                 return brief
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:

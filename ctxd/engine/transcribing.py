@@ -67,8 +67,8 @@ class Transcriber:
     def see_notes(self, session: Session, text: str) -> None:
         self._add(session, lambda pen: pen.write(drafts.of_notes(text)), len(text))
 
-    def carry_on(self, session: Session, earlier: Session) -> None:
-        self._add(session, partial(Pen.carry_on, ref=self._target(earlier).ref))
+    def carry_on(self, session: Session, earlier: Session, brief: str) -> None:
+        self._add(session, partial(Pen.carry_on, ref=self._target(earlier).ref, brief=brief), len(brief))
 
     def mark(self, session: Session, mark: Draft) -> None:
         self._add(session, partial(Pen.mark, draft=mark))

@@ -126,7 +126,7 @@ class Writer:
         for entries in oldest:
             piece = form.as_piece(entries, ref and self._store.path(ref))
             ref = self._store.put(piece, session=target.session, tool=HISTORY)
-        link = drafts.mark("the turns before these are in another file", links=(ref,) if ref else ()).entry
+        link = drafts.mark(f"{form.TURNS_BEFORE} another file", links=(ref,) if ref else ()).entry
         link = replace(link, turn=next(form.read(to_text(rest))).turn, date=_date(time.time()))
         return to_bytes(target.opening + form.written(link, self._store.files.originals)) + rest
 

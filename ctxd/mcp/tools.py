@@ -38,6 +38,8 @@ TOOLS = {
             grep=("string", "Only the lines that match this regular expression, numbered"),
             context=("integer", "Lines around each match"),
             pointer=("string", "A JSON pointer, such as /items/0"),
+            turn=("string", "Of a transcript: N or A:B"),
+            page=("integer", "Of a transcript: the page to read on at"),
         ),
         _tool(
             "ctxd_search",

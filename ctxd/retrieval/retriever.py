@@ -8,19 +8,15 @@ from msgspec import Meta, Struct
 
 from ctxd.errors import CtxdError
 from ctxd.retrieval.media import media_type_of
+from ctxd.retrieval.parts import Part
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, Store, names, paging, read_from_first, search, search_in_turn
+from ctxd.store import Scope, Store, names, read_from_first, search, search_in_turn
 
 PAGE_BYTES = 48_000  # agents cut an MCP result at about 50 KB
 
 
-class _Get(Struct, forbid_unknown_fields=True):
+class _Get(Part, frozen=True, kw_only=True):
     ref: str
-    lines: str | int | None = None
-    bytes: str | None = None
-    grep: str | None = None
-    context: int = 0
-    pointer: str | None = None
 
 
 class _Search(Struct, forbid_unknown_fields=True):
@@ -42,23 +38,13 @@ class Retriever(Struct, frozen=True):
         return self._search(msgspec.convert(given, _Search, strict=False))
 
     def _get(self, asked: _Get) -> list[str]:
-        data = read_from_first(self.stores(), asked.ref, self.scope)
+        stores = self.stores()  # it keeps the one that answers open
+        store, data = read_from_first(stores, asked.ref, self.scope)
         ref = names.ref_for(asked.ref, data)
         if media_type_of(data) and not asked.bytes:
             raise CtxdError(f"{ref} is an image or a document of {len(data):,} bytes, and not text")
-        page = paging.page(
-            data,
-            ref,
-            lines=None if asked.lines is None else str(asked.lines),
-            byte_range=asked.bytes,
-            grep=asked.grep,
-            context=asked.context,
-            pointer=asked.pointer,
-            max_bytes=PAGE_BYTES,
-        )
-        choices = {"lines": asked.lines, "bytes": asked.bytes, "grep": asked.grep, "pointer": asked.pointer}
-        part = " ".join(f"{name} {choice}" for name, choice in choices.items() if choice is not None)
-        self.count(Fetch(route="MCP", size=len(page.body), ref=ref, part=part or None))
+        page = asked.of(data, ref, store, self.scope, PAGE_BYTES)
+        self.count(Fetch(route="MCP", size=len(page.body), ref=ref, part=asked.described() or None))
         return list(filter(None, [page.body.decode(errors="replace"), page.more and f"[ctxd: {page.more}]"]))
 
     def _search(self, asked: _Search) -> list[str]:

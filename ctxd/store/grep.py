@@ -1,6 +1,6 @@
 """One page of the lines that match a pattern. A regex cannot be interrupted, so this runs as a process of its own.
 
-It takes a JSON request on its first line of input and the text after it, and answers likewise. It imports nothing of
+It takes a JSON request on its first line of input and the texts after it, and answers likewise. It imports nothing of
 ctxd, so that it starts at once.
 """
 
@@ -86,15 +86,21 @@ def _main() -> None:
     except (re.error, RecursionError, OverflowError) as error:
         print(json.dumps({"error": str(error)}))
         return
-    body, resume = bytearray(), None
-    text, escape = sys.stdin.buffer.read(), re.compile(request["escape"])
-    for offset, row in _rows(text, pattern, escape, request["context"], request["line"], request["offset"]):
-        full = body and len(body) + len(row) > request["max_bytes"]
-        if offset > request["offset"] and (full or time.monotonic() > pause_at):
-            resume = offset
+    escape, bodies, resumes, room = re.compile(request["escape"]), [], [], request["max_bytes"]
+    for size, line, start, max_bytes in request["texts"]:
+        body, resume = bytearray(), None
+        for offset, row in _rows(sys.stdin.buffer.read(size), pattern, escape, request["context"], line, start):
+            full = body and len(body) + len(row) > max_bytes
+            if offset > start and (full or time.monotonic() > pause_at):
+                resume = offset
+                break
+            body += row
+        bodies.append(body)
+        resumes.append(resume)
+        if (room := room - len(body)) <= 0 or time.monotonic() > pause_at:
             break
-        body += row
-    sys.stdout.buffer.write(json.dumps({"resume": resume}).encode() + b"\n" + body)
+    head = json.dumps({"sizes": [len(body) for body in bodies], "resumes": resumes})
+    sys.stdout.buffer.write(head.encode() + b"\n" + b"".join(bodies))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -24,6 +26,15 @@ _COUNTED_BYTES = 2**14
 class Page(Struct, frozen=True):
     body: bytes
     more: str | None = None
+
+
+class Stretch(Struct, frozen=True):
+    """Of a file, to look for a pattern in."""
+
+    data: bytes
+    line: int
+    offset: int
+    max_bytes: int  # of its rows
 
 
 def page(
@@ -47,7 +58,9 @@ def page(
     start, end = _byte_span(data, byte_range) if byte_range is not None else _line_span(data, lines)
     if grep is not None:
         command += [f"--grep={grep}", *(["--context", str(context)] if context else [])]
-        body, stop = _grep(data, start, end, grep, context, max_bytes)
+        stretch = Stretch(data[start:end], _line_at(data, start), start, max_bytes)
+        ((body, resume),) = matches([stretch], grep, context, max_bytes)
+        stop = end if resume is None else resume
     else:
         stop = _page_end(data, start, end, max_bytes)
         body = data[start:stop]
@@ -61,7 +74,7 @@ def page(
     return Page(body, f"this page ends at {shown}; read on with: {shlex.join(command + rest)}")
 
 
-def _bounds(text: str, what: str, example: str) -> tuple[int | None, int | None]:
+def bounds(text: str, what: str, example: str) -> tuple[int | None, int | None]:
     """Both ends are included, as in the gaps of a summary. None is an open end."""
     match = _RANGE.fullmatch(text)
     if not match or not any(match.groups()) or (match[2] == "-" and not match[1]):
@@ -73,7 +86,7 @@ def _bounds(text: str, what: str, example: str) -> tuple[int | None, int | None]
 
 
 def _byte_span(data: bytes, text: str) -> tuple[int, int]:
-    first, last = _bounds(text, "bytes", "0:4095")
+    first, last = bounds(text, "bytes", "0:4095")
     if first and first >= len(data):
         raise CtxdError(f"byte {first:,} is past the end: there are {len(data):,}, counted from 0")
     return first or 0, len(data) if last is None else min(last + 1, len(data))
@@ -82,7 +95,7 @@ def _byte_span(data: bytes, text: str) -> tuple[int, int]:
 def _line_span(data: bytes, text: str | None) -> tuple[int, int]:
     if text is None:
         return 0, len(data)
-    first, last = _bounds(text, "lines", "120:180")
+    first, last = bounds(text, "lines", "120:180")
     if 0 in (first, last):
         raise CtxdError("lines count from 1")
     first = first or 1
@@ -116,18 +129,18 @@ def _page_end(data: bytes, start: int, end: int, max_bytes: int) -> int:
     return next((at for at in range(limit, max(start, limit - 4), -1) if data[at] & 0xC0 != 0x80), limit)
 
 
-def _grep(data: bytes, start: int, end: int, pattern: str, context: int, max_bytes: int) -> tuple[bytes, int]:
-    """The rows, and the offset up to which they answer."""
+def matches(stretches: Sequence[Stretch], pattern: str, context: int, max_bytes: int) -> list[tuple[bytes, int | None]]:
+    """For each, its rows and any offset at which they stop short. Room or time may run out before the last."""
     if not 0 <= context <= MAX_CONTEXT_LINES:
         raise CtxdError(f"the context must be from 0 to {MAX_CONTEXT_LINES:,} lines")
     if len(pattern) > MAX_PATTERN_CHARS:
         raise CtxdError(f"a pattern may have at most {MAX_PATTERN_CHARS:,} characters")
-    request = {"pattern": pattern, "context": context, "max_bytes": max_bytes}
-    request |= {"line": _line_at(data, start), "offset": start, "escape": ESCAPE.pattern}
+    texts = [(len(each.data), each.line, each.offset, each.max_bytes) for each in stretches]
+    request = {"pattern": pattern, "context": context, "max_bytes": max_bytes, "texts": texts, "escape": ESCAPE.pattern}
     try:
         done = subprocess.run(
             [sys.executable, "-I", "-S", grep_program.__file__],
-            input=json.dumps(request).encode() + b"\n" + data[start:end],
+            input=b"".join([json.dumps(request).encode(), b"\n", *(each.data for each in stretches)]),
             capture_output=True,
             timeout=grep_program.DEADLINE_S,
             check=True,
@@ -143,4 +156,5 @@ def _grep(data: bytes, start: int, end: int, pattern: str, context: int, max_byt
     reply = json.loads(head)
     if "error" in reply:
         raise CtxdError(f"{pattern[:200]!r} is not a regular expression: {reply['error']}")
-    return body, end if reply["resume"] is None else reply["resume"]
+    spans = pairwise(accumulate(reply["sizes"], initial=0))
+    return [(body[start:end], resume) for (start, end), resume in zip(spans, reply["resumes"], strict=True)]

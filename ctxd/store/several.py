@@ -8,12 +8,12 @@ from ctxd.store.search import Hit
 from ctxd.store.store import Store
 
 
-def read_from_first(stores: Iterable[Store], name: str, scope: Scope) -> bytes:
-    """The original from the first store that has it; the last one's error is raised."""
+def read_from_first(stores: Iterable[Store], name: str, scope: Scope) -> tuple[Store, bytes]:
+    """The first store that has the original, and that; the last one's error is raised."""
     errors = []
     for store in stores:
         try:
-            return store.read(name, scope)
+            return store, store.read(name, scope)
         except StoreError as error:
             errors.append(error)
     raise errors[-1]

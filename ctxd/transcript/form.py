@@ -6,7 +6,7 @@ Older stores hold a *chain* instead: an original for each cut, with no dates or 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, get_args
 
@@ -31,6 +31,7 @@ _HOW = (
 )
 _OWNER = re.compile(rf'{_TITLE}{REF_PATTERN} of session ("(?:[^"\\\n]|\\.)*+")')
 _EARLIER = re.compile(rf"\n# The turns before these: .*/({REF_PATTERN})\n")
+TURNS_BEFORE = "the turns before these are in"  # how a mark opens that links to them
 _WHOLE, _MARGIN, _CHAIN_WHOLE = "=== whole text: ", "| ", "Without the margin: "
 _ENTRY_START = b"\n=== turn "
 _OWN_LINE = re.compile("^=== (?:turn|whole) ", re.MULTILINE)
@@ -95,6 +96,12 @@ def is_of_a_chain(data: bytes) -> bool:
 def earlier_in_chain(text: str) -> str | None:
     found = _EARLIER.search(text.partition("\n\n")[0] + "\n")
     return found[1] if found else None
+
+
+def earlier_than(text: str, entries: Iterable[Entry]) -> list[str]:
+    """The refs of the files that hold the turns before this one's."""
+    marks = (entry for entry in entries if entry.heading.startswith(f"ctxd, {TURNS_BEFORE}"))
+    return [*filter(None, [earlier_in_chain(text)]), *(ref for mark in marks for ref in mark.links)]
 
 
 def split(data: bytes, most_bytes: int) -> list[bytes]:

@@ -84,13 +84,14 @@ class Pen:
             return
         copies = [drafts.of_copy(entry) for entry in self._entries_of(ref, brief)]
         self._catch_up(copies)
-        what = "the turns above are copied from" if copies else "the turns before these are in"
+        what = "the turns above are copied from" if copies else form.TURNS_BEFORE
         self._add(drafts.mark(f"{what} another transcript", links=(ref,)))
 
-    def carry_on(self, ref: str) -> None:
-        """For a new session that takes over all the work of another."""
+    def carry_on(self, ref: str, brief: str) -> None:
+        """For a new session that takes over all the work of another, from this brief."""
         self.inherited += form.read(to_text(self._read(ref) or b""))
         self.go_on_from(ref)
+        self.write(drafts.of_passages([Passage("ctxd", brief)]))
 
     def take_in_chain(self, ref: str) -> None:
         if form.is_of_a_chain(self._read(ref) or b""):
