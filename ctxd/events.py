@@ -21,6 +21,7 @@ class Event(Struct, frozen=True, kw_only=True):
     server: str | None = None  # stands for the one that serves the model, where the edge knows it; never its URL
     cwd: str | None = None  # the agent's folder
     is_programs: bool = False  # the folder is only where a program runs, and no coding agent works in it
+    program: str | None = None  # the coding agent, such as `codex`, where the edge knows it
     link_tool: str | None = None  # the tool that follows links, where the model has no shell to run `ctxd get` in
 
 

@@ -18,17 +18,29 @@ def current_folder() -> str | None:
 
 def project_of(folder: str) -> str:
     """The project's top folder, so that a `git init` there leaves it the same project."""
+    checkout, alone = _checkout_of(folder)
+    return _spelled(_repository_of_worktree(checkout) or checkout) if checkout else alone
+
+
+def worktree_of(folder: str) -> str:
+    """The top of the checkout that holds the folder, or else the folder."""
+    checkout, alone = _checkout_of(folder)
+    return _spelled(checkout) if checkout else alone
+
+
+def _checkout_of(folder: str) -> tuple[Path | None, str]:
+    """With the folder's own real path."""
     try:
         start = Path(os.path.realpath(os.path.expanduser(folder[:_MAX_PATH_CHARS])))
     except (OSError, ValueError):
-        return folder
+        return None, folder
     home = Path(os.path.realpath(os.path.expanduser("~")))
     for top in (start, *start.parents):
         if top == home:  # a repository of dotfiles must not make one project of all that lies under it
             break
         if os.path.lexists(top / ".git"):
-            return _spelled(_repository_of_worktree(top) or top)
-    return _spelled(start)
+            return top, _spelled(start)
+    return None, _spelled(start)
 
 
 def _repository_of_worktree(top: Path) -> Path | None:

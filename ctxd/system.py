@@ -41,6 +41,13 @@ def peer_uid(conn: socket.socket) -> int:
     return int.from_bytes(credentials[4:8], sys.byteorder)
 
 
+def peer_pid(conn: socket.socket) -> int:
+    """0 where it is not known."""
+    if sys.platform == "linux":
+        return int.from_bytes(conn.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4], sys.byteorder)
+    return 0
+
+
 def dying_with_this_process() -> Callable[[], None] | None:
     """A `preexec_fn` after which the child is killed if this process is. Only Linux offers that."""
     if sys.platform == "linux":

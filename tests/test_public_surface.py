@@ -121,6 +121,7 @@ def frames(daemon):
         {"type": "ctxd.ping"},
         {"type": "ctxd.status", "limit": 5},
         {"type": "ctxd.handoff", "session": "s", "agent": None},
+        {"type": "ctxd.sessions", "all": True},
         {"type": "ctxd.get", "ref": link.name, "session": "s"},
         {"type": "ctxd.get", "ref": "0" * 20},
         {"type": "ctxd.handoff", "session": "nobody"},

@@ -21,12 +21,17 @@ WRAPPABLE = {agent.name: agent.launch for agent in AGENTS if agent.launch}
 
 async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:
     """What the agent's hook or plugin should do about the payload; None for nothing."""
+    from ctxd.agents import hook_call
+
     if agent not in HOOKED:
         raise CtxdError(f"no hooks for {agent[:40]!r}; ctxd has them for {', '.join(HOOKED)}")
+    before = hook_call.program.set(agent)
     try:
         return await HOOKED[agent]().answer(payload, Disabled(host) if disabled else host)
     except WrongShape as error:
         raise CtxdError(f"the hook's payload or the transcript is malformed: {error}") from None
+    finally:
+        hook_call.program.reset(before)
 
 
 def switched_off(agent: str, read: Callable[[str], str]) -> str | None:

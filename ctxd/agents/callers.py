@@ -29,6 +29,7 @@ class Speaker(Struct, frozen=True):
     program: str | None = None  # where its requests tell a compaction of its own from one that the user asked for
     is_full: bool = False  # this is such a compaction, made because of the history's size
     model: str | None = None  # the agent's name for it, where that is not the request's
+    known_as: str | None = None  # the agent whose marks the request has
 
 
 def json_header(value: str) -> Json:

@@ -1,17 +1,20 @@
 """One hook call's dealings with the daemon, for one agent of one session."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from anyio import to_thread
 from msgspec.structs import replace
 
+from ctxd.agents import TITLES, WRAPPABLE
 from ctxd.agents.host import Host
 from ctxd.errors import CtxdError
 from ctxd.events import (
     AgentLimit,
     Compacted,
     Event,
+    Failure,
     Keep,
     ModelSeen,
     NotesIn,
@@ -27,6 +30,9 @@ from ctxd.formats.fields import Json, name, positive, string
 from ctxd.history import History
 from ctxd.refs import to_bytes
 from ctxd.session import handoff
+from ctxd.session.wishes import wish_in
+
+program: ContextVar[str | None] = ContextVar("program", default=None)  # the agent whose hook is being answered
 
 
 class HookCall:
@@ -57,9 +63,10 @@ class HookCall:
         return self._host.config.history.enabled
 
     async def submit(self, event: Event) -> Outcome:
-        outcome = await self._host.submit(
-            replace(event, session=self.session, agent=self.agent, model=self.model or event.model, cwd=self.cwd)
-        )
+        event = replace(event, session=self.session, agent=self.agent, program=program.get())
+        outcome = await self._host.submit(replace(event, model=self.model or event.model, cwd=self.cwd))
+        if isinstance(event, Failure):
+            self.line = handoff.at_a_usage_limit(event, [each for each in WRAPPABLE if each != event.program])
         if (signal := outcome.signal) and signal.signal == "cut":
             self.line = signal.message
         elif signal and not self.is_kept:
@@ -85,13 +92,13 @@ class HookCall:
         return (await self.submit(replace(history, want=want, results_seen=True))).question
 
     async def prompt(self, text: object) -> None:
-        """A new session that opens with "continue" gets the brief of its folder's latest one as the notice."""
+        """A new session that opens with "continue" gets the brief of an earlier one as the notice."""
         if not (asked := string(text)).strip():
             return
-        wants_brief = self.cwd and not self.agent and handoff.asks_to_carry_on(asked)
+        wish = wish_in(asked, TITLES) if self.cwd and not self.agent else None
         notes: NotesIn = "whole" if self.takes_long_notice else "fitted"
-        if wants_brief and (brief := await self._host.carry_on(self.session, string(self.cwd), notes)):
-            self.notice, self.line = brief.text, handoff.CARRIED_ON
+        if wish and (carried := await self._host.carry_on(self.session, string(self.cwd), notes, wish, program.get())):
+            self.notice, self.line = carried.text or self.notice, carried.line
         await self.submit(Prompt(text=asked))
 
     async def said(self, text: object) -> None:

@@ -1,12 +1,18 @@
 """What an agent's hook translation may ask of the daemon, which makes every decision."""
 
-from typing import Protocol
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
 from ctxd.config import Config
 from ctxd.events import Brief, Event, NotesIn, Outcome, ToolResult
 from ctxd.history import History
+
+if TYPE_CHECKING:  # `ctxd wrap` imports this at its start
+    from ctxd.session.handoff import Carried
+    from ctxd.session.wishes import Wish
 
 
 class Host(Protocol):
@@ -19,8 +25,10 @@ class Host(Protocol):
     async def brief(self, session: str, agent: str | None, history: History | None, notes: NotesIn) -> Brief | None:
         """The brief as of now, with a link to the transcript of any `history`; None for an unknown session."""
 
-    async def carry_on(self, session: str, folder: str, notes: NotesIn) -> Brief | None:
-        """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
+    async def carry_on(
+        self, session: str, folder: str, notes: NotesIn, wish: Wish, program: str | None
+    ) -> Carried | None:
+        """Has a session that is just beginning take over from another of its project's."""
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
         """The size in tokens at which a cut is due; None where none will be made."""

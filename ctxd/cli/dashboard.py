@@ -6,12 +6,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ctxd.cli.session_table import folder_text, task_text
 from ctxd.cli.terminal import counted, printable, size
 from ctxd.engine.snapshot import AgentState, SignalState, Snapshot
 
 _COLOURS = {"ok": "green", "warn": "yellow", "handoff": "red", "stop": "bold red", "cut": "cyan"}
 _SOURCES = {"config": "config", "stream": "stream", "learnt": "learnt", "table": "built-in", "default": "default"}
-_HEADINGS = "SESSION MODEL GAUGE FULL USED WINDOW FROM LIMIT STATE CUTS SAVED IDLE"
+_HEADINGS = "SESSION MODEL GAUGE FULL USED WINDOW FROM LIMIT STATE CUTS SAVED IDLE FOLDER TASK"
+_WIDE = 200  # enough for the last two
+_NAME_CELLS = 14  # beside a task
 _GAUGE_CELLS = 20
 _MAX_SIGNALS = 5
 
@@ -26,6 +29,8 @@ def dashboard(state: Snapshot, now: float, width: int, *, gauges: bool) -> Rende
     for setting in dict.fromkeys(agent.setting_to_add for agent in state.sessions if agent.used):
         if setting:
             parts.append(Text(f"No window, so no warning. Add to the config: {printable(setting)}", "yellow"))
+    if width < _WIDE and not gauges and (told := [each for each in state.sessions if _has_task(each)]):
+        parts += Text(), _tasks(told, width)
     if state.signals:
         parts += Text(), Text("Recent signals", "bold"), _signals(state, now)
     return Group(*parts)
@@ -60,6 +65,10 @@ def _summary(state: Snapshot, now: float) -> Iterator[Text]:
 def _sessions(agents: list[AgentState], now: float, width: int, gauges: bool) -> Table:
     headings = _HEADINGS.split()
     left_out = set() if gauges else {"GAUGE"}
+    share = width // 8 if width >= _WIDE else 0  # of which a folder takes one, and a task two
+    width -= 3 * share
+    if not share or not any(map(_has_task, agents)):
+        left_out |= {"FOLDER", "TASK"}
     if limit_cells := max(len(_limit(agent)) for agent in agents):
         width -= limit_cells + 2
     else:
@@ -71,11 +80,27 @@ def _sessions(agents: list[AgentState], now: float, width: int, gauges: bool) ->
         if heading in ("SESSION", "MODEL"):
             table.add_column(heading, no_wrap=True, max_width=max(10, (width - (86 if width >= 120 else 60)) // 2))
         elif heading not in left_out:
-            justify = "left" if heading in ("GAUGE", "FROM", "LIMIT", "STATE") else "right"
+            justify = "left" if heading in ("GAUGE", "FROM", "LIMIT", "STATE", "FOLDER", "TASK") else "right"
             table.add_column("" if heading == "GAUGE" else heading, no_wrap=True, justify=justify)  # type: ignore[arg-type]
     for before, agent in zip([None, *agents], agents, strict=False):
         cells = _cells(agent, now, under_its_session=before is not None and before.session == agent.session)
+        cells += folder_text(agent.folder, max(2, share - 2)), task_text(agent.request, max(2, 2 * share - 2))
         table.add_row(*(cell for heading, cell in zip(headings, cells, strict=True) if heading not in left_out))
+    return table
+
+
+def _has_task(agent: AgentState) -> bool:
+    return not agent.agent and bool(agent.folder or agent.request)
+
+
+def _tasks(agents: list[AgentState], width: int) -> Table:
+    """For a terminal that has no room for them beside the figures."""
+    table = Table("SESSION", "FOLDER", "TASK", box=None, pad_edge=False, header_style="bold")
+    table.columns[0].no_wrap, table.columns[0].max_width = True, _NAME_CELLS
+    room = max(30, width - _NAME_CELLS - 4)
+    for agent in agents:
+        cells = folder_text(agent.folder, room // 3), task_text(agent.request, room - room // 3)
+        table.add_row(Text(printable(agent.session)), *cells)
     return table
 
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "top": "show them live",
     "report": "show what ctxd did in a session, and why",
     "watch": "print signals as they fire",
+    "sessions": "list this project's sessions, or find one by its words",
     "handoff": "print a session's brief",
     "install": "plug ctxd into systemd or an agent",
     "uninstall": "undo an install",

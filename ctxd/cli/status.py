@@ -1,4 +1,6 @@
-"""Show each session's window and what has been saved. With no daemon it shows what the store remembers, and exits 1.
+"""Show each session's window, folder and task, and what has been saved.
+
+With no daemon it shows what the store remembers, and exits 1.
 
 example:
   ctxd status --json | jq '.sessions[] | {session, percent}'
@@ -42,14 +44,10 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         write_out(jsontext.printable(msgspec.json.encode(state)) + b"\n")
     else:
-        from rich.console import Console
-
         from ctxd.cli.dashboard import dashboard
+        from ctxd.cli.session_table import as_text
 
-        console = Console(width=None if sys.stdout.isatty() else 1000)
-        with console.capture() as captured:
-            console.print(dashboard(state, time.time(), console.width, gauges=False))
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        sys.stdout.write(as_text(lambda width: dashboard(state, time.time(), width, gauges=False)))
     if not state.daemon:
         complain(f"no daemon with these settings answers at {sources.socket}; start one with `ctxd serve`")
     return 0 if state.daemon else 1

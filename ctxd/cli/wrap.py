@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 
@@ -39,9 +40,14 @@ def run(args: argparse.Namespace) -> int:
         launch = launch_plan.plan(
             program, WrapOptions(arguments, addresses.base_url(listener, secret), scratch, args.upstream)
         )
-        folder = launch.cwd or current_folder()
+        folder, name = launch.cwd or current_folder(), os.path.basename(program)
         settings = addresses.Settings(
-            secret, launch.upstream, folder, limit=launch.limit, secret_header=launch.secret_header
+            secret,
+            launch.upstream,
+            folder,
+            limit=launch.limit,
+            secret_header=launch.secret_header,
+            program=name,
         )
         wrapping.start_gateway(options.sources(args), settings, listener, scratch)
     except BaseException:

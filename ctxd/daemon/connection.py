@@ -18,6 +18,7 @@ from ctxd.events import ModelSeen, Signal
 from ctxd.framing.grammars import JSONL, SSE
 from ctxd.framing.opening import Control, Opening, Padding, StreamStart
 from ctxd.logs import fault, log
+from ctxd.system import peer_pid
 
 _CHUNK_BYTES = 240 * 2**10  # all that a socket holds
 MAX_QUEUED_SIGNALS = 1024
@@ -104,7 +105,7 @@ class Connection:
                 reply = await self._submissions.answer(message, self._engine)
             else:
                 message = {"cwd": outbox.hello.cwd} | message
-                async with self._engine.answering(self._has_hung_up):
+                async with self._engine.answering(self._has_hung_up, peer_pid(self._socket)):
                     reply = await control.answer(self._daemon, message, outbox.hello.session or self._private_session)
             outbox.add_own(reply["type"], reply)
         except control.Refusal as refusal:

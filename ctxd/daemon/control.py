@@ -19,6 +19,7 @@ from ctxd.events import ToolResult
 from ctxd.framing import jsontext
 from ctxd.refs import REF_PATTERN, to_text, to_text_in_place
 from ctxd.session.ledger import Fetch, Route
+from ctxd.session.listing import UnknownSession
 from ctxd.session.names import bounded_name, is_private
 from ctxd.store import Scope, names
 from ctxd.store.files import is_ref
@@ -47,10 +48,16 @@ class _Status(Struct):
     limit: Annotated[int, Meta(ge=0, le=1000)] = 50
 
 
+class _Sessions(Struct):
+    cwd: str | None = None
+    all: bool = False
+
+
 class _Handoff(Struct):
     session: str | None = None
     agent: str | None = None
-    cwd: str | None = None  # with no session, this folder's latest is meant
+    cwd: str | None = None  # with no session, its project's last is meant
+    prefix: bool = False  # the session may be the start of a name in that project
 
 
 class _Get(Struct):
@@ -98,16 +105,27 @@ async def _status(daemon: Daemon, request: _Status, session: str) -> Reply:
     return {"status": await daemon.engine.status(daemon.health(), request.limit)}
 
 
+async def _sessions(daemon: Daemon, request: _Sessions, session: str) -> Reply:
+    if request.cwd is None and not request.all:
+        raise Refusal("bad_control", "ctxd.sessions: it needs a cwd, or all")
+    return {"sessions": await daemon.engine.sessions(None if request.all else request.cwd)}
+
+
 async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
-    name = request.session
+    name, engine = request.session, daemon.engine
     if name is None and request.cwd is None:
         raise Refusal("bad_control", "ctxd.handoff: it needs a session or a cwd")
-    if name is None and not (name := await daemon.engine.latest_in(request.cwd or "")):
-        raise Refusal("unknown_session", "no session began in this folder; give a SESSION that `ctxd status` lists")
-    if brief := await daemon.engine.brief(name, request.agent, notes="whole"):
-        return {"brief": brief.text, "anchor": brief.anchor}
+    brief = None if name is None else await engine.brief(name, request.agent, notes="whole")
+    if not brief and request.cwd is not None and (name is None or request.prefix):
+        try:
+            name = (await engine.find_session(request.cwd, name)).session
+        except UnknownSession as error:
+            raise Refusal("unknown_session", str(error)) from None
+        brief = await engine.brief(name, request.agent, notes="whole")
+    if brief:
+        return {"brief": brief.text, "anchor": brief.anchor, "session": name}
     unknown = f"sub-agent {request.agent[:80]!r} in " if request.agent else ""
-    raise Refusal("unknown_session", f"no {unknown}session {name[:80]!r}; `ctxd status` lists them")
+    raise Refusal("unknown_session", f"no {unknown}session {(name or '')[:80]!r}; `ctxd status` lists them")
 
 
 async def _get(daemon: Daemon, request: _Get, session: str) -> Reply:
@@ -155,6 +173,7 @@ async def _catch_up(daemon: Daemon, request: _CatchUp, session: str) -> Reply:
 _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[Reply]]]] = {
     "ctxd.ping": (_Ping, _ping),
     "ctxd.status": (_Status, _status),
+    "ctxd.sessions": (_Sessions, _sessions),
     "ctxd.handoff": (_Handoff, _handoff),
     "ctxd.get": (_Get, _get),
     "ctxd.fetched": (_Fetched, _fetched),

@@ -36,6 +36,7 @@ class _Frame(Struct):
     end: int
     events: list[Event]
     native: bool = False
+    program: str | None = None
     too_large: bool = False
     is_broken_request: bool = False
     request: Request | None = None  # where the hello asks for whole histories
@@ -102,7 +103,7 @@ class Stream:
             elif self._outbox.hello.history and REQUESTS.is_broken(self._grammar.payload(run[start:end])):
                 frames.append(_Frame(start, end, [], is_broken_request=True))
             elif events := self._events(run[start:end]):
-                frames.append(_Frame(start, end, events, self._reader.native))
+                frames.append(_Frame(start, end, events, self._reader.native, self._reader.program))
         return frames
 
     def _request_events(self, request: Request) -> list[Event]:
@@ -160,6 +161,7 @@ class Stream:
         for count, event in enumerate(frame.events, 1):
             event = replace(event, link_tool=hello.link_tool) if hello.link_tool else event
             event = replace(event, cwd=hello.cwd, is_programs=True) if hello.cwd and not event.cwd else event
+            event = replace(event, program=frame.program) if frame.program else event
             self.session = self._session_of(event, frame)
             if hello.model or hello.window:
                 event = await self._with_hello(event, frame.native)

@@ -18,6 +18,7 @@ from ctxd.cuts.afresh import afresh
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.engine import callers, status
 from ctxd.engine.briefing import Briefing
+from ctxd.engine.carrying import Carrier
 from ctxd.engine.fetches import Fetches
 from ctxd.engine.fitting import Fitter
 from ctxd.engine.holding import Holder
@@ -34,18 +35,20 @@ from ctxd.events import Brief, Event, Failure, Noted, NotesIn, Outcome, Prompt, 
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
 from ctxd.refs import to_bytes
-from ctxd.session import handoff, signals
+from ctxd.session import signals
 from ctxd.session.answer import Answer
 from ctxd.session.brief_form import TRANSCRIPT
+from ctxd.session.handoff import Carried
 from ctxd.session.ledger import Entry, Fetch
+from ctxd.session.listing import Listed
 from ctxd.session.names import bounded_name, key_of, private_name
 from ctxd.session.session import Session
 from ctxd.session.shared_state import SharedState
+from ctxd.session.wishes import Wish
 from ctxd.store import Scope, Store, names
 from ctxd.tiers import policy
 
 _MAX_MATCHED_CHARS = 16384
-_MAX_SEARCHED_SESSIONS = 500
 _LOGGED_FIELDS = ("signal", "reason", "session", "agent", "model", "used", "window", "percent", "before", "anchor")
 
 
@@ -69,6 +72,7 @@ class Engine:
         self._briefing = Briefing(self._store, self._shortener, self._holder, self._transcriber)
         self._noter = Noter(StoredNotes(self._store), self._sessions, self._transcriber)
         self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner, self._noter, self._transcriber)
+        self._carrier = Carrier(self._sessions, self._briefing, self._transcriber)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
@@ -153,22 +157,21 @@ class Engine:
     async def notes_are_due(self, session: str, agent: str | None, *, by_own_model: bool) -> bool:
         return bool((await self._sessions.get(key_of(session, agent))).notes_due(by_own_model=by_own_model))
 
-    async def latest_in(self, folder: str) -> str | None:
-        """The name of the folder's latest session."""
-        latest = handoff.latest_in(folder, await self._sessions.recent(_MAX_SEARCHED_SESSIONS))
-        return latest.name if latest else None
+    async def sessions(self, folder: str | None) -> list[Listed]:
+        """Those of the folder's project, or with none of every project, newest first. Their transcripts are written."""
+        await self._transcriber.flush()
+        return await self._carrier.listed(folder)
 
-    async def carry_on(self, session: str, folder: str, notes: NotesIn = "fitted") -> Brief | None:
-        """Has a session that is just beginning take over from the folder's latest one, whose brief this is."""
+    async def find_session(self, folder: str, name: str | None) -> Listed:
+        """The project's session that is named so, or else the one to carry on. Raises UnknownSession."""
+        return await self._carrier.find(folder, name)
+
+    async def carry_on(
+        self, session: str, folder: str, notes: NotesIn = "fitted", wish: Wish | None = None, program: str | None = None
+    ) -> Carried | None:
+        """Has a session that is just beginning take over from another of its project's."""
         async with self._sessions.pinned(key_of(session, None)) as pinned:
-            if not pinned.is_beginning or not (name := await self.latest_in(folder)):
-                return None
-            async with self._sessions.pinned(key_of(name, None)) as earlier:
-                pinned.take_over(earlier)
-                brief = await self._briefing.write(earlier, notes, heir=pinned.name)
-                if TRANSCRIPT in brief.text:
-                    self._transcriber.carry_on(pinned, earlier, brief.text)
-                return brief
+            return await self._carrier.carry_on(pinned, folder, notes, wish or Wish(), program)
 
     async def fetch(self, ref: str, scope: Scope, session: str | None) -> bytes:
         """An original, counted against the session's savings unless that is None. Raises CtxdError."""
@@ -214,9 +217,9 @@ class Engine:
             self._watchers.discard(tell)
 
     @asynccontextmanager
-    async def answering(self, has_left: Callable[[], bool]) -> AsyncIterator[None]:
+    async def answering(self, has_left: Callable[[], bool], pid: int = 0) -> AsyncIterator[None]:
         """Around the work for a caller that may give up. What never reaches it saves nothing and uses up no warning."""
-        caller = callers.Caller(has_left)
+        caller = callers.Caller(has_left, pid)
         before = callers.current.set(caller)
         try:
             yield
@@ -259,6 +262,7 @@ class Engine:
         if isinstance(event, History):
             return await self._fitter.fit(session, event, partial(self._result, session), self.config)
         if isinstance(event, Prompt):
+            await self._carrier.locate(session)
             await self._briefing.take_in_prompt(session, event)
             self._transcriber.see(session, event)
             return Outcome()

@@ -4,6 +4,7 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from itertools import islice, starmap
 from typing import TypeVar
 
 import anyio
@@ -20,6 +21,7 @@ from ctxd.session.record import Record
 from ctxd.session.session import Session
 from ctxd.session.shared_state import SharedState
 from ctxd.store import Store
+from ctxd.store.records import places, session_key
 
 MAX_IN_MEMORY = 2000
 LEDGER, SOURCES = "ledger", "source"  # kinds in the store
@@ -128,7 +130,7 @@ class Sessions:
             self._being_saved, self._unsaved = self._unsaved, {}
             counts, shared.counts = shared.counts, Counter()
             entries = shared.take_entries()
-            records = {_store_key(key): msgspec.json.encode(each.record) for key, each in self._being_saved.items()}
+            records = {session_key(*key): msgspec.json.encode(each.record) for key, each in self._being_saved.items()}
             learnt = Learnt.take_unsaved(shared)
             try:
                 await self._lane.in_thread(self._write, generation, records, counts, learnt, entries)
@@ -167,6 +169,22 @@ class Sessions:
         for session in listed:
             session.main = await self.get((session.name, None)) if session.agent else None
         return listed
+
+    async def main_records(self, is_wanted: Callable[[str | None, str | None], bool], limit: int) -> list[Record]:
+        """Of main agents, newest first. `is_wanted` is given each one's folder and project, in a thread."""
+
+        def read() -> list[Record]:
+            records: dict[Key, Record] = {}
+            with suppress(CtxdError):
+                names = (name for name, *place in self._store.index.read(places) if is_wanted(*place))
+                records = self._read([(name, None) for name in islice(names, limit)])
+            wanted = {key: each for key, each in mains.items() if is_wanted(each.record.cwd, each.record.project)}
+            records |= {key: each.record for key, each in wanted.items() if _is_newer(each, records.get(key))}
+            return sorted(records.values(), key=lambda record: record.active_at, reverse=True)[:limit]
+
+        self._look_at_store()
+        mains = {key: each for key, each in (self._being_saved | self._unsaved | self._held).items() if not key[1]}
+        return await self._lane.in_thread(read)
 
     async def ledger(self, name: str) -> list[Entry]:
         """A session's entries, oldest first. Raises CtxdError."""
@@ -208,7 +226,7 @@ class Sessions:
         return records
 
     def _read(self, keys: list[Key]) -> dict[Key, Record]:
-        return _decoded(self._store.load_records("session", map(_store_key, keys)).values())
+        return _decoded(self._store.load_records("session", starmap(session_key, keys)).values())
 
     def _read_recent(self, limit: int) -> dict[Key, Record]:
         return _decoded(self._store.recent_records("session", limit).values())
@@ -267,10 +285,6 @@ def _is_newer(session: Session, stored: Record | None) -> bool:
     """Another process on this store may have gone on with a session that this one holds."""
     active_at = session.record.active_at
     return bool(active_at) and session.is_worth_keeping and active_at >= (stored.active_at if stored else 0)
-
-
-def _store_key(key: Key) -> str:
-    return msgspec.json.encode(key).decode()
 
 
 def _decoded(values: Iterable[bytes]) -> dict[Key, Record]:

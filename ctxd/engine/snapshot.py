@@ -50,6 +50,9 @@ class AgentState(Struct):
     cuts: int = 0
     limit: int | None = None  # the size that ctxd works within
     limit_source: str | None = None
+    program: str | None = None  # such as `codex`
+    folder: str | None = None
+    request: str | None = None
 
 
 class SignalState(Struct):

@@ -7,6 +7,7 @@ from ctxd.engine.sessions import Sessions
 from ctxd.engine.snapshot import AgentState, Health, SavingsState, SignalState, Snapshot, StoreState
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
+from ctxd.session.listing import request_of
 from ctxd.session.record import Savings
 from ctxd.session.session import Session
 from ctxd.store import Store
@@ -64,6 +65,9 @@ def _agent(session: Session) -> AgentState:
         cuts=record.cuts,
         limit=limit.tokens if limit else None,
         limit_source=limit.source if limit else None,
+        program=record.program,
+        folder=record.cwd,
+        request=request_of(record.journal),
     )
 
 

@@ -24,6 +24,7 @@ class Settings(Struct, frozen=True):
     own_folder: str | None = None  # for any other caller that states none
     limit: ChooseLimit | None = None
     secret_header: str | None = None  # its value begins with the secret, which is then not in the path
+    program: str | None = None  # that it serves, where `ctxd wrap` started one
 
 
 def listen(address: str = "0") -> socket.socket:

@@ -51,6 +51,7 @@ class Calls:
         callers_folder = cache(lambda: stated_folder(request) or self._settings.agents_folder)
         continued = self.sessions_by_response.get(request.follows)
         speaker = speaker_of(headers, url.raw_path, request, continued, callers_folder)
+        speaker = replace(speaker, known_as=speaker.known_as or self._settings.program)
         folder = self._folders.get(speaker.session) or callers_folder()
         if speaker.side or route.side:
             call = Call(self, request, replace(speaker, side=True), None, folder)  # its model is not the session's
@@ -148,7 +149,7 @@ class Call:
         session, agent = self.speaker.session, self.speaker.agent
         try:
             event = replace(event, session=session, agent=agent, branch=self._branch, cwd=self._folder)
-            event = replace(event, model=self._model, server=self._server)
+            event = replace(event, model=self._model, server=self._server, program=self.speaker.known_as)
             return await self._calls.engines.submit(event)
         except Exception as error:
             log.error("fallback", session=session, **fault(error))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
+from msgspec.structs import replace
 from yarl import URL
 
 from ctxd.agents import AGENTS
@@ -30,8 +31,10 @@ def speaker_of(
         return named or continued or request.follows or _by_opening(request.history, folder())
 
     incoming = Incoming(headers, path, request.history.model, request.has_tools, session)
-    known = (agent.speaker(incoming) for agent in AGENTS if agent.speaker)
-    return next(filter(None, known), None) or Speaker(session())
+    for agent in AGENTS:
+        if speaker := agent.speaker and agent.speaker(incoming):
+            return replace(speaker, known_as=agent.name)
+    return Speaker(session())
 
 
 def server_of(url: URL, route: Route) -> str:

@@ -1,37 +1,63 @@
-"""A handoff that a person carries out: what they and the model are told, and the words that ask for the brief."""
+"""A handoff that a person carries out: what they and the model are told."""
 
 import re
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Mapping
 
-from ctxd.events import Signal
-from ctxd.session.session import Session
+from msgspec import Struct
 
-_CARRY_ON = re.compile(
-    r"""(?:(?:ok(?:ay)?|please|now|let'?s)[\s,.]+)*
-    (?:continue|resume|proceed|carry\ on|go\ on|keep\ going|pick\ (?:it\ )?up)
-    (?:[\s,]+(?:please|working|(?:the|your|that|my|our)\ (?:(?:last|previous)\ )?(?:task|work|session)))*
-    (?:\s*\Z|[.,;:!]+(?:\s|\Z)|\n|\s+(?:from|where|with|on|what|and)\b)""",
-    re.IGNORECASE | re.VERBOSE,
-)
+from ctxd.events import Failure, Signal
+from ctxd.session import brief_form
+from ctxd.session.listing import Listed, ago, on_one_line
+from ctxd.tiers.policy import BRIEF_TITLE
+
 _HOW = 'start a new conversation in this folder (/clear or /new) and say "continue"'
-CARRIED_ON = "ctxd: carrying on from the brief of this folder's latest session; `ctxd handoff` prints it."
+_TASK_CHARS, _NAME_CHARS, _FOLDER_CHARS = 70, 30, 200
+_MAX_FAILURE_CHARS = 2000
+# An allowance that is spent for hours, and not a rate that a retry would pass.
+_SPENT = re.compile(
+    r"usage.?limit|(?:hit|reached) your (?:\w+ ){0,2}limit|(?:daily|weekly|monthly|\d-hour) (?:\w+ )?(?:limit|quota)"
+    r"|insufficient.quota|exceeded your current quota|credit balance is too low",
+    re.IGNORECASE,
+)
 
 
-def asks_to_carry_on(prompt: str) -> bool:
-    """True of "continue with the tests", and not of "Continue button is broken"."""
-    return bool(_CARRY_ON.match(prompt.strip()[:200]))
+class Carried(Struct, frozen=True):
+    """What comes of a wish to carry on."""
+
+    text: str | None  # for the model
+    line: str  # for the user
 
 
-def latest_in(folder: str, newest_first: Sequence[Session]) -> Session | None:
-    """The latest session with a request that began in the folder.
+def carrying_on(session: Listed, later: Listed | None, titles: Mapping[str, str], now: float) -> str:
+    task = f': "{on_one_line(session.request, _TASK_CHARS)}"' if session.request else "."
+    line = f"ctxd: carrying on from {_whose(session, titles)} ({ago(now - session.active_at)}){task}"
+    if later:
+        line += f' For {_whose(later, titles)}, which is later, say "continue {later.id}" in a new conversation.'
+    return line
 
-    A coding agent's comes first: someone who is writing an agent runs that program in the same folder.
-    """
-    wanted = PurePath(folder)
-    asked = (each for each in newest_first if not each.agent and each.record.journal.first)
-    here = [each for each in asked if each.record.cwd and PurePath(each.record.cwd) == wanted]
-    return min(here, key=lambda each: each.record.is_programs, default=None)
+
+def with_origin(brief: str, session: Listed, titles: Mapping[str, str], now: float) -> str:
+    """Inside the brief, where it cannot pass for the user's words."""
+    folder = f", in {brief_form.code(on_one_line(session.folder, _FOLDER_CHARS))}" if session.folder else ""
+    origin = f"This is the brief of {_whose(session, titles)}, last active {ago(now - session.active_at)}{folder}."
+    return brief.replace(f"{BRIEF_TITLE}\n\n", f"{BRIEF_TITLE}\n\n{origin}\n", 1)
+
+
+def not_carried(why: str) -> Carried:
+    line = f"ctxd: no session was carried on. {why[0].upper()}{why[1:]}."
+    return Carried(f"{line} Tell the user so, and do not guess at the work.", line)
+
+
+def not_now(session: Listed, titles: Mapping[str, str]) -> Carried:
+    how = f'start a new one (/clear or /new) and say "continue {session.id}"'
+    return Carried(None, f"ctxd: this conversation has work of its own. For {_whose(session, titles)}, {how}.")
+
+
+def at_a_usage_limit(failure: Failure, others: list[str]) -> str | None:
+    """`others` are the agents that the work could move to."""
+    if not _SPENT.search(f"{failure.code} {failure.message[:_MAX_FAILURE_CHARS]}"):
+        return None
+    return f"ctxd: to carry on in another agent, run `ctxd continue AGENT` here, with one of {', '.join(others)}."
 
 
 def for_the_model(signal: Signal) -> str:
@@ -48,3 +74,8 @@ def for_the_user(signal: Signal) -> str | None:
         return None
     fullness = "full" if signal.reason == "overflow" else f"{signal.percent}% full"
     return f"ctxd: the context window is {fullness}. To carry on from a brief, {_HOW}."
+
+
+def _whose(session: Listed, titles: Mapping[str, str]) -> str:
+    owner = f"{titles.get(session.agent) or on_one_line(session.agent, _NAME_CHARS)}'s " if session.agent else ""
+    return f"{owner}session {session.id}"

@@ -50,3 +50,8 @@ class Record(Struct):
     file_weights: FileWeights = field(default_factory=FileWeights)
     notes: Pacing = field(default_factory=Pacing)
     transcripts: dict[str, str] = {}  # refs, by folder: a program may use one session's name in many projects
+    program: str | None = None  # see Event
+    project: str | None = None  # that of `cwd`, as it was while the session ran
+    process: str | None = None  # the program's, which is the same after /clear
+    continues: str | None = None  # the session that it took over from
+    is_idle_heir: bool = False  # it has added nothing to that one's work

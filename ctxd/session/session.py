@@ -34,7 +34,7 @@ from ctxd.events import (
 from ctxd.history import History
 from ctxd.recent import remember
 from ctxd.refs import random_ref, to_bytes
-from ctxd.session import calls, ledger, signals
+from ctxd.session import calls, ledger, signals, substance
 from ctxd.session.answer import Answer
 from ctxd.session.heard import Heard
 from ctxd.session.journal import Journal
@@ -47,6 +47,7 @@ from ctxd.session.room import Room
 from ctxd.session.shared_state import SharedState
 from ctxd.tiers.focus import Focus
 
+_ACKNOWLEDGEMENT_CHARS = 40  # a model's message that is no longer adds nothing to a session
 _MAX_FOLDERS = 32  # in which one session's name has a transcript
 
 
@@ -87,10 +88,22 @@ class Session(Room):
 
     @property
     def is_beginning(self) -> bool:
-        return not (self.record.journal.first or self.record.gauge.reported)
+        """It has no past but for a greeting or the like. Of one that was resumed, ctxd may know only the size."""
+        record = self.record
+        if record.gauge.reported and substance.only_asks_to_carry_on(record.journal):
+            return False
+        return not (record.continues or substance.has_begun(record.journal))
+
+    @property
+    def has_own_work(self) -> bool:
+        return not self.record.is_idle_heir and substance.has_begun(self.record.journal)
 
     def take_over(self, earlier: "Session") -> None:
         self.record.journal = replace(deepcopy(earlier.journal), transcript=None)
+        self.record.continues, self.record.is_idle_heir = earlier.name, True
+
+    def see_place(self, project: str, process: str | None) -> None:
+        self.record.project, self.record.process = self.record.project or project, process
 
     def disown(self) -> None:
         """The store has changed under it. Work in hand may finish, and nothing more of it reaches the store."""
@@ -108,6 +121,8 @@ class Session(Room):
         self.record.active_at = now
         if not self.record.cwd:
             self.record.cwd, self.record.is_programs = event.cwd or (self.main or self).record.cwd, event.is_programs
+        if event.program:
+            self.record.program = event.program
         if event.model:
             self.record.gauge.see_model(bounded_name(event.model))
         self.folder = self.folder_of(event) or self.folder
@@ -136,6 +151,7 @@ class Session(Room):
             case Said():
                 self.record.journal.note_words(event.text)
                 self._note_words(event.text)
+                self.record.is_idle_heir &= len(event.text) <= _ACKNOWLEDGEMENT_CHARS
             case ModelSeen():
                 self.record.gauge.stated_window = event.window or self.record.gauge.stated_window
                 if event.limit:
@@ -158,6 +174,8 @@ class Session(Room):
         """The latest texts in the user's role, or all of them. Returns the messages to store, for the brief's links."""
         journal = self.record.journal
         task, unstored = journal.task, heard.tell(journal, from_start=from_start)
+        if self.record.is_idle_heir and journal.task and journal.task != task:
+            self.record.is_idle_heir = not substance.has_subject(journal.task)
         if heard.latest_text:
             self._note_words(heard.latest_text)
         if self.is_stopped and journal.task != task:  # another request gets a retry of its own
@@ -335,6 +353,7 @@ class Session(Room):
         return unstated.tokens_if_truncated(sent_chars, usage.input_tokens, window.tokens) if window else None
 
     def _note_in_journal(self, result: ToolResult, answer: Answer) -> None:
+        self.record.is_idle_heir = False
         # The main agent's brief lists what its sub-agents changed too.
         if self.main and (result.path or result.patched or result.command):
             self.main.record.active_at = self.record.active_at

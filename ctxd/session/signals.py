@@ -15,7 +15,7 @@ from ctxd.session.record import Record
 # A loop may show the model a signal's message, alone or before a request.
 _OPENING = (
     r"the context window is (?:about )?(?:\d+% )?full|the prompt does not fit the model's context window"
-    r"|the provider refused a request that ctxd had changed"
+    r"|the provider refused a request that ctxd had changed|no session was carried on"
     r"|made room, from about [\d,]+ to [\d,]+ tokens|the request is over the provider's limit on [a-z ]+"
 )
 INSERTS = (Insert("ctxd", rf"ctxd: (?:{_OPENING})(?: \([^)\n]*\))?\.[^\n]*"),)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from ctxd.refs import to_bytes, to_text
@@ -42,6 +43,10 @@ class Row(Struct, frozen=True):
         return None if self.value is None else to_text(self.value)
 
 
+def session_key(session: str, agent: str | None) -> str:
+    return msgspec.json.encode((session, agent)).decode()
+
+
 def owner(kind: str, name: str) -> str | None:
     """The session that a record belongs to."""
     with suppress(ValueError):
@@ -62,6 +67,16 @@ def folders(sql: Sql) -> dict[str, str]:
     query = f"SELECT name, {_FOLDER} FROM records WHERE kind = ? ORDER BY name"  # a main agent's sorts last
     found = [(owner(SESSION, to_text(name)), folder) for name, folder in sql.execute(query, (SESSION,))]
     return {session: to_text(folder) for session, folder in found if session and folder}
+
+
+def places(sql: Sql) -> list[tuple[str, str | None, str | None]]:
+    """Each main agent's session, folder and project, the last saved first."""
+    query = (
+        "SELECT json_extract(CAST(value AS TEXT), '$.session', '$.cwd', '$.project') FROM records"
+        " WHERE kind = ? AND CAST(name AS TEXT) LIKE '%,null]' AND json_valid(CAST(value AS TEXT)) ORDER BY id DESC"
+    )
+    found = (json.loads(fields) for (fields,) in sql.execute(query, (SESSION,)))
+    return [(name, cwd, project) for name, cwd, project in found if isinstance(name, str)]
 
 
 def load(sql: Sql, kind: str, key: bytes) -> Row | None:

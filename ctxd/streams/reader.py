@@ -19,6 +19,7 @@ _DIALECTS: tuple[type[Dialect], ...] = (
     Requests,
     ErrorBody,
 )
+_PROGRAMS = {agent.stream: agent.name for agent in AGENTS}
 _BY_KIND = {kind: [d for d in _DIALECTS if kind in d.kinds] for dialect in _DIALECTS for kind in dialect.kinds}
 _BY_KEY = {key: dialect for dialect in _DIALECTS for key in dialect.keys}
 
@@ -40,10 +41,14 @@ def is_inert(frame: Json) -> bool:
 
 
 class Reader:
-    """Reads one connection's frames, in order. `native` says whether the last was a native event."""
+    """Reads one connection's frames, in order. `native` says whether the last was a native event.
+
+    `program` is the agent that printed it, if its dialect is an agent's.
+    """
 
     def __init__(self) -> None:
         self.native = False
+        self.program: str | None = None
         self._last_failure = LastFailure()
         self._dialects: dict[type[Dialect], Dialect] = {}
 
@@ -63,6 +68,7 @@ class Reader:
                 raise WrongShape("the frame is nested too deeply") from None
             if events is not None:
                 self.native = candidate is Native
+                self.program = _PROGRAMS.get(candidate)
                 for event in events:
                     if isinstance(event, Usage) and event.ending == "done":
                         self._last_failure.forget()

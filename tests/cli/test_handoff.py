@@ -9,7 +9,7 @@ def prompt(session, folder, text):
     return ctxd("hook", "codex", input=json.dumps(payload).encode()).stdout.decode()
 
 
-def test_with_no_id_it_takes_this_folders_latest_session_even_with_the_daemon_gone(daemon, home):
+def test_with_no_id_it_takes_this_projects_last_session_even_with_the_daemon_gone(daemon, home):
     for name in ("shop", "blog", "new"):
         (home / name).mkdir()
     prompt("1", home / "shop", "Add a cart.")

@@ -105,7 +105,7 @@ def speaker(headers, body=None, path="/v1/messages", folder=None):
     ],
 )
 def test_a_session_is_known_by_its_header(headers, expected):
-    assert replace(speaker(headers), program=None) == expected
+    assert replace(speaker(headers), program=None, known_as=None) == expected
 
 
 def test_a_request_without_tools_is_a_side_request_only_from_a_coding_agent():

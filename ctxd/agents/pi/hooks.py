@@ -43,7 +43,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             return await answer_call(hook, event, window, limit_of(mapping(event.get("limit"))))
         case "session_compact":
             await hook.compacted()
-    return reply_of(content=content, notice=hook.notice)
+    return reply_of(content=content, notice=hook.notice, line=hook.line)
 
 
 def _looks_stale(event: Json, context: Json) -> bool:
