@@ -90,7 +90,7 @@ def listing(set_aside: list[bytes], inputs: CutInputs) -> bytes:
 class _Planner:
     def __init__(self, inputs: CutInputs, goal: CutGoal) -> None:
         self._inputs, self._goal = inputs, goal
-        quotes = self._quotes = thread_worth.appraised(thread.gather(inputs), inputs.indexed)
+        quotes = self._quotes = thread_worth.appraised(thread.gather(inputs), inputs.indexed.age)
         handoffs = self._handoffs = Handoffs(inputs, goal, quotes)
         choices, arrived = arrivals.apart(list(choices_in(inputs, handoffs.briefs)), inputs)
         if (form := inputs.earlier.caution.form) != "usual" and not inputs.restart_at:

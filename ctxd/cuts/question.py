@@ -43,7 +43,7 @@ def to_the_agent(max_bytes: int) -> str:
 
 def to_a_delegate(inputs: CutInputs, max_bytes: int, prompt_bytes: int) -> str:
     """The request comes last, where a small model still has it in mind and a server that cuts prompts keeps it."""
-    quotes = thread_worth.beside_notes(thread_worth.appraised(thread.gather(inputs), inputs.indexed))
+    quotes = thread_worth.beside_notes(thread_worth.appraised(thread.gather(inputs), inputs.indexed.age))
     room = prompt_bytes - size(_asking(_TO_A_DELEGATE, max_bytes))
     offers = Offers([], quotes, None, room, owed={})
     chosen = offers.filled(room, range(len(inputs.indexed.places)), writes_brief=True).paragraphs

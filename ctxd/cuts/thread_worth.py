@@ -5,7 +5,7 @@ latest steps: what outlasts one cut stands as well at the next.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -13,7 +13,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.cuts import paragraphs
-from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.paragraphs import Paragraph
 from ctxd.cuts.sources import Source
 from ctxd.cuts.thread import EVENT_CHARS
@@ -108,7 +107,8 @@ class Quote(Struct, frozen=True):
         return entry.name + entry.text if entry.kind == "step" else entry.text[paragraph.start : paragraph.end]
 
 
-def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]:
+def appraised(sources: Sequence[Source], age_of: Callable[[int], int]) -> list[Quote]:
+    """`age_of` says how many steps have begun since a source's index."""
     entries = [source.entry for source in sources]
     short = [at for at, entry in enumerate(entries) if _is_verbatim(entry)]
     long = [at for at, entry in enumerate(entries) if entry.kind == "person" and not _is_verbatim(entry)]
@@ -119,7 +119,7 @@ def appraised(sources: Sequence[Source], indexed: IndexedHistory) -> list[Quote]
         entry, all_of_it = source.entry, [Paragraph(0, len(source.entry.text))]
         worth = _BY_KIND[entry.kind] * factors.get(at, 1) * _of_step(source)
         if entry.kind in _THREAD and not source.is_quoted:
-            worth *= max(1, _LATEST * (1 - indexed.age(source.index) / _LATEST_STEPS))
+            worth *= max(1, _LATEST * (1 - age_of(source.index) / _LATEST_STEPS))
         if _is_verbatim(entry):
             quotes.append(Quote(source, all_of_it, [_VERBATIM + 1 / (1 + ranks[at])]))
         elif _is_event(entry):

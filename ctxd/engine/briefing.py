@@ -1,5 +1,6 @@
 """Gathers what a brief needs from the store, and stores the brief."""
 
+import os
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,15 +16,18 @@ from ctxd.errors import CtxdError
 from ctxd.events import Brief, NotesIn, Prompt, ToolResult
 from ctxd.history import Passage
 from ctxd.logs import log
-from ctxd.refs import ref_of, to_bytes
+from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.session import brief
 from ctxd.session.brief_work import Stored
 from ctxd.session.heard import Heard
 from ctxd.session.session import Session
 from ctxd.session.steps import Step
+from ctxd.session.user_messages import UserMessage
 from ctxd.store import Store
+from ctxd.store.files import explained, read_file
 from ctxd.tiers.focus import Focus
 from ctxd.transcript import drafts
+from ctxd.transcript.thread import MAX_READ_BYTES, Thread
 
 
 class Briefing:
@@ -44,15 +48,16 @@ class Briefing:
         requests, journal.notes = journal.requests, None if notes == "none" else journal.notes
         refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
         present = set((await self._holder.hold(name, set(map(Link, filter(None, refs))))).holding.held)
-        journal.transcript = None
+        journal.transcript, words = None, None
         with suppress(CtxdError):
             if await self._transcriber.secure(session):
                 journal.transcript = self._transcriber.path(session)
+                words = (await self._lane.in_thread(_thread_in, journal.transcript, requests)).within
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
             stored = Stored({ref: self._store.path(ref) for ref in linked})
-            return brief.write(journal, stored, limit, whole_notes=notes == "whole")
+            return brief.write(journal, stored, limit, words, whole_notes=notes == "whole")
 
         # A text that the journal holds whole is stored only if this brief has to link to it.
         unstored = {each.whole_ref: (each.text, "prompt") for each in requests if not each.ref}
@@ -101,3 +106,9 @@ class Briefing:
         except CtxdError as error:
             log.warning("fallback", session=session, what=f"a {kind} was not stored", reason=str(error))
             return None
+
+
+def _thread_in(transcript: str, requests: list[UserMessage]) -> Thread:
+    with explained(f"read {transcript}"):
+        start = max(0, os.path.getsize(transcript) - MAX_READ_BYTES)
+        return Thread(to_text(read_file(transcript, start, MAX_READ_BYTES) or b""), requests)

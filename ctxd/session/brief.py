@@ -1,6 +1,6 @@
 """Writes the brief from which a model carries on. It quotes the journal and adds no judgement."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from ctxd.refs import ref_of, to_bytes
 from ctxd.session import brief_form as form
 from ctxd.session import brief_thread, brief_work
 from ctxd.session.brief_form import size
-from ctxd.session.brief_thread import Entry, occasion
+from ctxd.session.brief_thread import GAP, LEFT_OUT, Entry, occasion
 from ctxd.session.brief_work import Parts, Render, Stored
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.notes import Notes
@@ -21,12 +21,14 @@ from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
 VERBATIM_BYTES = 2048  # a user's message of up to this size is quoted whole
 _START_BYTES = 800  # what a longer one keeps at least, room allowing
 _REQUESTS_SHARE = 0.75  # where they cannot all be kept anyway, the other parts get the rest
+_THREAD_SHARE, _LEAST_THREAD_SHARE = 0.35, 0.15
+_MAX_LAST_WORDS_BYTES = 1000  # longer ones are chosen from by paragraph, with the rest of the thread
 _WINDOW_SHARE, _NOTES_SHARE = 0.1, 0.5
 _LEAST_QUOTE_BYTES, _QUOTE_SHARE = 200, 1 / 6  # of one failure's output
 
 _AFRESH = (
-    "The conversation so far no longer fits the context window. Carry on from this brief, and do not redo "
-    "finished work. Each link is an intact file: read parts of it with grep or `ctxd get`."
+    "This stands for the conversation so far, with […] for gaps. Carry on from it, and do not redo finished "
+    "work. Each link is an intact file: read parts of it with grep or `ctxd get`, or ask `ctxd search`."
 )
 _NO_REQUEST = "ctxd did not see the user's request, so it is not here."
 _AFTER_CUT = (
@@ -41,6 +43,9 @@ OLDER_FOLLOW = "(Some old turns had to stay. They come before the recent ones.)\
 NOTES_REACH_ON = "(The notes were written after one of the recent turns, which follow this brief.)\n\n"
 _ROOMY_BYTES = 1500  # a smaller brief has no room for a full introduction
 
+Words = Mapping[int, list[Entry]]  # the model's, after each of the journal's requests; -1 is before them all
+WordsWithin = Callable[[int, str], Words]  # that fit so many bytes, headings included, without these last words
+
 
 def limit_for(window_tokens: int | None) -> int:
     """The most bytes that a brief may take."""
@@ -54,14 +59,24 @@ def quote_room(max_bytes: int) -> int:
     return max(_LEAST_QUOTE_BYTES, min(MAX_QUOTE_BYTES, int(max_bytes * _QUOTE_SHARE)))
 
 
-def write(journal: Journal, stored: Stored, max_bytes: int, *, whole_notes: bool = False) -> str:
+def write(
+    journal: Journal, stored: Stored, max_bytes: int, words: WordsWithin | None = None, *, whole_notes: bool = False
+) -> str:
     """For a fresh context. `whole_notes` come on top of `max_bytes`."""
     opening = _fresh_opening(journal, max_bytes)
     room = _room_after(opening, max_bytes)
-    notes = journal.notes
+    notes, messages, state = journal.notes, _Messages(journal, stored), brief_work.state(journal, stored)
     shortened: Parts = {form.NOTES: (_NOTES_SHARE, partial(_notes, notes, stored))} if notes and not whole_notes else {}
-    work = brief_work.state(journal, stored) | shortened | brief_work.trail(journal, stored)
-    texts = _share_out({form.REQUESTS: _Messages(journal, stored).part(room), **work}, room)
+    last_words = journal.last_words if size(journal.last_words) <= _MAX_LAST_WORDS_BYTES else ""
+    thread = _Thread(words if max_bytes >= _ROOMY_BYTES else None, last_words)
+    reserved = size(thread.within(int(room * _LEAST_THREAD_SHARE)))
+    if reserved and not last_words:
+        del state[form.WORDS]
+    first = {heading: state.pop(heading) for heading in (form.TODOS, form.RUNNING, form.DONE)}
+    parts = {form.REQUESTS: messages.part(room, reserved), **first, form.MODELS: (_THREAD_SHARE, thread.within)}
+    texts = _share_out(parts | state | shortened | brief_work.trail(journal, stored), room)
+    if texts.pop(form.MODELS) and (texts[form.REQUESTS] or not journal.task):
+        texts[form.REQUESTS] = _interleaved(messages.gap, messages.quoted, thread.chosen)
     if (task := journal.task) and not texts[form.REQUESTS]:
         return clip(task.text, max_bytes)  # a window this small has room for nothing else
     if notes and whole_notes:
@@ -79,6 +94,22 @@ def write_for_cut(journal: Journal, stored: Stored, thread: str, max_bytes: int,
     texts = _share_out(brief_work.state(journal, stored), _room_after(opening, max_bytes))
     gap = f"({journal.dropped} more of the user's messages are only in the transcript.)\n\n" if journal.dropped else ""
     return _joined(opening + gap + thread, texts)
+
+
+def _interleaved(gap: str, requests: Mapping[int, str], words: Words) -> str:
+    """In the order of speaking, since a user's message may overrule what the model said before it."""
+    lines, heading = [form.REQUESTS, *gap.splitlines()], form.REQUESTS
+    for at in sorted({*requests, *words}):
+        if at in requests:
+            lines += [*["", form.REQUESTS] * (heading != form.REQUESTS), requests[at]]
+            heading = form.REQUESTS
+        if words.get(at) == [LEFT_OUT]:
+            lines += [GAP] * (lines[-1] != GAP)
+        elif at in words:
+            lines += ["", form.MODELS] * (heading != form.MODELS)
+            lines += [GAP if entry == LEFT_OUT else brief_thread.written(entry, str) for entry in words[at]]
+            heading = form.MODELS
+    return "\n".join(lines[2:] if lines[1] == "" else lines) + "\n\n"
 
 
 def _notes(notes: Notes, stored: Stored, room: int) -> str:
@@ -102,7 +133,7 @@ def _fresh_opening(journal: Journal, max_bytes: int) -> str:
 
 
 def _cut_opening(journal: Journal, stored: Stored, max_bytes: int, has_all: bool) -> str:
-    how = f"`{stored.link_tool}`" if stored.link_tool else "grep or `ctxd get`"
+    how = f"`{stored.link_tool}`" if stored.link_tool else "`ctxd get` (--grep, --turn), or ask `ctxd search`"
     then, short = (_NONE_FOLLOW, _NONE_FOLLOW) if has_all else (_RECENT_FOLLOW, _AFTER_CUT_SHORT)
     introduction = _AFTER_CUT.format(how=how, then=then) if max_bytes >= _ROOMY_BYTES else short
     opening = _opening(introduction, journal.transcript)
@@ -138,20 +169,37 @@ def _share_out(parts: Parts, total: int) -> dict[str, str]:
     return texts
 
 
+class _Thread:
+    """The model's words. `chosen` are those of the latest rendering that had any."""
+
+    def __init__(self, words: WordsWithin | None, last_words: str) -> None:
+        self._words, self._last_words = words, last_words
+        self.chosen: Words = {}
+
+    def within(self, room: int) -> str:
+        """As long as what they add to the user's messages."""
+        words = self._words(room, self._last_words) if self._words else {}
+        self.chosen = words or self.chosen
+        written = (brief_thread.write(entries, str) for entries in words.values())
+        return "".join(f"{text}{form.REQUESTS}\n" if text else f"{GAP}\n" for text in written)
+
+
 class _Messages:
     """The user's messages, oldest first. Each entry is a message, or its start and a link."""
 
     def __init__(self, journal: Journal, stored: Stored) -> None:
         self._requests, self._dropped = journal.requests, journal.dropped
         self._stored = stored
+        self.gap, self.quoted = "", dict[int, str]()  # as in the latest rendering that had any
         self._order = by_right_to_room(self._requests)
         self._least = [self._shortest(request) for request in self._requests]
         self._least_bytes = sum(size(entry) + 1 for entry in self._least) + size(self._gap(self._dropped))
 
-    def part(self, room: int) -> tuple[float, Render]:
-        """They take more than their usual share if that lets all of them stay."""
+    def part(self, room: int, reserved: int) -> tuple[float, Render]:
+        """They take more than their usual share if that lets all of them stay. `reserved` is for the model's words."""
+        usual = _REQUESTS_SHARE - reserved / max(room, 1)
         needed = (self._least_bytes + _framing(form.REQUESTS) + 1) / max(room, 1)
-        return (needed if _REQUESTS_SHARE < needed <= 1 else _REQUESTS_SHARE), self.within
+        return (needed if usual < needed <= 1 - reserved / max(room, 1) else usual), self.within
 
     def within(self, room: int) -> str:
         """First each gets its shortest entry, by its right to the room. Then the entries grow into what is left.
@@ -176,6 +224,7 @@ class _Messages:
                 entries[at] = entry
                 room += before - size(entry) - 1
         gap = self._gap(self._dropped + len(requests) - len(entries))
+        self.gap, self.quoted = (gap, entries) if entries else (self.gap, self.quoted)
         return gap + "\n".join(entries[at] for at in sorted(entries)) if entries else ""
 
     def _gap(self, count: int) -> str:
