@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ctxd.transcript.drafts import GAP, GAP_FILLED, Draft
-from ctxd.transcript.form import Entry
+from ctxd.transcript.form import DIGEST_DIGITS, Entry, digest_of
 
 _Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
 _ANSWERS = ("result", "failure", "fetched")
@@ -39,7 +39,7 @@ class Contents:
         self._places.setdefault(key := _key(entry), []).append(len(self._keys))
         self._keys.append(key)
         self.turn = max(self.turn, entry.turn)
-        self._turns |= dict.fromkeys(filter(None, (entry.digest, entry.name)), entry.turn)
+        self._turns |= dict.fromkeys(filter(None, (entry.digest, entry.name, _exact_digest(entry))), entry.turn)
         if entry.heading == "user" or entry.kind in ("model", "call", *_ANSWERS):
             self._last_kind = entry.kind
         if entry.kind == "model":
@@ -103,6 +103,13 @@ class Contents:
 
 def _key(entry: Entry) -> _Key:
     return entry.kind == "user", entry.digest, entry.name
+
+
+def _exact_digest(entry: Entry) -> str:
+    """Of words with the white space around them, as a stub links to them."""
+    if entry.kind not in ("user", "model", "agent", "tool"):
+        return ""
+    return entry.links[0][:DIGEST_DIGITS] if entry.links else digest_of(entry.text)
 
 
 def _may_recur(draft: Draft) -> bool:

@@ -48,7 +48,7 @@ GAP_FILLED = mark("what a request still held of the missing parts has been writt
 
 
 def of_model(text: str) -> list[Draft]:
-    return [_draft("model", text.strip(), MAX_INLINE_WORDS_CHARS)] if text.strip() else []
+    return [_of_words("model", text)] if text.strip() else []
 
 
 def of_copy(entry: Entry) -> Draft:
@@ -56,7 +56,7 @@ def of_copy(entry: Entry) -> Draft:
     if entry.date or entry.links:
         return Draft(entry)
     if entry.kind in ("user", "model"):
-        return _draft(entry.kind, entry.text.strip(), MAX_INLINE_WORDS_CHARS)
+        return _of_words(entry.kind, entry.text)
     return _draft(entry.heading, entry.text, MAX_INLINE_CHARS)
 
 
@@ -66,14 +66,14 @@ def of_notes(text: str) -> list[Draft]:
 
 def of_passages(passages: Iterable[Passage]) -> Iterator[Draft]:
     """Of ctxd's own texts only a brief counts."""
-    for author, text in ((author, text.strip()) for author, text in passages if text.strip()):
+    for author, text in (each for each in passages if each.text.strip()):
         if author == "person":
-            yield _draft("user", text, MAX_INLINE_WORDS_CHARS)
+            yield _of_words("user", text)
         elif author != "ctxd":
-            yield _draft(author + _NOT_THE_USER, text, MAX_INLINE_CHARS)
+            yield _of_words(author + _NOT_THE_USER, text, MAX_INLINE_CHARS)
         elif brief_reader.spans(text):
             earlier = next((link.ref for link in marks.in_briefs(text) if link.is_transcript), None)
-            yield replace(_draft("ctxd, a brief", text, MAX_INLINE_WORDS_CHARS), earlier=earlier)
+            yield replace(_of_words("ctxd, a brief", text), earlier=earlier)
 
 
 def of_call(call: ToolCall | ToolResult) -> Draft:
@@ -142,6 +142,12 @@ def links_of(entry: Entry) -> Iterator[Link]:
         yield from marks.in_argument(entry.text.replace(": [ctxd: ", ":\n[ctxd: "))
     elif entry.kind not in ("file", "other"):
         yield from marks.in_words(entry.text, "assistant" if entry.kind in ("model", "notes") else "user")
+
+
+def _of_words(heading: str, text: str, max_chars: int = MAX_INLINE_WORDS_CHARS) -> Draft:
+    """A hook and a history may differ in the white space around the same words."""
+    draft = _draft(heading, text, max_chars)
+    return replace(draft, entry=replace(draft.entry, digest=form.digest_of(text.strip())))
 
 
 def _draft(heading: str, text: str, max_chars: int, tool: str = HISTORY, data: bytes | None = None) -> Draft:

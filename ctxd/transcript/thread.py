@@ -68,7 +68,7 @@ def _spoken(entries: Iterable[form.Entry]) -> Iterator[Source]:
     for entry in entries:
         if entry.kind in ("user", "model"):
             has_spoken |= entry.kind == "model"
-            text = brief_form.harmless(entry.text) if entry.kind == "model" else entry.text
+            text = brief_form.harmless(entry.text.strip()) if entry.kind == "model" else entry.text
             yield Source(Entry("model" if entry.kind == "model" else "person", text), entry.turn, (0, 0))
         elif entry.kind == "ctxd" and not has_spoken and entry.text:
             quoted = [each for each in brief_reader.thread_in(entry.text) if each.kind in ("person", "model")]

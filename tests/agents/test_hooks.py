@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -265,7 +266,7 @@ def test_codexs_transcript_holds_what_was_said_and_done_and_marks_its_own_instru
     start = {"hook_event_name": "SessionStart", "source": "compact", "session_id": "s", "transcript_path": path}
     stored = transcript_linked_in(context_in(ask("codex", start)))
     assert all(text in stored for text in ("Mend it.", "make", "The fact."))
-    assert "Sandbox rules." not in stored and "agent, not the user\n<environment_context>" in stored
+    assert "Sandbox rules." not in stored and re.search(r"agent, not the user .*\n<environment_context>", stored)
 
 
 def test_geminis_transcript_holds_each_turn_once(ask, home):
@@ -283,7 +284,7 @@ def test_geminis_transcript_holds_each_turn_once(ask, home):
     prompt = {"hook_event_name": "BeforeAgent", "session_id": "s", "transcript_path": file_of(home / "t.jsonl", rows)}
     stored = transcript_linked_in(context_in(ask("gemini", prompt)))
     assert [stored.count(text) for text in ("Mend it.", "I will look.", "The fact.")] == [1, 1, 1]
-    assert "agent, not the user\n<hook_context>Hurry." in stored and "A summary." not in stored
+    assert re.search(r"agent, not the user .*\n<hook_context>Hurry", stored) and "A summary." not in stored
 
 
 def test_opencode_stores_the_whole_and_keeps_a_note_of_a_timeout(ask, home):

@@ -48,7 +48,7 @@ def test_each_text_in_the_users_role_is_a_prompt_of_its_own(shape, message):
         Prompt(text="one"),
         Prompt(text="two"),
     ]
-    assert read({"messages": [message]}, only=Prompt) == [Prompt(text="two", earlier=("one",))]
+    assert read({"messages": [message]}, only=Prompt) == [Prompt(text="two", earlier=("one",), may_repeat=True)]
 
 
 def test_the_models_texts_are_one_message():

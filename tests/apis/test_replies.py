@@ -222,7 +222,7 @@ def test_a_request_gives_its_last_prompt_and_each_result_with_its_call(key, call
     model, called, output = (event for event in events if not isinstance(event, Prompt))
     *earlier, last = ("old", "new", "Hurry") if "Hurry" in json.dumps(result) else ("old", "new")
     assert model == ModelSeen(model="m")
-    assert read(request, only=Prompt) == [Prompt(text=last, earlier=tuple(earlier), model="m")]
+    assert read(request, only=Prompt) == [Prompt(text=last, earlier=tuple(earlier), model="m", may_repeat=True)]
     assert (called.command, called.id, output.text) == ("make", output.id, "OUT")
     assert json.dumps(replaced(request, events)) == json.dumps(request).replace("OUT", "SHORT")
     assert read({"model": "m", key: [OLD, NEW, call, result, OLD]}, only=ToolResult) == [output]

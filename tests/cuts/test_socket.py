@@ -1,6 +1,7 @@
 """Cuts through a real daemon."""
 
 import json
+import re
 import subprocess
 
 from ctxd.session.brief import BRIEF_TITLE
@@ -21,7 +22,7 @@ def test_a_killed_daemon_repeats_the_cut_and_what_left_can_be_read_and_searched(
     brief = ctxd("get", loop.cuts[0]["anchor"]).stdout.decode()
     assert brief in loop.text and BRIEF_TITLE in brief
     found = subprocess.run(["grep", "-B1", "zebra42", link_in(brief)], capture_output=True, text=True)
-    assert found.stdout == "=== turn 2: assistant\nThe vault code is zebra42.\n"
+    assert re.fullmatch(r"=== turn 1: model \| .*\nThe vault code is zebra42.\n", found.stdout)
     assert b"zebra42" in ctxd("search", "vault", "--session", "s").stdout
     assert str(link_in(brief)).encode() in ctxd("handoff", "s").stdout
 

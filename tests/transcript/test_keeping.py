@@ -122,7 +122,7 @@ def test_what_a_hook_has_told_is_not_written_again_from_the_history(ctxd):
     call = {"tool": "Bash", "command": "make", "input": {"command": "make", "timeout": 5}}
     submit(ctxd, Prompt(text="Go.\n"), ToolResult(id="call_1", text="built", **call))
     loop.fit(results_seen=True)
-    assert [text for *_, text in told(ctxd)] == ["Go.", "command: make\ntimeout: 5", "built", "Use tabs."]
+    assert [text for *_, text in told(ctxd)] == ["Go.\n", "command: make\ntimeout: 5", "built", "Use tabs."]
 
 
 def test_calls_that_share_an_id_are_all_kept(ctxd):
