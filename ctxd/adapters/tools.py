@@ -100,10 +100,12 @@ def _tools(session_of: Callable[[str], DaemonSession | None]) -> tuple[Callable[
         return answer(session, "ctxd_get", ref=ref, **part) if (session := session_of(ref)) else _UNSURE
 
     def ctxd_search(query: str) -> str:
-        """Search all that ctxd shortened or set aside in this conversation. Gives the best lines as REF:LINE: TEXT.
+        """Search all of this conversation, including what ctxd shortened or set aside.
+
+        Gives the best passages as REF:LINE: [speaker, turn, date] TEXT.
 
         Args:
-            query: Words to look for, as written
+            query: A question, or keywords such as a name, a path or an error
         """
         return answer(session, "ctxd_search", query=query) if (session := session_of(query)) else _UNSURE
 

@@ -17,7 +17,11 @@ _ENDS = (  # as much as fits, up to the first of these that leaves a passage of 
     (MAX_CHARS // 2, r"(?!\w)"),
     (1, ""),
 )
-_PASSAGE = re.compile(r"(?s)(?=\S)(?:" + "|".join(f".{{{least},{MAX_CHARS}}}{end}" for least, end in _ENDS) + ")")
+_PASSAGE = re.compile(
+    r"(?s)(?:(?=\S)|(?<=\n)(?=[ \t]{1,40}\S))(?:"
+    + "|".join(f".{{{least},{MAX_CHARS}}}{end}" for least, end in _ENDS)
+    + ")"
+)
 _OWN_LINE = re.compile(r"^\[ctxd: .*", re.MULTILINE)
 _FETCH = re.compile(r"""(?<![\w./-])ctxd['"]?\s+(?:get|search|sessions|handoff)\b|ctxd_(?:get|search)(?::|$)""")
 
@@ -28,6 +32,7 @@ class Passage(Struct, frozen=True):
     line: int  # on which it starts
     ref: str = ""  # of the file that holds it
     weight: float = 1.0  # the caller's own preference
+    is_request: bool = False  # it is what the user has just asked
 
 
 def of_entries(entries: Iterable[Entry], ref: str = "", weight: float = 1.0) -> Iterator[Passage]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ctxd.matching import words
@@ -27,6 +28,13 @@ class Term(NamedTuple):
     stems: tuple[str, ...] = ()  # with none, it is a name or a phrase, and is looked for whole
     weight: float = 1.0
     is_needed: bool = True  # for a text to have all of the query
+
+    def may_be_in(self, folded: str) -> bool:
+        return (
+            any(stem in folded for stem in self.stems)
+            if self.stems
+            else bool(re.search(_pattern(self.written), folded))
+        )
 
     def places(self, text: str, folded: str) -> Iterator[tuple[int, int, float]]:
         """The start, end and strength of each match. `folded` is the text in lower case, and as long."""
@@ -109,6 +117,7 @@ def _pieces(chunk: str) -> list[str]:
     return re.findall(r"[^\W_]+", _HUMP.sub(" ", chunk))
 
 
+@lru_cache(maxsize=4 * MAX_TERMS)
 def _pattern(written: str) -> str:
     """`max_retries` is also `maxRetries` and `max retries`. Punctuation at either end must be there."""
     if not (found := re.fullmatch(r"(?s)([\W_]*+)(.*[^\W_])([\W_]*)", written)):

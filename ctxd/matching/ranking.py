@@ -29,6 +29,7 @@ class Match(NamedTuple):
     score: float
     coverage: float  # the share of the query that it has itself, from 0 to 1, with rare terms counting more
     is_complete: bool  # it has every word
+    answers_all: bool = False  # the message that it answers has
 
 
 class _Found(NamedTuple):
@@ -68,7 +69,9 @@ def rank(query: Query, passages: Sequence[Passage]) -> list[Match]:
             passage = passages[at]
             lateness = passage.line / max(passage.line, last_lines[passage.ref]) if passage.entry.turn else 0.5
             weight = passage.weight * _KINDS.get(passage.entry.kind, _OUTPUT) * (1 + _LATEST * lateness)
-            matches.append(Match(passage, scores[at] * weight, covered[at] / whole, needed.get(at) == all_needed))
+            answers_all = any(needed[asked] == all_needed for asked in lenders.answers.get(at, ()))
+            is_complete = needed.get(at) == all_needed
+            matches.append(Match(passage, scores[at] * weight, covered[at] / whole, is_complete, answers_all))
     return _varied(matches)
 
 
@@ -90,7 +93,7 @@ class _Surroundings:
         self._passages = passages
         self._answer_to: dict[int, int] = {}
         self._under: dict[str, list[int]] = defaultdict(list)
-        self.answers: set[int] = set()  # to a message that has a term
+        self.answers: dict[int, set[int]] = defaultdict(set)  # the passages with a term that each answers
         asking: list[int] = []
         entry, kind, asker = None, "", ""
         for at, passage in enumerate(passages):
@@ -116,7 +119,7 @@ class _Surroundings:
                     lent[other] = max(lent.get(other, 0), _NEARBY * share)
             if (answer := self._answer_to.get(at)) is not None:
                 lent[answer] = max(lent.get(answer, 0), _ANSWER * share)
-                self.answers.add(answer)
+                self.answers[answer].add(at)
         return lent | {at: max(share, lent.get(at, 0)) for at, share in shares.items()}
 
 

@@ -43,9 +43,10 @@ TOOLS = {
         ),
         _tool(
             "ctxd_search",
-            "Search the outputs that ctxd shortened in this project. Gives the best lines as REF:LINE: TEXT.",
-            query=("string", "Words to look for, as written"),
-            limit=("integer", "At most this many lines; 20 by default"),
+            "Search what was said, done and printed in this project's sessions, including what has left your context. "
+            "Gives the best passages as REF:LINE: [speaker, turn, date] TEXT.",
+            query=("string", "A question, or keywords such as a name, a path or an error"),
+            limit=("integer", "This many passages; by default, as many as fit in 4 KB"),
         ),
     )
 }

@@ -10,7 +10,7 @@ from ctxd.errors import CtxdError
 from ctxd.retrieval.media import media_type_of
 from ctxd.retrieval.parts import Part
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, Store, names, read_from_first, search, search_in_turn
+from ctxd.store import Scope, Store, names, read_from_first, search_hits, search_in_turn
 
 PAGE_BYTES = 48_000  # agents cut an MCP result at about 50 KB
 
@@ -21,7 +21,7 @@ class _Get(Part, frozen=True, kw_only=True):
 
 class _Search(Struct, forbid_unknown_fields=True):
     query: str
-    limit: Annotated[int, Meta(ge=1, le=search.MAX_HITS)] = 20
+    limit: Annotated[int, Meta(ge=1, le=search_hits.MAX_HITS)] | None = None
 
 
 class Retriever(Struct, frozen=True):
@@ -48,8 +48,8 @@ class Retriever(Struct, frozen=True):
         return list(filter(None, [page.body.decode(errors="replace"), page.more and f"[ctxd: {page.more}]"]))
 
     def _search(self, asked: _Search) -> list[str]:
-        hits = search_in_turn(self.stores(), asked.query, scope=self.scope, limit=asked.limit)
-        found = search.render(hits)
+        hits = search_in_turn(self.stores(), asked.query, scope=self.scope, limit=asked.limit or search_hits.PAGE_HITS)
+        found = search_hits.render(hits, None if asked.limit else search_hits.PAGE_BYTES)
         if hits:
             self.count(Fetch(route="ctxd search", size=len(found.encode()), ref=hits[0].ref, part=asked.query))
         return [found]

@@ -2,7 +2,7 @@
 
 from ctxd.store.records import Settled
 from ctxd.store.scope import Scope
-from ctxd.store.search import Hit
+from ctxd.store.search_hits import Hit
 from ctxd.store.several import read_from_first, search_in_turn
 from ctxd.store.store import Store, StoreStats
 

@@ -76,13 +76,12 @@ class ProjectLists:
 
     def hidden_from(self, folder: str | None) -> set[str]:
         """The refs that only other projects have."""
-        lists = self.read()
-        own = lists.pop(_name_for(folder), set()) if folder else set()
-        return set[str]().union(*lists.values()) - own
+        own = _name_for(folder) if folder else None
+        hidden = {ref for name in self._names() if name != own for ref in self._listed(name)}
+        return hidden.difference(self._listed(own)) if hidden and own else hidden
 
     def read(self) -> Lists:
-        names = filter(is_ref, os.listdir(self._root))
-        return {name: set((read_file(f"{self._root}/{name}") or b"").decode("latin-1").split()) for name in names}
+        return {name: set(self._listed(name)) for name in self._names()}
 
     def tidy(self, sql: Sql, known: Lists) -> None:
         """Drops what is no longer stored, and lists what has no project yet as `known` says."""
@@ -91,6 +90,12 @@ class ProjectLists:
         unlisted = stored.difference(*before.values())
         after = {name: before.get(name, set()) & stored | known.get(name, set()) & unlisted for name in before | known}
         _write(self._root, after, before)
+
+    def _names(self) -> Iterator[str]:
+        return filter(is_ref, os.listdir(self._root))
+
+    def _listed(self, name: str) -> list[str]:
+        return (read_file(f"{self._root}/{name}") or b"").decode("latin-1").split()
 
     def _append(self, name: str, refs: Iterable[str]) -> None:
         path = f"{self._root}/{name}"

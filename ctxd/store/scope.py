@@ -12,3 +12,4 @@ class Scope(Struct, frozen=True):
 
     session: str | None = None
     folder: str | None = None
+    askers: tuple[str, ...] = ()  # the sessions that may be asking; a search of the project puts that one's texts first

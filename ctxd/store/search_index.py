@@ -1,57 +1,77 @@
 """Which parts of which originals hold a word: FTS5, in a disposable file of its own so that no reply waits for it.
 
 The tables keep no text, and such a table cannot forget a row. So the words are spread over shards, and a shard whose
-originals are mostly gone is dropped whole and the rest of them indexed again.
+parts are mostly gone is dropped whole and the rest of them indexed again.
 """
 
 import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ctxd.store import index, parts
+from ctxd.matching.query import readable
+from ctxd.store import index, parts, transcripts
 from ctxd.store.database import Damaged, Database, Sql
 from ctxd.store.files import Files, is_ref, read_file
+from ctxd.store.parts import Part
+from ctxd.transcript import form
 
 SHARD_BYTES = 2**25
-_STEP_BYTES = 4 * parts.PART_BYTES
+_STEP_BYTES = 2**17
 _STEP_ROWS = 500
 _STEP_DOCUMENTS = 64
+_SMALL_PART_BYTES = parts.PART_BYTES // 4  # at the end of a transcript, it is indexed again with what follows it
 _PRUNE_ABOVE = 1.1  # times the bytes that are really stored
 
-_SCHEMA = """
+# Of an index of format 1 only the shards stay, marked as full and dead, until `tidy` drops them.
+_FORMAT_1 = "CREATE TABLE shards(id INTEGER PRIMARY KEY AUTOINCREMENT, bytes INTEGER NOT NULL, live INTEGER NOT NULL)"
+_FORMAT_2 = f"""
+DROP TABLE IF EXISTS state;
+DROP TABLE IF EXISTS documents;
+DROP TABLE IF EXISTS parts;
+UPDATE shards SET bytes = {SHARD_BYTES}, live = 0;
+
 CREATE TABLE state(birth TEXT NOT NULL, enlisted INTEGER NOT NULL, pruned INTEGER NOT NULL);
 INSERT INTO state VALUES ('', 0, 0);
-CREATE TABLE shards(id INTEGER PRIMARY KEY AUTOINCREMENT, bytes INTEGER NOT NULL, live INTEGER NOT NULL);
 CREATE TABLE documents(
-    id INTEGER PRIMARY KEY AUTOINCREMENT, ref TEXT NOT NULL UNIQUE, size INTEGER NOT NULL,
-    shard INTEGER, start INTEGER NOT NULL DEFAULT 0, line INTEGER NOT NULL DEFAULT 1);
-CREATE INDEX documents_waiting ON documents(id) WHERE start < size;
-CREATE TRIGGER document_removed AFTER DELETE ON documents BEGIN
-    UPDATE shards SET live = live - old.size WHERE id = old.shard;
-END;
+    id INTEGER PRIMARY KEY AUTOINCREMENT, ref TEXT NOT NULL UNIQUE, size INTEGER NOT NULL, arrival INTEGER NOT NULL,
+    inode TEXT, start INTEGER NOT NULL DEFAULT 0, line INTEGER NOT NULL DEFAULT 1);
+CREATE INDEX documents_waiting ON documents(arrival) WHERE start < size;
+CREATE INDEX transcripts ON documents(arrival) WHERE inode IS NOT NULL;
 CREATE TABLE parts(
-    shard INTEGER NOT NULL, id INTEGER NOT NULL, document INTEGER NOT NULL, start INTEGER NOT NULL,
-    line INTEGER NOT NULL, PRIMARY KEY(shard, id)) WITHOUT ROWID
+    id INTEGER PRIMARY KEY AUTOINCREMENT, shard INTEGER NOT NULL, document INTEGER NOT NULL, start INTEGER NOT NULL,
+    size INTEGER NOT NULL, line INTEGER NOT NULL);
+CREATE INDEX parts_by_document ON parts(document, start, shard);
+CREATE TABLE links(ref TEXT, document INTEGER, start INTEGER NOT NULL, PRIMARY KEY(ref, document)) WITHOUT ROWID;
+CREATE INDEX links_by_document ON links(document);
+CREATE TRIGGER document_removed AFTER DELETE ON documents BEGIN
+    DELETE FROM parts WHERE document = old.id;
+    DELETE FROM links WHERE document = old.id;
+END;
+CREATE TRIGGER part_removed AFTER DELETE ON parts BEGIN
+    UPDATE shards SET live = live - old.size WHERE id = old.shard;
+END
 """
 
 
-class Place(NamedTuple):
-    """Where a part begins."""
+class _Waiting(NamedTuple):
+    """Where to go on in an original that is not fully indexed."""
 
-    ref: str
-    start: int
-    line: int
+    document: int
+    rest: Part
+    inode: str | None  # only of a transcript, which may be rewritten
 
 
-class _Part(NamedTuple):
-    place: Place
-    following: Place | None  # None: the original has been evicted or cut short
-    words: str
+class _Read(NamedTuple):
+    waiting: _Waiting
+    size: int  # 0: the original has been evicted or cut short
+    following: _Waiting
+    words: str = ""
+    links: tuple[tuple[str, int], ...] = ()  # refs, and where each is linked
 
 
 class SearchIndex:
     def __init__(self, originals: Database, files: Files) -> None:
-        self.database = Database(os.path.join(files.root, "search.db"), [_SCHEMA], lambda damage: None)
+        self.database = Database(os.path.join(files.root, "search.db"), [_FORMAT_1, _FORMAT_2], lambda damage: None)
         self._originals = originals
         self._files = files
 
@@ -75,22 +95,6 @@ class SearchIndex:
         query = "SELECT total(size - start) FROM documents WHERE start < size"
         return int(self.database.read(lambda sql: _row(sql, query))[0])
 
-    def places(self, query: str, limit: int, among: set[str] | None) -> list[Place]:
-        """The parts that match an FTS5 query, the latest originals first."""
-
-        def find(sql: Sql) -> list[Place]:
-            found: list[tuple[int, str, int, int]] = []
-            for (shard,) in sql.execute("SELECT id FROM shards").fetchall():
-                rows = sql.execute(
-                    f"SELECT -d.id, d.ref, p.start, p.line FROM words_{shard:d}(?) w CROSS JOIN parts p"
-                    " ON p.shard = ? AND p.id = w.rowid CROSS JOIN documents d ON d.id = p.document",
-                    (query, shard),
-                )
-                found = sorted([*found, *(row for row in rows if among is None or row[1] in among)])[:limit]
-            return [_place(*row[1:]) for row in found]
-
-        return self.database.read(find)
-
     def _enlist(self) -> bool:
         def arrivals(sql: Sql) -> tuple[str, list[tuple[int, str, int]]]:
             birth, enlisted = _row(sql, "SELECT birth, enlisted FROM state")
@@ -100,9 +104,18 @@ class SearchIndex:
 
         def enlist(sql: Sql) -> None:
             birth, rows = arrivals(sql)
+            for arrival, ref, size in rows:
+                known = sql.execute("SELECT inode, start FROM documents WHERE ref = ?", (ref,)).fetchone()
+                if known and (known[0] not in (None, self._inode(ref)) or known[1] > size):
+                    sql.execute("DELETE FROM documents WHERE ref = ?", (ref,))
+                elif known:
+                    _reopen_small_end(sql, ref, size)
+                sql.execute(
+                    "INSERT INTO documents(arrival, ref, size) VALUES (?1, ?2, ?3)"
+                    " ON CONFLICT(ref) DO UPDATE SET arrival = ?1, size = ?3",
+                    (arrival, ref, size),
+                )
             if rows:
-                query = "INSERT INTO documents(ref, size) VALUES (?1, ?2) ON CONFLICT(ref) DO UPDATE SET size = ?2"
-                sql.executemany(query, [row[1:] for row in rows])
                 sql.execute("UPDATE state SET birth = ?, enlisted = ?", (birth, rows[-1][0]))
 
         if not self.database.read(arrivals)[1]:
@@ -110,35 +123,47 @@ class SearchIndex:
         self.database.write(enlist)
         return True
 
+    def _inode(self, ref: str) -> str:
+        return str(transcripts.version_of(self._files, ref).inode)  # it may be too large for SQLite's integers
+
     def _index_parts(self) -> bool:
-        ready: list[_Part] = []
+        ready: list[_Read] = []
         budget = _STEP_BYTES
-        for first, size in self.database.read(_waiting):
-            place: Place | None = first
-            while budget > 0 and place and place.start < size:
-                ready.append(self._read_part(place))
-                budget -= min(parts.PART_BYTES, size - place.start)
-                place = ready[-1].following
+        for waiting in self.database.read(_waiting):
+            while budget > 0 and waiting.rest.size > 0:
+                ready.append(read := self._read_part(waiting))
+                budget, waiting = budget - read.size, read.following
         if ready:
             self.database.write(lambda sql: _add_all(sql, ready))
         return bool(ready)
 
-    def _read_part(self, place: Place) -> _Part:
-        block = None
+    def _read_part(self, waiting: _Waiting) -> _Read:
+        (ref, start, left, line), inode, block = waiting.rest, waiting.inode, None
         with suppress(PermissionError):
-            block = read_file(self._files.path(place.ref), place.start, parts.PART_BYTES)
+            block = read_file(self._files.path(ref), start, min(left, parts.PART_BYTES))
         if not block:
-            return _Part(place, None, "")
+            return _Read(waiting, 0, waiting._replace(rest=Part(ref, start, 0, line)))
+        if not start and form.stated_ref(block) == ref:
+            inode = self._inode(ref)
         part, advance = parts.cut(block)
-        following = Place(place.ref, place.start + advance, place.line + part.count(b"\n"))
-        return _Part(place, following, parts.indexed_words(parts.readable(part)))
+        rest = Part(ref, start + advance, left - advance, line + part.count(b"\n"))
+        links = tuple((linked, start + at) for linked, at in form.whole_texts_in(part)) if inode else ()
+        words = parts.indexed_words(readable(part))
+        return _Read(waiting, len(part), _Waiting(waiting.document, rest, inode), words, links)
 
     def _prune(self, sql: Sql) -> None:
-        query = "SELECT id, ref, size FROM documents WHERE id > (SELECT pruned FROM state) ORDER BY id LIMIT ?"
+        query = "SELECT id, ref FROM documents WHERE id > (SELECT pruned FROM state) ORDER BY id LIMIT ?"
         rows = sql.execute(query, (_STEP_ROWS,)).fetchall()
-        gone = self._originals.read(lambda main: [row[:1] for row in rows if index.size(main, row[1]) != row[2]])
+        gone = self._originals.read(lambda main: [row[:1] for row in rows if index.size(main, row[1]) is None])
         sql.executemany("DELETE FROM documents WHERE id = ?", gone)
         sql.execute("UPDATE state SET pruned = ?", (rows[-1][0] if len(rows) == _STEP_ROWS else 0,))
+
+
+def checked_part(ref: Any, start: Any, size: Any, line: Any) -> Part:
+    numbers = start, size, line
+    if not (isinstance(ref, str) and is_ref(ref) and all(isinstance(each, int) and each >= 0 for each in numbers)):
+        raise Damaged("a row makes no sense")
+    return Part(ref, *numbers)
 
 
 def _row(sql: Sql, query: str, *parameters: object) -> tuple[Any, ...]:
@@ -148,41 +173,45 @@ def _row(sql: Sql, query: str, *parameters: object) -> tuple[Any, ...]:
     return row
 
 
-def _place(ref: object, start: object, line: object) -> Place:
-    if not (isinstance(ref, str) and is_ref(ref) and isinstance(start, int) and start >= 0 and isinstance(line, int)):
-        raise Damaged("a row makes no sense")
-    return Place(ref, start, line)
+def _waiting(sql: Sql) -> list[_Waiting]:
+    """The oldest first, so that a later part has a higher id."""
+    query = (
+        "SELECT id, inode, ref, start, size - start, line FROM documents WHERE start < size ORDER BY arrival LIMIT ?"
+    )
+    return [_Waiting(row[0], checked_part(*row[2:]), row[1]) for row in sql.execute(query, (_STEP_DOCUMENTS,))]
 
 
-def _waiting(sql: Sql) -> list[tuple[Place, int]]:
-    """Where to go on in the latest originals that are not fully indexed, and their sizes."""
-    query = "SELECT ref, start, line, CAST(size AS INTEGER) FROM documents WHERE start < size ORDER BY id DESC LIMIT ?"
-    return [(_place(*row[:3]), row[3]) for row in sql.execute(query, (_STEP_DOCUMENTS,)).fetchall()]
+def _reopen_small_end(sql: Sql, ref: str, size: int) -> None:
+    """Or a transcript would have a part for each time that it grew."""
+    last = sql.execute(
+        "SELECT p.id, p.size, p.start, p.line FROM documents d JOIN parts p ON p.document = d.id"
+        " WHERE ref = ? AND d.size < ? ORDER BY p.start DESC LIMIT 1",
+        (ref, size),
+    ).fetchone()
+    if last and last[1] < _SMALL_PART_BYTES:
+        sql.execute("DELETE FROM parts WHERE id = ?", last[:1])
+        sql.execute("UPDATE documents SET start = ?, line = ? WHERE ref = ?", (*last[2:], ref))
 
 
-def _add_all(sql: Sql, ready: list[_Part]) -> None:
-    for part in ready:
-        _add(sql, part)
+def _add_all(sql: Sql, ready: list[_Read]) -> None:
+    for read in ready:
+        _add(sql, read)
 
 
-def _add(sql: Sql, part: _Part) -> None:
-    ref, start, line = part.place
-    row = sql.execute("SELECT id, size, shard FROM documents WHERE ref = ? AND start = ?", (ref, start)).fetchone()
-    if row is None:
+def _add(sql: Sql, read: _Read) -> None:
+    document, (_, start, _, line), _ = read.waiting
+    if not sql.execute("SELECT 1 FROM documents WHERE id = ? AND start = ?", (document, start)).fetchone():
         return  # another process has indexed it
-    document, size, shard = row
-    if part.following is None:  # if it is stored again, it is enlisted again
+    if not read.size:  # if it is stored again, it is enlisted again
         sql.execute("DELETE FROM documents WHERE id = ?", (document,))
         return
-    if shard is None:
-        shard = _open_shard(sql)
-        sql.execute("UPDATE shards SET bytes = bytes + ?1, live = live + ?1 WHERE id = ?2", (size, shard))
-    (number,) = _row(sql, "SELECT coalesce(max(id), 0) + 1 FROM parts WHERE shard = ?", shard)
-    sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", (shard, number, document, start, line))
-    sql.execute(f"INSERT INTO words_{shard:d}(rowid, words) VALUES (?, ?)", (number, part.words))
-    sql.execute(
-        "UPDATE documents SET shard = ?, start = ?, line = ? WHERE id = ?", (shard, *part.following[1:], document)
-    )
+    shard, (_, rest, inode) = _open_shard(sql), read.following
+    sql.execute("UPDATE shards SET bytes = bytes + ?1, live = live + ?1 WHERE id = ?2", (read.size, shard))
+    added = sql.execute("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?)", (shard, document, start, read.size, line))
+    sql.execute(f"INSERT INTO words_{shard:d}(rowid, words) VALUES (?, ?)", (added.lastrowid, read.words))
+    sql.executemany("REPLACE INTO links VALUES (?, ?, ?)", [(ref, document, at) for ref, at in read.links])
+    query = "UPDATE documents SET start = ?, line = ?, inode = ? WHERE id = ?"
+    sql.execute(query, (rest.start, rest.line, inode, document))
 
 
 def _open_shard(sql: Sql) -> int:
@@ -201,7 +230,8 @@ def _mostly_dead(sql: Sql) -> int | None:
 
 def _drop_shard(sql: Sql) -> None:
     if (shard := _mostly_dead(sql)) is not None:
+        documents = sql.execute("SELECT DISTINCT document FROM parts WHERE shard = ?", (shard,)).fetchall()
         sql.execute(f"DROP TABLE words_{shard:d}")
         sql.execute("DELETE FROM shards WHERE id = ?", (shard,))
-        sql.execute("DELETE FROM parts WHERE shard = ?", (shard,))
-        sql.execute("UPDATE documents SET shard = NULL, start = 0, line = 1 WHERE shard = ?", (shard,))
+        sql.executemany("DELETE FROM parts WHERE document = ?", documents)
+        sql.executemany("UPDATE documents SET start = 0, line = 1 WHERE id = ?", documents)

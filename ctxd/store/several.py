@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ctxd.errors import StoreError
 from ctxd.store.scope import Scope
-from ctxd.store.search import Hit
+from ctxd.store.search_hits import Hit
 from ctxd.store.store import Store
 
 
@@ -20,11 +20,11 @@ def read_from_first(stores: Iterable[Store], name: str, scope: Scope) -> tuple[S
 
 
 def search_in_turn(stores: Iterable[Store], words: str, *, scope: Scope, limit: int) -> list[Hit]:
-    """The hits of each store after those of the one before, and each line once."""
-    hits: dict[tuple[str, int], Hit] = {}
+    """The hits of each store after those of the one before, and each text once."""
+    hits: dict[str, Hit] = {}
     for store in stores:
         for hit in store.search(words, scope=scope, limit=limit):
-            hits.setdefault((hit.ref, hit.line), hit)
+            hits.setdefault(hit.text, hit)
         if len(hits) >= limit:
             break
     return list(hits.values())[:limit]

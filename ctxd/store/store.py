@@ -24,7 +24,8 @@ from ctxd.store.limits import Limits, Role
 from ctxd.store.project_lists import ProjectLists
 from ctxd.store.remote import Remote
 from ctxd.store.scope import Scope
-from ctxd.store.search import Hit, Search
+from ctxd.store.search import Search
+from ctxd.store.search_hits import Hit
 from ctxd.store.search_index import SearchIndex
 from ctxd.store.stalls import Disk
 from ctxd.store.transcripts import Version
@@ -209,8 +210,8 @@ class Store(Values):
         with suppress(StoreError):  # a store that cannot be written is scanned
             while not caught_up and time.monotonic() < deadline:
                 caught_up = not self.index_step()
-        among = self._within(scope) if scope else None
-        return Search(self.index, self.files, words, among).hits(self.search_index, caught_up, limit)
+        search = Search(self.index, self.search_index.database, self.files, words, scope, limit)
+        return search.hits(caught_up, lambda: self._within(scope) if scope else self.files.refs())
 
     def generation(self) -> str:
         """A token that only `purge` and `forget` change."""

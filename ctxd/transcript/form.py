@@ -16,6 +16,7 @@ from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
 
 TOOL = "transcript"  # stands for the tool in the store's index
 FETCHED_TOOL = "fetched"  # the same, for a long text that the model had read from the store
+UNKNOWN_HEADING = "=== turn 0: other"  # for a stretch whose own is out of reach
 DIGEST_DIGITS, NAME_DIGITS = 10, 6
 MAX_OPENING_BYTES = 8192  # enough for the longest names
 
@@ -87,6 +88,23 @@ def owner_of(ref: str, data: bytes) -> str | None:
         if found := _OWNER.match(to_text(data[:MAX_OPENING_BYTES])):
             return str(json.loads(found[1]))
     return ""
+
+
+def is_of_a_sub_agent(opening: bytes) -> bool:
+    text = to_text(opening)
+    return bool((found := _OWNER.match(text)) and text.startswith(", sub-agent ", found.end()))
+
+
+def last_heading(data: bytes) -> bytes:
+    """The whole line, if there is one."""
+    start = data.rfind(_ENTRY_START) + 1
+    return data[start:].partition(b"\n")[0] if start else b""
+
+
+def whole_texts_in(data: bytes) -> list[tuple[str, int]]:
+    """The refs that a stretch of a transcript links to, and the offset of each link."""
+    links = re.finditer(f"(?m)^{_WHOLE}.*/({REF_PATTERN})$".encode(), data)
+    return [(link[1].decode(), link.start()) for link in links]
 
 
 def is_of_a_chain(data: bytes) -> bool:

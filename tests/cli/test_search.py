@@ -18,4 +18,4 @@ def test_words_may_look_like_flags():
 
 def test_no_match_is_a_failure_with_nothing_on_stdout():
     done = ctxd("search", 'nothing "here')
-    assert (done.returncode, done.stdout, done.stderr) == (1, b"", b"ctxd: no stored line matches\n")
+    assert (done.returncode, done.stdout, done.stderr) == (1, b"", b"ctxd: no stored text matches\n")

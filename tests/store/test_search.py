@@ -6,8 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ctxd.matching.query import parse
 from ctxd.store import Hit, Scope, parts, search_index
-from ctxd.store.search import Search, render
+from ctxd.store.search import Search
+from ctxd.store.search_hits import render
+from ctxd.store.search_lookup import all_but, best
 from tests.store.samples import finish, log, run_sql
 
 LINES = [
@@ -25,7 +28,7 @@ LINES = [
 @pytest.fixture
 def indexed_only(monkeypatch):
     """So that a scan cannot hide what the index misses."""
-    monkeypatch.setattr(Search, "_every_part", lambda self: iter(()))
+    monkeypatch.setattr(Search, "_scanned", lambda self, found: [])
 
 
 def places(hits):
@@ -67,7 +70,8 @@ def test_what_the_index_cannot_know_is_scanned_for(store, query, line):
 def test_any_text_is_a_query_that_fts5_accepts(store, query):
     store.put("\n".join(LINES).encode())
     assert all(1 <= hit.line <= len(LINES) for hit in store.search(query))
-    assert isinstance(store.search_index.places(parts.fts_query(query) or '"a"', 5, None), list)
+    terms = parse(query).terms
+    assert len(store.search_index.database.read(lambda sql: best(sql, terms, all_but(sql, set()), 5))) <= 1
 
 
 def test_lines_with_every_word_shut_out_the_rest_and_a_phrase_comes_first(store):
@@ -109,7 +113,7 @@ def test_line_numbers_hold_across_parts(store, indexed_only):
 def test_a_word_at_a_cut_in_a_huge_line_is_found_once_and_clipped(store, indexed_only, shift):
     store.put(b"one\n" + b"." * (parts.PART_BYTES + shift) + b"needle" + b"." * 50_000)
     (hit,) = store.search("needle")
-    assert (hit.line, "needle" in hit.text, len(hit.text) < 310) == (2, True, True)
+    assert (hit.line, "needle" in hit.text, len(hit.text) <= 520) == (2, True, True)
 
 
 def test_a_store_that_cannot_be_indexed_is_scanned(store):
@@ -128,7 +132,7 @@ def test_the_index_forgets_evicted_originals_and_keeps_the_rest(open_store, inde
     finish(store.maintain)
     assert {hit.ref for hit in store.search("failed to link")} == set(refs[::10])
     assert run_sql(store.search_index.database.path, "SELECT count(*) FROM documents") == [(3,)]
-    assert run_sql(store.search_index.database.path, "SELECT count(*) FROM parts") <= [(2 * 3,)]
+    assert run_sql(store.search_index.database.path, "SELECT count(*) FROM parts") <= [(4 * 3,)]
     assert store.search("job1x") == []
     again = store.put(log("job1x").encode())
     assert places(store.search("job1x failed")) == [(again, 401)]

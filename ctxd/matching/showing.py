@@ -1,0 +1,57 @@
+"""Which of a search's ranked passages are worth showing, and how much of each."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from ctxd.matching import ranking
+from ctxd.matching.passages import Passage
+from ctxd.matching.query import Query
+from ctxd.matching.ranking import SPOKEN, Match
+
+_WEAKEST = 0.2  # of the best score
+_MAX_MATCHES = 1000
+_REQUEST, _REQUEST_TURNS = 0.25, 2
+_LINES_IN_A_ROW = 3  # from one passage
+_MAX_DETAILS = 3  # indented lines under a hit
+
+
+def with_request_last(told: list[Passage]) -> list[Passage]:
+    """For the asker's transcript. The message that prompted the search has all its words, and is not its answer."""
+    request = next((each.entry for each in reversed(told) if each.entry.heading == "user"), None)
+    if request is None or request.turn < told[-1].entry.turn - _REQUEST_TURNS:
+        return told
+    return [
+        replace(each, weight=each.weight * _REQUEST, is_request=True) if each.entry is request else each
+        for each in told
+    ]
+
+
+def chosen(query: Query, matches: list[Match]) -> Iterator[Passage]:
+    """Each text once. For keywords, passages that have them all shut out the rest, and an output gives only lines."""
+    if not query.is_question and any(each.is_complete and not each.passage.is_request for each in matches):
+        matches = [each for each in matches if each.is_complete or each.answers_all]
+    else:
+        matches = [each for each in matches if each.score >= _WEAKEST * matches[0].score or each.is_complete]
+    narrowed = (each for match in matches[:_MAX_MATCHES] for each in _narrowed(query, match))
+    return (each.passage for each in ranking.distinct(narrowed))
+
+
+def _narrowed(query: Query, match: Match) -> list[Match]:
+    passage = match.passage
+    if query.is_question or passage.entry.kind in SPOKEN:
+        return [match]
+    lines = passage.text.split("\n")
+    found = ranking.rank(query, [replace(passage, text=text, line=passage.line + at) for at, text in enumerate(lines)])
+    whole = [each.passage for each in found if each.is_complete][:_LINES_IN_A_ROW]
+    texts = (_with_details(lines[each.line - passage.line :]) for each in whole)
+    return [match._replace(passage=replace(each, text=text)) for each, text in zip(whole, texts, strict=True)] or [
+        match
+    ]
+
+
+def _with_details(lines: list[str]) -> str:
+    depth = len(lines[0]) - len(lines[0].lstrip())
+    details = takewhile(lambda line: line[: depth + 1].isspace(), lines[1 : 1 + _MAX_DETAILS])
+    return "\n".join([lines[0], *details])
