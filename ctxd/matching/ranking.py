@@ -12,7 +12,7 @@ from ctxd.matching.passages import MAX_CHARS, Passage
 from ctxd.matching.query import Query, Term
 
 SPOKEN = ("user", "model", "notes")
-_SATURATION, _LENGTH = 0.8, 0.4  # BM25's k1 and b
+_SATURATION, _LENGTH = 0.3, 0.4  # BM25's k1 and b
 _NEARBY = 0.3  # a term that only the passage before or after has, or the heading
 _ANSWER = 0.5  # a term of the message that this one answers
 _PAIR, _PAIR_GAP_CHARS = 0.3, 6  # two terms that follow each other, as in the query
@@ -148,7 +148,7 @@ def _varied(matches: list[Match]) -> list[Match]:
     taken: dict[tuple[str, int], int] = defaultdict(int)
     varied = []
     for match in sorted(matches, key=lambda match: -match.score):
-        source = match.passage.ref, match.passage.entry.line
+        source = match.passage.ref, match.passage.entry.line if match.passage.entry.heading else 0
         varied.append(match._replace(score=match.score * _REPEAT ** min(taken[source], 4)))
         taken[source] += 1
     return sorted(varied, key=lambda match: -match.score)

@@ -13,7 +13,7 @@ from ctxd.matching.ranking import SPOKEN, Match
 _WEAKEST = 0.2  # of the best score
 _MAX_MATCHES = 1000
 _REQUEST, _REQUEST_TURNS = 0.25, 2
-_LINES_IN_A_ROW = 3  # from one passage
+_LINES_IN_A_ROW = 3  # from one passage, before the others have their turn
 _MAX_DETAILS = 3  # indented lines under a hit
 
 
@@ -34,8 +34,16 @@ def chosen(query: Query, matches: list[Match]) -> Iterator[Passage]:
         matches = [each for each in matches if each.is_complete or each.answers_all]
     else:
         matches = [each for each in matches if each.score >= _WEAKEST * matches[0].score or each.is_complete]
-    narrowed = (each for match in matches[:_MAX_MATCHES] for each in _narrowed(query, match))
-    return (each.passage for each in ranking.distinct(narrowed))
+    return (each.passage for each in ranking.distinct(_in_turns(query, matches[:_MAX_MATCHES])))
+
+
+def _in_turns(query: Query, matches: list[Match]) -> Iterator[Match]:
+    rest: list[Match] = []
+    for match in matches:
+        lines = _narrowed(query, match)
+        yield from lines[:_LINES_IN_A_ROW]
+        rest += lines[_LINES_IN_A_ROW:]
+    yield from rest
 
 
 def _narrowed(query: Query, match: Match) -> list[Match]:
@@ -44,7 +52,7 @@ def _narrowed(query: Query, match: Match) -> list[Match]:
         return [match]
     lines = passage.text.split("\n")
     found = ranking.rank(query, [replace(passage, text=text, line=passage.line + at) for at, text in enumerate(lines)])
-    whole = [each.passage for each in found if each.is_complete][:_LINES_IN_A_ROW]
+    whole = [each.passage for each in found if each.is_complete]
     texts = (_with_details(lines[each.line - passage.line :]) for each in whole)
     return [match._replace(passage=replace(each, text=text)) for each, text in zip(whole, texts, strict=True)] or [
         match

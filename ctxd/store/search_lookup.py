@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from ctxd.store.search_index import checked_part
 MAX_MATCHES = 2000  # of one term: the latest parts
 _MAX_LINKS = 200  # to one original
 _IN_A_TRANSCRIPT = 1.5
+_REPEAT = 0.9  # each further part of one original, so that a long log leaves room for others
 _PARTS = "SELECT p.id, inode, ref, p.start, p.size, p.line FROM parts p CROSS JOIN documents d ON d.id = p.document"
 
 
@@ -48,18 +49,24 @@ def all_but(sql: Sql, refs: set[str]) -> Range:
 def best(sql: Sql, terms: Sequence[Term], within: Range, limit: int) -> list[Part]:
     """Those with the most and the rarest terms first, and among equals the latest."""
     queries = {term: query for term in terms if (query := parts.fts_query(term))}
-    scores: Counter[int] = Counter()
+    scores: dict[int, float] = defaultdict(float)
     worths = {}
     for term, query in queries.items():
         found = list(islice(_matches(sql, query, within), MAX_MATCHES))
         worths[term] = term.weight * math.log(1 + MAX_MATCHES / (1 + len(found)))
-        scores.update(dict.fromkeys(found, worths[term]))
+        for number in found:
+            scores[number] += worths[term]
     if len(needed := [term for term in queries if term.is_needed]) > 1:  # common words may meet only in an old part
         with_all = _matches(sql, " AND ".join(f"({queries[term]})" for term in needed), within)
-        scores |= Counter(dict.fromkeys(islice(with_all, limit), sum(worths[term] for term in needed)))
-    ids = sorted(scores, key=lambda each: (scores[each], each), reverse=True)[: 4 * limit]
+        for number in islice(with_all, limit):
+            scores[number] = max(scores[number], sum(worths[term] for term in needed))
+    ids = sorted(scores, key=lambda each: (scores[each], each), reverse=True)[:MAX_MATCHES]
     rows = sql.execute(f"{_PARTS} WHERE p.id IN (SELECT value FROM json_each(?))", (json.dumps(ids),)).fetchall()
-    rows.sort(key=lambda row: (scores[row[0]] * (_IN_A_TRANSCRIPT if row[1] else 1), row[0]), reverse=True)
+    taken: Counter[str] = Counter()
+    for number, is_transcript, ref, *_ in sorted(rows, key=lambda row: -scores[row[0]]):
+        scores[number] *= _IN_A_TRANSCRIPT if is_transcript else _REPEAT ** min(taken[ref], 4)
+        taken[ref] += 1
+    rows.sort(key=lambda row: (scores[row[0]], row[0]), reverse=True)
     return [checked_part(*row[2:]) for row in rows[:limit]]
 
 

@@ -14,7 +14,9 @@ from pathlib import Path
 import pytest
 
 from ctxd.errors import MissingOriginal, StoreError
+from ctxd.matching.query import parse
 from ctxd.store import StoreStats, database, formats, maintenance, upkeep
+from ctxd.store.search_lookup import all_but, best
 from tests.store.samples import BLOCK_MB, contents, finish, kilobyte, on_disk, run_sql
 
 
@@ -43,7 +45,8 @@ def test_a_lost_or_damaged_database_is_rebuilt_from_the_files(store, home, repor
     refs.append(store.put(kilobyte(5)))
     finish(store.maintain)
     assert store.stats() == StoreStats(6, 6 * 1024, 0)
-    assert len(store.search_index.places('"000"*', 10, None)) == 6
+    indexed = store.search_index.database.read(lambda sql: best(sql, parse("000").terms, all_but(sql, set()), 10))
+    assert len(indexed) == 6
     assert on_disk(store) == set(refs)
     assert [event for event, _ in reports] == ["index_rebuilt"] * (file == "index.db")
 
@@ -159,6 +162,8 @@ def test_a_writer_killed_at_any_moment_leaves_whole_originals(store):
     script = f"""
 import os
 from ctxd.config import StoreSettings
+from ctxd.matching.query import parse
+from ctxd.store.search_lookup import all_but, best
 from ctxd.store import Store
 store = Store(StoreSettings(dir={store.files.root!r}))
 while True:

@@ -141,5 +141,5 @@ def test_the_index_forgets_evicted_originals_and_keeps_the_rest(open_store, inde
 def test_rendered_hits_cannot_steer_a_terminal_or_forge_a_row():
     text = render([Hit("a" * 20, 3, "x\x1b]0;title\x07\x9b\ry", "tool\n\ud83d")])
     assert [row.isprintable() for row in text.split("\n")] == [True, True]
-    assert text.startswith("a" * 20 + ":3: [tool  ] x")
+    assert text.startswith("a" * 20 + ":3: [tool ] x")
     assert text.endswith(f"ctxd get {'a' * 20} --lines 1:13")
