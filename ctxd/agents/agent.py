@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # the daemon and `ctxd wrap` import this at their start
 
     from ctxd.agents.callers import Incoming, Speaker
     from ctxd.agents.host import Host
-    from ctxd.agents.launching import Launch, WrapOptions
+    from ctxd.agents.launching import Launch, Opening, WrapOptions
     from ctxd.agents.recording import Transcript
     from ctxd.cuts.clipped import Clipping
     from ctxd.events import ToolResult
@@ -73,10 +73,13 @@ class SavedInDatabase(Saved, Protocol):
 
 
 class Launcher(Protocol):
-    """An agent's `launch.py`, for `ctxd wrap`."""
+    """An agent's `launch.py`, for `ctxd wrap` and `ctxd continue`."""
 
     def launch(self, options: WrapOptions) -> Launch:
         """Raises ConfigError."""
+
+    def opening(self, message: str, brief: Path | None, arguments: list[str]) -> Opening:
+        """`brief` is to reach the model too, and lies in a folder of its own. `arguments` are the user's."""
 
 
 class Agent(Struct, frozen=True, kw_only=True):

@@ -35,6 +35,13 @@ class Launch(Struct, frozen=True):
     cwd: str | None = None  # where the agent works, if not in the folder that it is started in
 
 
+class Opening(Struct, frozen=True):
+    """Starts an agent with its first message."""
+
+    arguments: list[str]
+    variables: dict[str, str] = {}
+
+
 def stated_limit(limit_of: Callable[[Json], AgentLimit]) -> ChooseLimit:
     """For an agent in which a script of ctxd's sends the facts with each request."""
     return lambda _, headers: limit_of(json_header(headers.get("x-ctxd-limit", "")))

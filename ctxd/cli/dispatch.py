@@ -26,6 +26,7 @@ COMMANDS = {
     "report": "show what ctxd did in a session, and why",
     "watch": "print signals as they fire",
     "sessions": "list this project's sessions, or find one by its words",
+    "continue": "carry on a session's work in another agent",
     "handoff": "print a session's brief",
     "install": "plug ctxd into systemd or an agent",
     "uninstall": "undo an install",
@@ -73,7 +74,7 @@ def dispatch(argv: list[str]) -> int:
         complain(_not_a_command(name))
         return 2
     try:
-        args = parser_for(name).parse_args(argv[1:])
+        args = _parsed(parser_for(name), argv[1:])
         code: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -85,6 +86,14 @@ def dispatch(argv: list[str]) -> int:
         complain(str(error))
         return 1
     return code
+
+
+def _parsed(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """A command with a default for `passed_on` gets there all that follows `--`, even if an operand is left out."""
+    if parser.get_default("passed_on") is None or "--" not in words:
+        return parser.parse_args(words)
+    at = words.index("--")
+    return parser.parse_args(words[:at], argparse.Namespace(passed_on=words[at + 1 :]))
 
 
 def _not_a_command(name: str) -> str:

@@ -9,10 +9,14 @@ example:
 import argparse
 import sys
 
+import msgspec
+
 from ctxd.cli import options
 from ctxd.cli.terminal import complain, printable
 from ctxd.daemon import embedded
+from ctxd.errors import CtxdError
 from ctxd.projects import current_folder
+from ctxd.session.listing import Listed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request: dict[str, object] = {
-        "type": "ctxd.handoff",
-        "session": args.session,
-        "agent": args.agent,
-        "cwd": current_folder(),
-    }
-    reply = embedded.request(options.sources(args), request | {"prefix": True})
+    sources, folder = options.sources(args), current_folder()
+    request = {"type": "ctxd.handoff", "session": args.session, "agent": args.agent, "cwd": folder}
+    try:
+        reply = embedded.request(sources, request)
+    except CtxdError:  # a whole name reaches a session from anywhere, and its start only from its project
+        if args.session is None or folder is None:
+            raise
+        chosen = msgspec.convert(embedded.request(sources, request | {"type": "ctxd.choose"})["session"], Listed)
+        reply = embedded.request(sources, request | {"session": chosen.session})
     brief = str(reply["brief"])
     if sys.stdout.isatty():
         print("\n".join(printable(line.expandtabs()) for line in brief.rstrip("\n").split("\n")))

@@ -56,6 +56,6 @@ def run(args: argparse.Namespace) -> int:
     if launch.notice:
         complain(launch.notice)
     try:
-        wrapping.become(program, launch)
+        wrapping.become(program, launch.arguments, launch.variables)
     except OSError as error:
         return cannot_run(program, error)

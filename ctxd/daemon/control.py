@@ -53,11 +53,15 @@ class _Sessions(Struct):
     all: bool = False
 
 
+class _Choose(Struct):
+    cwd: str
+    session: str | None = None  # or the start of its name
+
+
 class _Handoff(Struct):
     session: str | None = None
     agent: str | None = None
     cwd: str | None = None  # with no session, its project's last is meant
-    prefix: bool = False  # the session may be the start of a name in that project
 
 
 class _Get(Struct):
@@ -111,21 +115,20 @@ async def _sessions(daemon: Daemon, request: _Sessions, session: str) -> Reply:
     return {"sessions": await daemon.engine.sessions(None if request.all else request.cwd)}
 
 
+async def _choose(daemon: Daemon, request: _Choose, session: str) -> Reply:
+    return {"session": await daemon.engine.find_session(request.cwd, request.session)}
+
+
 async def _handoff(daemon: Daemon, request: _Handoff, session: str) -> Reply:
-    name, engine = request.session, daemon.engine
+    name = request.session
     if name is None and request.cwd is None:
         raise Refusal("bad_control", "ctxd.handoff: it needs a session or a cwd")
-    brief = None if name is None else await engine.brief(name, request.agent, notes="whole")
-    if not brief and request.cwd is not None and (name is None or request.prefix):
-        try:
-            name = (await engine.find_session(request.cwd, name)).session
-        except UnknownSession as error:
-            raise Refusal("unknown_session", str(error)) from None
-        brief = await engine.brief(name, request.agent, notes="whole")
-    if brief:
+    if name is None:
+        name = (await daemon.engine.find_session(request.cwd or "", None)).session
+    if brief := await daemon.engine.brief(name, request.agent, notes="whole"):
         return {"brief": brief.text, "anchor": brief.anchor, "session": name}
     unknown = f"sub-agent {request.agent[:80]!r} in " if request.agent else ""
-    raise Refusal("unknown_session", f"no {unknown}session {(name or '')[:80]!r}; `ctxd status` lists them")
+    raise Refusal("unknown_session", f"no {unknown}session {name[:80]!r}; `ctxd sessions --all` lists them")
 
 
 async def _get(daemon: Daemon, request: _Get, session: str) -> Reply:
@@ -174,6 +177,7 @@ _REQUESTS: dict[str, tuple[type[Struct], Callable[[Daemon, Any, str], Awaitable[
     "ctxd.ping": (_Ping, _ping),
     "ctxd.status": (_Status, _status),
     "ctxd.sessions": (_Sessions, _sessions),
+    "ctxd.choose": (_Choose, _choose),
     "ctxd.handoff": (_Handoff, _handoff),
     "ctxd.get": (_Get, _get),
     "ctxd.fetched": (_Fetched, _fetched),
@@ -195,6 +199,8 @@ async def answer(daemon: Daemon, message: dict[str, Any], session: str) -> Reply
         reply = await handler(daemon, request, session)
     except Refusal:
         raise
+    except UnknownSession as error:
+        raise Refusal("unknown_session", str(error)) from None
     except CtxdError as error:
         raise Refusal("missing" if isinstance(error, MissingOriginal) else "failed", str(error)) from None
     await daemon.engine.flush()

@@ -5,12 +5,12 @@ import shutil
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from ctxd.agents.launching import Launch
 from ctxd.config_sources import Sources
 from ctxd.daemon import last_good
 from ctxd.gateway.addresses import Settings
@@ -20,6 +20,7 @@ from ctxd.store.files import make_private_folder
 LOG_FILE = "wrap.log"
 _MAX_LOG_BYTES = 2**20
 _MAX_STAT_BYTES = 4096
+_WATCH_S = 0.5
 _STATE, _THREADS = 0, 17  # among the fields that follow the name, in proc_pid_stat(5)
 
 
@@ -47,11 +48,29 @@ def start_gateway(sources: Sources, settings: Settings, listener: socket.socket,
         os._exit(0)
 
 
-def become(program: str, launch: Launch) -> NoReturn:
+def remove_at_the_end(folder: str) -> None:
+    """Once this process has ended, whichever program it has become."""
+    is_running = _watch_this_process()
+    if child := os.fork():
+        with suppress(ChildProcessError):
+            os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        os.closerange(0, 3)
+        if not os.fork():
+            while is_running():
+                time.sleep(_WATCH_S)
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os._exit(0)
+
+
+def become(program: str, arguments: list[str], variables: dict[str, str]) -> NoReturn:
     """Raises OSError."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(program, [program, *launch.arguments], os.environ | launch.variables)
+    os.execvpe(program, [program, *arguments], os.environ | variables)
 
 
 def _watch_this_process() -> Callable[[], bool]:

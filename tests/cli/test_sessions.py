@@ -182,3 +182,21 @@ def test_after_clear_it_takes_this_terminals_session_and_not_one_that_runs_in_an
     another = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])", CTXD, "hook", "claude"]
     subprocess.run(another, input=jsonl(payload), check=True)
     assert names(shop) == [TAX, CART] and "Add a cart." in in_this_terminal("cleared", "continue")
+
+
+def test_moving_to_another_agent_shows_no_text_in_its_arguments_and_keeps_to_the_project(agents, daemon, shop, home):
+    agents.ask("claude", CART, "Add a cart.")
+    agents.ask("claude", "post", "Write a post.", home / "blog")
+    daemon.kill()
+    (pi := home / "pi").write_text('#!/bin/sh\necho "$@"; ls -l "${1#@}"; cat "${1#@}"; exit 7\n')
+    pi.chmod(0o700)
+    ran = ctxd("continue", pi, "--", "-p", cwd=shop / "src")
+    arguments, file, brief = ran.stdout.decode().split("\n", 2)
+    assert arguments.endswith("/brief.md continue session 3fa9c2e1 -p") and ran.returncode == 7
+    assert file.startswith("-rw-------") and "Add a cart." in brief and b"Claude Code's session" in ran.stderr
+    for mistake, complaint in (
+        ([pi, "post"], b"no session"),
+        (["vim"], b"not one of"),
+        ([home / "codex"], b"cannot run"),
+    ):
+        assert complaint in ctxd("continue", *mistake, cwd=shop).stderr

@@ -10,6 +10,7 @@ from ctxd.agents.claude.home import home, state_file
 from ctxd.agents.claude.limit import limit_of
 from ctxd.agents.launching import (
     Launch,
+    Opening,
     WrapOptions,
     flag_values,
     json_settings,
@@ -58,6 +59,11 @@ def launch(options: WrapOptions) -> Launch:
         flag = ["--settings", str(file)]
         arguments = with_flags(arguments, *flag) if given else [*flag, *arguments]
     return Launch(arguments, fixed(upstream), variables, _NOTICE, limit=stated_limit(limit_of))
+
+
+def opening(message: str, brief: Path | None, arguments: list[str]) -> Opening:
+    """The message comes first, or a flag that takes several values would take it too."""
+    return Opening([f'{message}\nIts brief: @"{brief}"' if brief else message, *arguments])
 
 
 def _write_plugin(scratch: str) -> str:

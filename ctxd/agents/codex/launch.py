@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ctxd.agents.codex import catalog, limit
 from ctxd.agents.codex.home import home as codex_home
-from ctxd.agents.launching import Launch, WrapOptions, env_settings, flag_values, read_settings, with_flags
+from ctxd.agents.launching import Launch, Opening, WrapOptions, env_settings, flag_values, read_settings, with_flags
 from ctxd.agents.upstreams import ChooseUpstream, fixed
 from ctxd.config_sources import flatten
 from ctxd.errors import ConfigError
@@ -39,6 +39,11 @@ def launch(options: WrapOptions) -> Launch:
         limit=lambda model, _: limit.limit_of(model, models(), settings),
         cwd=folder,
     )
+
+
+def opening(message: str, brief: Path | None, arguments: list[str]) -> Opening:
+    """Codex attaches no text, but may read any file unasked."""
+    return Opening([*arguments, f"{message}\nFirst read all of its brief: {brief}" if brief else message])
 
 
 def _pointed(provider: str, settings: dict[str, Any], home: str, options: WrapOptions) -> Launch:

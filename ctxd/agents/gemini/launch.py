@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ctxd.agents.gemini.home import home
-from ctxd.agents.launching import Launch, WrapOptions, env_settings, read_settings, untrusted
+from ctxd.agents.launching import Launch, Opening, WrapOptions, env_settings, read_settings, untrusted
 from ctxd.agents.upstreams import fixed
 from ctxd.budget.windows import table_window
 from ctxd.config_sources import flatten
@@ -42,6 +42,14 @@ def launch(options: WrapOptions) -> Launch:
         _NOTICE,
         partial(_limit, share if isinstance(share, int | float) and 0 < share <= 1 else _COMPRESSES_AT),
     )
+
+
+def opening(message: str, brief: Path | None, arguments: list[str]) -> Opening:
+    """It attaches only files of its workspace."""
+    if not brief:
+        return Opening([message, *arguments])
+    mention = re.sub(r"[^\w/.-]", r"\\\g<0>", str(brief))
+    return Opening([f"{message}\nIts brief: @{mention}", f"--include-directories={brief.parent}", *arguments])
 
 
 def _limit(share: float, model: str, _: Mapping[str, str]) -> AgentLimit:

@@ -1,7 +1,9 @@
 """pi takes an extension from a flag, and this one reroutes its requests."""
 
+from pathlib import Path
+
 from ctxd.agents import rerouting
-from ctxd.agents.launching import Launch, WrapOptions, stated_limit
+from ctxd.agents.launching import Launch, Opening, WrapOptions, stated_limit
 from ctxd.agents.pi.limit import limit_of
 
 _SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config")
@@ -13,3 +15,7 @@ def launch(options: WrapOptions) -> Launch:
     flag = [] if calls_no_model else ["-e", str(rerouting.write_script(options, "pi/limit.js", "pi/wrapped.js"))]
     arguments = [*flag, *options.arguments]
     return Launch(arguments, rerouting.upstream(options), notice=_NOTICE, limit=stated_limit(limit_of))
+
+
+def opening(message: str, brief: Path | None, arguments: list[str]) -> Opening:
+    return Opening([*([f"@{brief}"] if brief else []), message, *arguments])
