@@ -48,6 +48,7 @@ class HookCall:
         self.cut_bytes: int | None = None  # where the agent cuts a result after its hook has run
         self.notice: str | None = None  # for the model: the brief, or the latest signal's message
         self.line: str | None = None  # for the user
+        self.way_out: str | None = None  # that line, where it tells what to do at a usage limit
         self.is_kept = False  # cuts will make room, so nobody is told to hurry or to hand off
         self.must_fit = False  # no cut can be made just now
         self.takes_long_notice = False  # one of 20 KB would reach the model whole
@@ -66,7 +67,7 @@ class HookCall:
         event = replace(event, session=self.session, agent=self.agent, program=program.get())
         outcome = await self._host.submit(replace(event, model=self.model or event.model, cwd=self.cwd))
         if isinstance(event, Failure):
-            self.line = handoff.at_a_usage_limit(event, [each for each in WRAPPABLE if each != event.program])
+            self.line = self.way_out = way_out_of(f"{event.code} {event.message}")
         if (signal := outcome.signal) and signal.signal == "cut":
             self.line = signal.message
         elif signal and not self.is_kept:
@@ -135,6 +136,11 @@ class HookCall:
         """A reply in the command-hook format that Claude Code, Codex and Gemini CLI share."""
         output = reply_of(**fields)
         return reply_of(hookSpecificOutput=output and {"hookEventName": event, **output}, systemMessage=self.line)
+
+
+def way_out_of(failure: str) -> str | None:
+    """A line for the user, if the agent has reached a usage limit."""
+    return handoff.at_a_usage_limit(failure, [each for each in WRAPPABLE if each != program.get()])
 
 
 def result_of(call: ToolCall, *, exit_code: int | None = None, failed: bool = False) -> ToolResult:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ctxd.events import Failure, Signal
+from ctxd.events import Signal
 from ctxd.session import brief_form
 from ctxd.session.listing import Listed, ago, on_one_line
 from ctxd.tiers.policy import BRIEF_TITLE
@@ -53,9 +53,9 @@ def not_now(session: Listed, titles: Mapping[str, str]) -> Carried:
     return Carried(None, f"ctxd: this conversation has work of its own. For {_whose(session, titles)}, {how}.")
 
 
-def at_a_usage_limit(failure: Failure, others: list[str]) -> str | None:
+def at_a_usage_limit(failure: str, others: list[str]) -> str | None:
     """`others` are the agents that the work could move to."""
-    if not _SPENT.search(f"{failure.code} {failure.message[:_MAX_FAILURE_CHARS]}"):
+    if not _SPENT.search(failure[:_MAX_FAILURE_CHARS]):
         return None
     return f"ctxd: to carry on in another agent, run `ctxd continue AGENT` here, with one of {', '.join(others)}."
 

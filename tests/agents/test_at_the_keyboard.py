@@ -23,6 +23,13 @@ def converse(terminal, line, *steps):
     return terminal.screen
 
 
+def reach_a_usage_limit(terminal):
+    terminal.model.script.append(Step(status=400, text="You have reached your specified API usage limits."))
+    terminal.type("And the docs.")
+    terminal.wait_for("run `ctxd continue AGENT` here")
+    terminal.wait_until_gone("esc to interrupt")
+
+
 def clear(terminal):
     terminal.type("/clear")
     terminal.wait_until_gone("Answer ")
@@ -39,6 +46,8 @@ def test_claude_shows_a_cut_carries_on_after_clear_and_says_when_the_daemon_is_d
         clear(terminal)
         assert "ctxd: carrying on" in converse(terminal, "continue")
         assert TASK in terminal.model.requests[-1].text.partition(BRIEF)[2]
+
+        reach_a_usage_limit(terminal)
 
         clear(terminal)
         daemon.kill()
@@ -59,6 +68,8 @@ def test_codex_explains_a_shortened_output_carries_on_after_clear_and_says_when_
         clear(terminal)
         assert "ctxd: carrying on" in converse(terminal, "continue")
         assert TASK in terminal.model.requests[-1].text.partition(BRIEF)[2]
+
+        reach_a_usage_limit(terminal)
 
         daemon.kill()
         assert "ctxd: no daemon answers" in converse(terminal, "Write a poem.")

@@ -200,3 +200,12 @@ def test_moving_to_another_agent_shows_no_text_in_its_arguments_and_keeps_to_the
         ([home / "codex"], b"cannot run"),
     ):
         assert complaint in ctxd("continue", *mistake, cwd=shop).stderr
+
+
+def test_at_a_usage_limit_the_user_is_told_the_command_and_at_a_passing_error_not(daemon):
+    def told(error):
+        event = {"type": "message_end", "message": {"stopReason": "error", "errorMessage": error}}
+        return ctxd("hook", "pi", input=jsonl({"event": event, "ctx": {"sessionId": "s"}})).stdout
+
+    assert b"`ctxd continue AGENT`" in told("You have hit your ChatGPT usage limit (plus plan). Try again in 90 min.")
+    assert not told("429 Too many requests") and not told("prompt is too long: 210345 tokens > 200000 maximum")

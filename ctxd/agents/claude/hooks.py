@@ -10,7 +10,7 @@ from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import restored, results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.claude.stream import usage_of
-from ctxd.agents.hook_call import HookCall, reply_of
+from ctxd.agents.hook_call import HookCall, reply_of, way_out_of
 from ctxd.agents.host import Host
 from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Event, Failure, Noted, Said, Usage
@@ -65,6 +65,8 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
     if event == "session.question":
         question = await hook.question(_history(payload, has_earlier_rows=bool(hook.agent))[0], can_ask=True)
         return {"question": {"id": question.id, "text": question.text}} if question else None
+    if event == "session.failed":  # the command hook tells of the failure itself, but its reply is not shown
+        return reply_of(systemMessage=way_out_of(string(payload.get("said"))))
     if event == "session.noted":
         await hook.submit(_noted(string(payload.get("id")), mapping(payload.get("result"))))
         return None

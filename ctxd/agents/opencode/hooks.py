@@ -44,7 +44,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             return await answer_call(hook, output, window_of(mapping(given.get("limit"))), limit_of(given))
         case "session.error":
             await hook.submit(failure_in(given))
-            return None  # opencode answers an overflow by compacting, and the brief follows that
+            return reply_of(line=hook.way_out)  # opencode answers an overflow by compacting, and the brief follows that
     return reply_of(notice=hook.notice, line=hook.line)
 
 

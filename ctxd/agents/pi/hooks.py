@@ -37,7 +37,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await hook.said(words(message.get("content")))
             if message.get("stopReason") == "error":
                 await hook.submit(Failure(message=string(message.get("errorMessage"))))
-            return None  # pi answers an overflow by compacting, and the brief follows that
+            return reply_of(line=hook.way_out)  # pi answers an overflow by compacting, and the brief follows that
         case "model_call":
             window = positive(mapping(context.get("contextUsage")).get("contextWindow"))
             return await answer_call(hook, event, window, limit_of(mapping(event.get("limit"))))
