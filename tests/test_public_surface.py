@@ -99,6 +99,7 @@ def fields(value, path):
 
 def frames(daemon):
     hello = {"type": "ctxd.hello", "session": "s", "model": "m", "window": 9000, "signals": True, "heartbeat": False}
+    hello["cwd"] = "/src/shop"
     overflow = {
         "type": "error",
         "message": "prompt is too long: 9001 tokens > 9000 maximum",
@@ -122,6 +123,7 @@ def frames(daemon):
         {"type": "ctxd.status", "limit": 5},
         {"type": "ctxd.handoff", "session": "s", "agent": None},
         {"type": "ctxd.sessions", "all": True},
+        {"type": "ctxd.choose", "cwd": "/src/shop"},
         {"type": "ctxd.get", "ref": link.name, "session": "s"},
         {"type": "ctxd.get", "ref": "0" * 20},
         {"type": "ctxd.handoff", "session": "nobody"},

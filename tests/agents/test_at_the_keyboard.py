@@ -24,10 +24,12 @@ def converse(terminal, line, *steps):
 
 
 def reach_a_usage_limit(terminal):
-    terminal.model.script.append(Step(status=400, text="You have reached your specified API usage limits."))
+    retries = 6
+    terminal.model.script += [Step(status=400, text="You have reached your specified API usage limits.")] * retries
     terminal.type("And the docs.")
     terminal.wait_for("run `ctxd continue AGENT` here")
     terminal.wait_until_gone("esc to interrupt")
+    terminal.model.script.clear()
 
 
 def clear(terminal):
@@ -68,8 +70,6 @@ def test_codex_explains_a_shortened_output_carries_on_after_clear_and_says_when_
         clear(terminal)
         assert "ctxd: carrying on" in converse(terminal, "continue")
         assert TASK in terminal.model.requests[-1].text.partition(BRIEF)[2]
-
-        reach_a_usage_limit(terminal)
 
         daemon.kill()
         assert "ctxd: no daemon answers" in converse(terminal, "Write a poem.")

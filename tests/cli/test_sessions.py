@@ -1,15 +1,18 @@
 """`ctxd sessions`, and which session "continue" takes."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
+import tomllib
 from contextlib import closing
 
 import pytest
 
 from ctxd.client import wire
+from tests.agents.installs import forget_agent_homes, succeed
 from tests.harness import CTXD, ctxd, jsonl
 from tests.samples import NEEDLE, log_of
 
@@ -209,3 +212,20 @@ def test_at_a_usage_limit_the_user_is_told_the_command_and_at_a_passing_error_no
 
     assert b"`ctxd continue AGENT`" in told("You have hit your ChatGPT usage limit (plus plan). Try again in 90 min.")
     assert not told("429 Too many requests") and not told("prompt is too long: 210345 tokens > 200000 maximum")
+
+
+def test_no_install_allows_a_model_more_than_to_get_and_to_search(home, monkeypatch):
+    forget_agent_homes(monkeypatch)
+    for agent in ("claude", "gemini", "opencode"):  # the others have no rules
+        succeed("install", agent)
+    claude = json.loads((home / ".claude/settings.json").read_text())["permissions"]["allow"]
+    gemini = tomllib.loads((home / ".gemini/policies/ctxd.toml").read_text())["rule"]
+    opencode = re.search(
+        r'"fetchCommands": (\[.*?\])', (home / ".config/opencode/plugins/ctxd.js").read_text(), re.DOTALL
+    )
+    for allowed in (
+        [rule.removeprefix("Bash(").removesuffix(":*)") for rule in claude if not rule.startswith("Read(")],
+        [prefix for rule in gemini if rule["decision"] == "allow" for prefix in rule["commandPrefix"]],
+        json.loads(opencode[1]),
+    ):
+        assert allowed == ["ctxd get", "ctxd search"]

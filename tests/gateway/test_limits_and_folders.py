@@ -76,3 +76,4 @@ def test_a_session_begins_in_the_folder_that_it_states_or_else_in_the_gateways(s
 
     for folder, talk in ((home, stating), (os.getcwd(), silent)):
         assert talk.task in ctxd("handoff", env=gateway.env, cwd=folder).stdout.decode()
+    assert {each["session"]: each["program"] for each in gateway.sessions()}["stating"] == "claude"

@@ -101,6 +101,7 @@ def test_gemini_with_only_a_key_in_its_environment_needs_no_setting(home):
     assert "auth" not in (home / ".gemini/settings.json").read_text()
     [session] = json.loads(ctxd("status", "--json").stdout)["sessions"]
     assert session["window"] == agent.window and session["limit"] <= agent.window / 2
+    assert session["program"] == "gemini"
 
 
 @pytest.mark.parametrize("profile", [Codex, CodexCodeMode])

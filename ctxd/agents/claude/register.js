@@ -224,7 +224,7 @@ export const register = (on) => {
   on("classic.SessionStart", sessionStarts)
   on("classic.UserPromptSubmit", userPrompts)
   on("classic.StopFailure", async ($, e, next) => {
-    const said = `${e.last_assistant_message} ${e.error_details}`
+    const said = `${e.last_assistant_message} ${e.error_details ?? ""}`
     const tell = async () => send($, { ...(await whoAsks($, loopOf())), hook_event_name: "session.failed", said })
     const { systemMessage } = e.agent_id ? {} : await tell().catch(() => ({}))
     if (systemMessage) show($, systemMessage)
