@@ -130,6 +130,7 @@ class History(Event, frozen=True, kw_only=True):
     # "repeat": only repeat earlier edits, as for a request that counts tokens or asks for a title.
     # "shorten": only shorten results, as when the server holds the rest of the history.
     # "question", "delegate": as "repeat", and if notes are due, give a Question for them or ask the delegate.
-    want: Literal["fit", "cut", "cut deep", "repeat", "shorten", "question", "delegate"] = "fit"
+    # "transcribe": these are only the latest messages, for the transcript to take what no hook has told of.
+    want: Literal["fit", "cut", "cut deep", "repeat", "shorten", "question", "delegate", "transcribe"] = "fit"
     results_seen: bool = False  # a hook has submitted each result already, so none is shortened or counted again
     overflowed: bool = False  # an agent has sent this very history without ctxd, and it was refused as too long

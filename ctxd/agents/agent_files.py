@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from anyio import to_thread
@@ -33,6 +33,12 @@ def history_in(path: object, shape: Shape, messages: Callable[[Iterator[Json]], 
     """What `messages` makes of a JSONL file's rows, oldest first. Of a file over the limit, only the end is read."""
     rows = reversed(list(_rows_backwards(string(path), MAX_SAVED_BYTES)))
     return History(shape=shape, messages=[json.dumps(message).encode() for message in messages(rows)])
+
+
+async def latest_steps(path: object, shape: Shape, messages: Callable[[Iterator[Json]], Iterable[Json]]) -> History:
+    """For the transcript, since no hook fires for some calls. `messages` gets the rows newest first."""
+    found = await search_transcript(path, lambda rows: [json.dumps(each).encode() for each in messages(rows)])
+    return History(shape=shape, messages=found, want="transcribe", results_seen=True)
 
 
 def _open(path: str, flags: int = 0) -> int | None:

@@ -116,10 +116,10 @@ class Stream:
                 self.shows_calls = False
             (self._first if len(self._first) < _FIRST_FRAMES else self._last).append(frame)
             if len(self._text) < _MAX_TEXT_CHARS:
-                self._text += _text_delta(frame)
+                self._text += text_delta(frame)
 
 
-def _text_delta(frame: Frame) -> str:
+def text_delta(frame: Frame) -> str:
     match frame:
         case (
             {"choices": [{"delta": {"content": str(text)}}, *_]}  # OpenAI Chat

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from ctxd.apis import SHAPES
 from ctxd.daemon.control import Refusal, Reply, parse
 from ctxd.engine.engine import Engine
-from ctxd.events import Compacting, Event, Failure, Forked, ModelSeen, Outcome, Usage
+from ctxd.events import Compacting, Event, Failure, Forked, ModelSeen, Outcome, Said, Usage
 from ctxd.history import History
 
 SUBMIT = "ctxd.submit"
@@ -24,6 +24,7 @@ class _Line(Struct, omit_defaults=True, tag=SUBMIT, tag_field="type"):
     model_seen: ModelSeen | None = None
     compacting: Compacting | None = None
     forked: Forked | None = None
+    said: Said | None = None
     usage: Usage | None = None
     failure: Failure | None = None
     history: dict[str, Any] | None = None  # its fields, with its shape's name and no messages
@@ -46,6 +47,8 @@ class Submissions:
                 return [_Line(compacting=event)]
             case Forked():
                 return [_Line(forked=event)]
+            case Said():
+                return [_Line(said=event)]
             case Usage():
                 return [_Line(usage=event)]
             case Failure():
@@ -67,7 +70,8 @@ class Submissions:
     async def answer(self, message: dict[str, Any], engine: Engine) -> Reply:
         """Raises Refusal."""
         line = parse(message, _Line)
-        event = line.model_seen or line.compacting or line.forked or line.usage or line.failure or self._history(line)
+        event = line.model_seen or line.compacting or line.forked or line.said or line.usage or line.failure
+        event = event or self._history(line)
         return {"type": f"{SUBMIT}.reply", "outcome": await submit(engine, event) if event else Outcome()}
 
     def _history(self, line: _Line) -> History | None:

@@ -259,6 +259,9 @@ class Engine:
                 self._transcriber.see_result(session, whole, is_fetched=policy.is_fetched(whole, self.config))
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome
+        if isinstance(event, History) and event.want == "transcribe":
+            self._transcriber.see_history(session, await self._reads.in_thread(IndexedHistory, event, {}, JUDGE), 0)
+            return Outcome()
         if isinstance(event, History):
             return await self._fitter.fit(session, event, partial(self._result, session), self.config)
         if isinstance(event, Prompt):

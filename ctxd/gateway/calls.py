@@ -13,7 +13,7 @@ from yarl import URL
 
 from ctxd.agents.callers import Speaker
 from ctxd.apis import Request
-from ctxd.events import AgentLimit, Compacting, Event, Failure, Forked, ModelSeen, Outcome, Usage
+from ctxd.events import AgentLimit, Compacting, Event, Failure, Forked, ModelSeen, Outcome, Said, Usage
 from ctxd.gateway.addresses import Settings
 from ctxd.gateway.branches import Branches, Choice
 from ctxd.gateway.engines import Engines
@@ -136,13 +136,21 @@ class Call:
                 self._failed = isinstance(ending, Failure)
                 if isinstance(ending, Usage) and ending.input_tokens:
                     self._running, self._has_ended = None, True
+                if not self._failed:
+                    await self._tell_words(reader)
                 signal = (await self.submit(ending)).signal
                 retry = self._failed and bool(signal and signal.retry)
+        if last and not (self._failed or self.speaker.side):
+            await self._tell_words(reader)
         if last and self._running and not self._failed:
             running, self._running = self._running, None
             await self.submit(running)
         self._has_ended |= last or self._failed
         return retry
+
+    async def _tell_words(self, reader: ReplyReader) -> None:
+        if words := reader.words.take():
+            await self.submit(Said(text=words))
 
     async def submit(self, event: Event) -> Outcome:
         """Under the request's name for the model. A response's other name for it would look like a change of model."""

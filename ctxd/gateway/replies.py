@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from ctxd.apis import APIS
-from ctxd.events import Failure, Usage
+from ctxd.events import Failure, Said, Usage
 from ctxd.formats.endings import failure
 from ctxd.framing import jsontext
 from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import JSONL, SSE, Grammar
 from ctxd.gateway.codings import Decoder, Undecodable
+from ctxd.gateway.last_words import LastWords
 from ctxd.logs import fault, log
 from ctxd.streams import Reader, WrongShape
 
@@ -35,6 +36,7 @@ class ReplyReader:
     def __init__(self, status: int, headers: Mapping[str, str]) -> None:
         self.begun = False
         self.id: str | None = None
+        self.words = LastWords()
         self._status = status
         self._headers = headers
         self._reader = Reader()
@@ -73,7 +75,10 @@ class ReplyReader:
             return [self._refusal(bytes(self._whole))] if last else []
         if not self.begun and (first := _NOT_BLANK.search(self._whole)):  # an object may prove to be an error
             self.begun = not (first[0] == b"{" and _MAY_END.search(self._whole))
-        return list(self._endings(bytes(self._whole))) if last else []
+        if not last:
+            return []
+        self.words.add_frames([whole := bytes(self._whole)])
+        return list(self._endings(whole))
 
     def _grammar(self, opening: bytes) -> Grammar | None:
         """Some servers give a stream no content type."""
@@ -93,6 +98,9 @@ class ReplyReader:
                 frames = frames_in(grammar, run, every_frame)
                 payloads = (grammar.payload(run[start:end]).strip() for start, end in frames)  # a comment has none
                 self.begun = not all(map(_ANNOUNCEMENT.search, filter(None, payloads)))
+            self.words.add_frames(
+                grammar.payload(run[start:end]) for start, end in frames_in(grammar, run, every_frame)
+            )
             if _MAY_END.search(run):
                 for start, end in frames_in(grammar, run, _next_that_may_end):
                     endings += self._endings(grammar.payload(run[start:end]))
@@ -104,7 +112,9 @@ class ReplyReader:
             for frame in decoded if isinstance(decoded, list) else [decoded]:  # Gemini streams a list, without `alt`
                 if isinstance(frame, dict):
                     self.id = next(filter(None, (id_in(frame) for id_in in _RESPONSE_IDS)), self.id)
-                    yield from (event for event in self._reader.read(frame) if isinstance(event, Usage | Failure))
+                    events = self._reader.read(frame)
+                    self.words.add_whole("\n".join(event.text for event in events if isinstance(event, Said)))
+                    yield from (event for event in events if isinstance(event, Usage | Failure))
         except (jsontext.Unreadable, WrongShape):
             return
 

@@ -16,12 +16,13 @@ class Contents:
         self.turn = 0
         self.has_gap = False  # that a history could fill
         self.linked: set[str] = set()  # the refs of the other transcripts that it has taken in, or links to
+        self.heard: set[str] = set()  # the names of what a hook has told of. A history words those differently
         self._keys: list[_Key] = []
         self._places: dict[_Key, list[int]] = {}
         self._turns: dict[str, int] = {}  # the latest of each digest, and of each name
         self._unnamed_calls: set[str] = set()
         self._last_kind = ""  # of the entries that make up turns
-        self._last_words = ""  # the model's, by their digest
+        self._last_words = ""  # the model's since the user's, by their digest
 
     def __bool__(self) -> bool:
         return bool(self._keys)
@@ -42,8 +43,8 @@ class Contents:
         self._turns |= dict.fromkeys(filter(None, (entry.digest, entry.name, _exact_digest(entry))), entry.turn)
         if entry.heading == "user" or entry.kind in ("model", "call", *_ANSWERS):
             self._last_kind = entry.kind
-        if entry.kind == "model":
-            self._last_words = entry.digest
+        if entry.kind == "model" or entry.heading == "user":
+            self._last_words = entry.digest if entry.kind == "model" else ""
         elif entry.kind == "call" and not entry.name:
             self._unnamed_calls.add(entry.digest)
         elif entry.kind == "ctxd":
@@ -85,7 +86,7 @@ class Contents:
         if _key(entry) in self._places or any(digest in self._turns for digest in draft.stands_for):
             return True
         if entry.name in self._turns:  # some providers give many calls one id, so it is no proof by itself
-            return results_seen or bool(draft.stands_for)
+            return results_seen or bool(draft.stands_for) or entry.name in self.heard
         if call and results_seen:
             return call.digest in (self._unnamed_calls if call.name else self._turns)
         return False

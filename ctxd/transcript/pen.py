@@ -57,12 +57,13 @@ class Pen:
     def result(self, result: ToolResult, *, is_fetched: bool) -> None:
         call = drafts.of_call(result)
         self.write([] if self._contents.has_call(call.entry) else [call])
-        self.write(drafts.of_result(result, self._judge, is_fetched=is_fetched))
+        self.write(told := drafts.of_result(result, self._judge, is_fetched=is_fetched))
+        self._contents.heard |= {call.entry.name, told[0].entry.name}
 
     def history(self, indexed: IndexedHistory, start: int, store_dir: str) -> None:
         """The messages before `start` have been told of, though the transcript may have lost them."""
         history, contents = indexed.history, self._contents
-        fills_a_gap = contents.has_gap and history.want != "shorten"
+        fills_a_gap = contents.has_gap and history.want not in ("shorten", "transcribe")
         start = 0 if fills_a_gap or not contents else indexed.step_start(max(0, start - _LOOK_BACK))
         told = list(drafts.of_history(indexed, range(start, len(indexed.places)), store_dir))
         self._take_in_briefs(told)

@@ -35,8 +35,8 @@ class Step:
     overflow: bool = False
     status: int = 200
     namespace: str | None = None
-    copies: int = 1  # of the call, made in parallel; Anthropic's API only
-    pause_s: float = 0  # before each copy but the first. A quick tool ends meanwhile
+    copies: int = 1  # of the call, made in parallel
+    pause_s: float = 0  # before each copy but the first, in Anthropic's API. A quick tool ends meanwhile
     thinks: bool = False
 
 
@@ -130,9 +130,12 @@ class Responses(ResponsesRules):
             thought = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": cls.SEALED}
             yield {"type": "response.output_item.done", "item": thought}
         said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
-        yield {"type": "response.output_item.done", "item": said | {"id": f"msg_{number}"}}
-        if step.tool:
-            call = {"call_id": f"call_{number}", "name": step.tool, "namespace": step.namespace}
+        said["id"] = f"msg_{number}"
+        yield {"type": "response.output_item.added", "item": said | {"content": []}}
+        yield {"type": "response.output_text.delta", "item_id": said["id"], "delta": step.text}
+        yield {"type": "response.output_item.done", "item": said}
+        for copy in range(step.copies if step.tool else 0):
+            call = {"call_id": f"call_{number}" + "_" * copy, "name": step.tool, "namespace": step.namespace}
             if isinstance(step.args, str):
                 call |= {"type": "custom_tool_call", "input": step.args}
             else:
@@ -154,12 +157,10 @@ class Gemini(GeminiRules):
 
     @classmethod
     def stream(cls, step, number, body):
-        parts = [
-            {"text": step.text},
-            *([{"functionCall": {"name": step.tool, "args": step.args}}] if step.tool else []),
-        ]
+        calls = [{"functionCall": {"name": step.tool, "args": step.args}} for _ in range(step.copies) if step.tool]
+        parts = [{"text": step.text}, *calls]
         if step.thinks:
-            parts[-1]["thoughtSignature"] = cls.SEALED
+            parts[bool(calls)]["thoughtSignature"] = cls.SEALED
         usage = {"promptTokenCount": step.tokens, "candidatesTokenCount": 40, "totalTokenCount": step.tokens + 40}
         candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
         yield {"candidates": [candidate], "usageMetadata": usage}

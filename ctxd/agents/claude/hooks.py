@@ -62,6 +62,11 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
     # By the main agent's first result, the module has read Claude Code's limit.
     owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
     refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not facts)
+    if isinstance(said := payload.get("said"), list):
+        for text in said:
+            await hook.said(text)
+    if event == "session.said":
+        return None
     if event == "session.question":
         question = await hook.question(_history(payload, has_earlier_rows=bool(hook.agent))[0], can_ask=True)
         return {"question": {"id": question.id, "text": question.text}} if question else None
@@ -155,7 +160,9 @@ async def _catch_up(hook: HookCall, payload: Json) -> None:
     if hook.agent:
         transcript = os.path.join(_session_folder(payload), "subagents", f"agent-{hook.agent}.jsonl")
     events = await search_transcript(transcript, _latest_call)
-    if usage := usage_of(mapping(payload.get("call"))):  # the module's count does not wait for the transcript
+    if "said" in payload:  # what the module tells does not wait for the transcript
+        events = [event for event in events if isinstance(event, Usage)]
+    if usage := usage_of(mapping(payload.get("call"))):
         events = [event for event in events if not isinstance(event, Usage)] + [usage]
     for event in events:
         await hook.submit(event)

@@ -6,7 +6,7 @@ const RAPID_STEPS = 3 // Claude Code ends a run whose window refills within this
 const SMALL_WINDOW = 200000 // Claude Code tunes only larger ones
 const FIXED = ["system_prompt", "system_tools", "mcp_tools"] // the parts of a request outside its messages
 
-const calls = new Map() // tool_use_id -> what its PostToolUse hook was told
+const calls = new Map() // tool_use_id -> its tool and its arguments
 const loops = new Map() // a sub-agent's id, or undefined -> the state of its conversation
 let limits = {} // Claude Code's own, read at each prompt
 let cutPercent // where ctxd cuts, in percent of the usable window; undefined while it does not
@@ -20,7 +20,8 @@ function remember(map, key, value) {
 }
 
 function loopOf(agentId) {
-  return remember(loops, agentId, loops.get(agentId) ?? { steps: Infinity, refills: 0, notices: [], kept: new Set() })
+  const fresh = { steps: Infinity, refills: 0, notices: [], answers: [], kept: new Set() }
+  return remember(loops, agentId, loops.get(agentId) ?? fresh)
 }
 
 // Whether one more compaction now would end the run.
@@ -39,6 +40,22 @@ async function send($, payload) {
   return JSON.parse(stdout || "{}")
 }
 
+// The model's words wait for the next payload, so that they cost no process of their own.
+function noteAnswer($, e, next) {
+  for (const { type, id, name, input } of e.message.content)
+    if (type === "tool_use") remember(calls, id, { tool_name: name, tool_input: input }) // no hook tells of a refused one
+  const texts = e.message.content.filter(({ type }) => type === "text").map(({ text }) => text)
+  const loop = loopOf(e.agentId)
+  if (texts.length && e.origin.model !== "<synthetic>") {
+    if (!loop.isSpeaking || !loop.answers.length) loop.answers.push([])
+    loop.answers.at(-1).push(...texts)
+    loop.isSpeaking = true
+  }
+  return next(e)
+}
+
+const takeWords = (loop) => loop.answers.splice(0).map((texts) => texts.join("\n"))
+
 async function ask($, agentId, fields) {
   const loop = loopOf(agentId)
   let reply = {}
@@ -46,6 +63,7 @@ async function ask($, agentId, fields) {
     reply = await send($, {
       ...(await whoAsks($, loop, agentId)),
       call: loop.call,
+      said: takeWords(loop),
       limit: limits.isSettled ? limits.facts : undefined,
       can_cut: limits.canCut,
       must_fit: mustNotCompact(loop),
@@ -115,6 +133,7 @@ async function sessionStarts($, e, next) {
     noteFacts(e).hasPast = e.source !== "startup" && e.source !== "clear"
     const folder = e.transcript_path?.replace(/\.jsonl$/, "/tool-results") // for keep-failed.sh
     await $.env.set("CTXD_CLAUDE_RESULTS", (await $.env.get("CONTEXT_MODE_DISABLED")) ? undefined : folder)
+    await $.env.set("CTXD_SESSION", e.session_id) // over that of any agent in whose shell this one runs
     return next(e)
   }
   const { notice } = noteFacts(e).wasCut ? {} : await ask($, e.agent_id, { hook_event_name: "session.compacted" })
@@ -157,6 +176,7 @@ async function settleLimits($) {
 async function* step($, e, next) {
   if (!e.agentId && !limits.isSettled) await settleLimits($).catch(() => {})
   const loop = loopOf(e.agentId)
+  loop.isSpeaking = false
   const askForNotes = notesAfterStep($, loop, e.agentId)
   const result = yield* next(e)
   askForNotes?.(result)
@@ -169,9 +189,14 @@ async function* step($, e, next) {
   return result
 }
 
+async function tellWords($, loop, agentId) {
+  await send($, { ...(await whoAsks($, loop, agentId)), hook_event_name: "session.said", said: takeWords(loop) })
+}
+
 async function turnEnds($, e, next) {
   if (!e.agentId) await moveThreshold($, undefined).catch(() => {}) // or /autocompact would refuse to change it
-  Object.assign(loopOf(e.agentId), { steps: Infinity, refills: 0, refused: false })
+  const loop = Object.assign(loopOf(e.agentId), { steps: Infinity, refills: 0, refused: false })
+  if (loop.answers.length) await tellWords($, loop, e.agentId).catch(() => {})
   return next(e)
 }
 
@@ -238,6 +263,7 @@ export const register = (on) => {
     for (const block of e.message.content) content.push(await tier($, e, block))
     return next({ ...e, message: { ...e.message, content } })
   })
+  on("session.append", { door: "response" }, noteAnswer)
   on("tool.call", { tool: FILE_TOOLS }, ($, e, next) => useFile($, e, next, loopOf(e.agentId)))
   on("prompt.attachment", { type: ["plan_mode", "plan_mode_exit"] }, async ($, e, next) => {
     await notePlan($, e, loopOf(e.agentId))

@@ -12,8 +12,7 @@ from ctxd.install.installation import Read, explained
 from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, Target, command_hook, shell_line, source
 from ctxd.refs import REF_DIGITS
 
-_ENDINGS = ("Stop", "StopFailure")
-_HEARD_BY_THE_MODULE = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+_HEARD_BY_THE_MODULE = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop")
 _ALLOWED = ("permissions", "allow")
 # Claude Code checks a listing, a search or a shell's wildcard against the folder, which a ref's name does not match.
 _ONE_LINK = "[0-9a-f]" * REF_DIGITS
@@ -31,12 +30,12 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
         f"{home()}/settings.json",
         f"hooks, and permission for links into {target.originals}, `ctxd get` and `ctxd search` without asking",
         [
-            *(command_hook(event, line, HOOK_TIMEOUT_S) for event in _ENDINGS),
+            command_hook("StopFailure", line, HOOK_TIMEOUT_S),
             *(command_hook(event, unless_module, HOOK_TIMEOUT_S) for event in _HEARD_BY_THE_MODULE),
             command_hook("SessionStart", keep_failed, HOOK_TIMEOUT_S),
             *((_ALLOWED, rule) for rule in rules),
         ],
-        retired=[(_ALLOWED, _read_rule(target, _WHOLE_FOLDER))],
+        retired=[(_ALLOWED, _read_rule(target, _WHOLE_FOLDER)), command_hook("Stop", line, HOOK_TIMEOUT_S)],
     )
     manifest = {"name": "ctxd", "version": __version__, "description": "Shortens outputs and makes room"}
     yield WholeFile(script, "a trap that keeps a failed command's whole output", source("claude/keep-failed.sh"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ctxd.agents.agent_files import history_in, search_transcript
+from ctxd.agents.agent_files import history_in, latest_steps, search_transcript
 from ctxd.agents.codex import saved
 from ctxd.agents.codex.items import with_exit_code
 from ctxd.agents.codex.stream import usage_of
@@ -49,6 +49,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await _report_call(hook, payload)
             return hook.hook_reply(event)
         case "Stop":
+            await _transcribe(hook, payload)
             await hook.said(payload.get("last_assistant_message"))
     reply = hook.hook_reply(event, additionalContext=hook.notice)
     # After a tool, `continue: false` stops nothing: the model gets `reason` as the result, and the user `stopReason`.
@@ -70,10 +71,16 @@ async def _report_call(hook: HookCall, payload: Json) -> None:
 async def _catch_up(hook: HookCall, payload: Json, call: ToolCall) -> _Tail:
     tail = await search_transcript(payload.get("transcript_path"), lambda rows: _read_tail(rows, call.id))
     await hook.window(tail.window)
+    await _transcribe(hook, payload)
     await hook.said(tail.said)
     if tail.usage:
         await hook.submit(tail.usage)
     return tail
+
+
+async def _transcribe(hook: HookCall, payload: Json) -> None:
+    """No hook tells of a script and what it prints, of an MCP error, or of a call that Codex refuses."""
+    await hook.submit(await latest_steps(payload.get("transcript_path"), RESPONSES, saved.latest_messages))
 
 
 def _read_tail(rows: Iterator[Json], call_id: str) -> _Tail:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from ctxd.agents.recording import Builder, Transcript
 from ctxd.events import Event, ToolResult
 from ctxd.formats.dialect import LastFailure
 from ctxd.formats.fields import Json, WrongShape, mapping, name, string
+
+_LATEST_ITEMS = 24  # about six answers
 
 
 def places() -> tuple[str, tuple[str, ...]]:
@@ -50,6 +53,15 @@ def messages(rows: Iterable[Json]) -> Iterator[Json]:
             yield item
         elif item["role"] == "user" and (blocks := [block for author, block in authored_blocks(item) if not author]):
             yield item | {"content": blocks}
+
+
+def latest_messages(newest_first: Iterator[Json]) -> Iterator[Json]:
+    """The model's last few answers and their results, oldest first."""
+    since_compaction = takewhile(lambda row: row.get("type") != "compacted", newest_first)
+    items = (item for item in messages(since_compaction) if item.get("role") != "user")
+    latest = list(islice(items, _LATEST_ITEMS))[::-1]
+    calls = {string(item.get("call_id")) for item in latest if "output" not in item}
+    return (item for item in latest if "output" not in item or string(item.get("call_id")) in calls)
 
 
 def _builder(meta: Json, file: Path) -> Builder:

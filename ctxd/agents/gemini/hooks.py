@@ -16,7 +16,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ctxd.agents.agent_files import history_in, search_transcript
+from ctxd.agents.agent_files import history_in, latest_steps, search_transcript
 from ctxd.agents.gemini import clipping, saved, tail_calls
 from ctxd.agents.gemini.stream import SHELL, marks_compression, stated_status, usage_of
 from ctxd.agents.hook_call import HookCall, result_of
@@ -57,7 +57,10 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await hook.prompt(payload.get("prompt"))
             return hook.hook_reply(event, additionalContext=brief or hook.notice)
         case "AfterAgent":
-            await hook.said(payload.get("prompt_response"))
+            path = payload.get("transcript_path")
+            await _transcribe(hook, path)
+            tail = await search_transcript(path, _read_tail)
+            await hook.said(tail.said if tail.usage else payload.get("prompt_response"))  # which joins a turn's answers
     return None
 
 
@@ -69,10 +72,16 @@ async def _catch_up(hook: HookCall, payload: Json) -> tuple[_Tail, str | None]:
     if tail.compression:  # no hook marks one, so several may find the same in the transcript
         await hook.compacted(tail.compression, lambda: history_in(path, GEMINI, saved.messages))
         brief, hook.notice = hook.notice, None
+    await _transcribe(hook, path)
     await hook.said(tail.said)
     if tail.usage:
         await hook.submit(tail.usage)
     return tail, brief
+
+
+async def _transcribe(hook: HookCall, path: object) -> None:
+    """No hook tells of a call that is refused or has bad arguments."""
+    await hook.submit(await latest_steps(path, GEMINI, saved.latest_messages))
 
 
 def _read_tail(rows: Iterator[Json]) -> _Tail:

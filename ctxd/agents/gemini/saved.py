@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, pairwise, takewhile
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,7 +15,9 @@ from ctxd.apis.gemini.shape import function_results
 from ctxd.events import Compacted, Event
 from ctxd.formats.content import spoken, texts
 from ctxd.formats.dialect import Dialect, LastFailure
-from ctxd.formats.fields import Json, WrongShape, mapping, name, objects
+from ctxd.formats.fields import Json, WrongShape, mapping, name, objects, string
+
+_LATEST_ANSWERS = 6
 
 
 class _Message(Struct):
@@ -57,6 +59,15 @@ def messages(rows: Iterable[Json]) -> Iterator[Json]:
                 yield answer
         if given:
             yield {"role": "user", "parts": given}
+
+
+def latest_messages(newest_first: Iterator[Json]) -> Iterator[Json]:
+    """The model's last few answers and their results, oldest first."""
+    answers: dict[str, Json] = {}
+    for row in takewhile(lambda row: len(answers) < _LATEST_ANSWERS and not marks_compression(row), newest_first):
+        if row.get("type") == "gemini" and row.get("tokens"):
+            answers.setdefault(string(row.get("id")), row)
+    return messages(reversed(answers.values()))
 
 
 def _events(message: _Message, dialect: Dialect) -> Iterable[Event]:

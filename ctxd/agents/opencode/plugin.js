@@ -125,6 +125,7 @@ export const Ctxd = async ({ client, directory: cwd }) => {
       remember(fitted, sessionID, process.env.CTXD_WRAPPED === CTXD.agent)
       wrapFetch(fitAndFetch)
     }),
+    "shell.env": quietly(async ({ sessionID }, { env }) => sessionID && (env.CTXD_SESSION = sessionID)),
     "tool.execute.before": async ({ tool }, { args }) => {
       const refusal = links.refusal(tool, args ?? {})
       if (refusal) throw new Error(refusal)

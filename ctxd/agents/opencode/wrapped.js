@@ -6,6 +6,9 @@ export default async function () {
     config: async (config) => {
       settings = config.compaction
     },
+    "shell.env": async ({ sessionID }, { env }) => {
+      if (sessionID) env.CTXD_SESSION = sessionID
+    },
     "chat.headers": async ({ model }, { headers }) => {
       const compaction = { auto: settings?.auto, reserved: settings?.reserved }
       const outputCap = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX)

@@ -29,6 +29,11 @@ function teller(ctx) {
   return (event, via = ask) => via({ protocol: PROTOCOL, event, ctx: context }, show)
 }
 
+// For `ctxd search`. A tool's shell takes pi's own environment.
+function nameSession(ctx) {
+  process.env.CTXD_SESSION = ctx.sessionManager.getSessionId()
+}
+
 function showAsCut(edits, { messagesToSummarize, turnPrefixMessages }) {
   const lists = [messagesToSummarize, turnPrefixMessages]
   const callIdsOf = ({ toolCallId }) => (toolCallId ? [toolCallId.split("|")[0]] : []) // an item's id may follow
@@ -79,7 +84,9 @@ export default function (pi) {
     canAsk = Boolean(begun.taken) && !model.compat?.supportsMessageThreads // the provider holds such a history
     if (begun.notesAreDue) askForNotes(begun, quit.signal)
   })
-  on("tool_call", async () => {}) // without one, an older pi may send a request before the last one's `message_start`
+  // Without a handler for this, an older pi may send a request before the last one's `message_start`.
+  on("tool_call", async (_, ctx) => nameSession(ctx))
+  on("session_start", async (_, ctx) => nameSession(ctx))
   on("session_shutdown", async ({ reason }) => {
     if (reason === "quit") quit.abort() // `pi -p` ends only once nothing is left to wait for
   })

@@ -3,6 +3,7 @@ export default async function (pi) {
   reroute()
   const describe = (_, ctx) => {
     const limit = JSON.stringify(limitFacts(pi, ctx))
+    process.env.CTXD_SESSION = ctx.sessionManager.getSessionId() // a tool's shell takes pi's own environment
     state.headers = { "x-ctxd-session": ctx.sessionManager.getSessionId(), "x-ctxd-limit": limit }
   }
   pi.on("session_start", describe)
