@@ -20,7 +20,7 @@ _CONTRACTION = re.compile(r"(?i)(?<=[a-z])['’](?:s|d|ll|m|re|ve)$")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _REST_OF_WORD = re.compile("[a-z]+|[A-Z]+(?![a-z])|")
 _OTHER_FORM, _INSIDE_A_WORD = 0.8, 0.3  # against a word as it was written
-_PIECE, _RELATED, _IN_ORDER = 0.5, 0.6, 0.5  # against a word of the query
+_PIECE, _RELATED, _IN_ORDER, _FRAMING = 0.5, 0.7, 0.5, 0.3  # against a word of the query
 
 
 class Term(NamedTuple):
@@ -61,6 +61,7 @@ class Term(NamedTuple):
 class Query(NamedTuple):
     terms: tuple[Term, ...]  # in the order of its words
     is_question: bool
+    leanings: frozenset[str] = frozenset()  # as `words.leanings_of`
 
 
 def parse(text: str) -> Query:
@@ -72,13 +73,15 @@ def parse(text: str) -> Query:
     telling = [chunk for chunk in chunks if chunk.casefold() not in words.STOP_WORDS] or chunks
     terms = [*map(_term, telling), *(piece for chunk in telling for piece in _lesser_terms(chunk, is_question))]
     if is_question:
+        framing = words.framing_in(lowered)
+        terms = [term._replace(weight=_FRAMING) if term.written.casefold() in framing else term for term in terms]
         terms += [Term("", stems, _RELATED, is_needed=False) for stems in words.related_to(lowered)]
     elif len(chunks) > 1:
         terms.append(Term(" ".join(chunks)[:_MAX_TERM_CHARS], (), _IN_ORDER, is_needed=False))
     distinct: dict[object, Term] = {}
     for term in terms:
         distinct.setdefault(term.stems or term.written.casefold(), term)
-    return Query(tuple(distinct.values())[:MAX_TERMS], is_question)
+    return Query(tuple(distinct.values())[:MAX_TERMS], is_question, words.leanings_of(lowered if is_question else []))
 
 
 def readable(data: bytes) -> str:

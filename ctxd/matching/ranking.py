@@ -5,20 +5,26 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from operator import add
 from typing import NamedTuple
 
 from ctxd.matching.passages import MAX_CHARS, Passage
 from ctxd.matching.query import Query, Term
 
 SPOKEN = ("user", "model", "notes")
-_SATURATION, _LENGTH = 0.3, 0.4  # BM25's k1 and b
+_SATURATION, _LENGTH = 0.3, 0.7  # BM25's k1 and b
 _NEARBY = 0.3  # a term that only the passage before or after has, or the heading
 _ANSWER = 0.5  # a term of the message that this one answers
-_PAIR, _PAIR_GAP_CHARS = 0.3, 6  # two terms that follow each other, as in the query
-_KINDS = {"user": 1.0, "model": 1.0, "notes": 0.8, "call": 0.6, "agent": 0.4}
+_PAIR, _PAIR_GAP_CHARS = 0.15, 6  # two terms that follow each other, as in the query
+_KINDS = {"user": 1.0, "model": 1.0, "notes": 0.8, "call": 0.7, "agent": 0.4}
 _OUTPUT = 0.55  # any other kind
-_LATEST = 0.15  # the end of a file against its start
+_LATEST = 0.3  # the end of a file against its start
+_TOPIC, _FAINTEST = 0.8, 0.1
+_WORDLESS = 0.7  # only what surrounds it has a term
+_FADES_AFTER, _FADES_BEFORE = 0.92, 0.4  # with each spoken passage
+_ASKED_KIND, _ASKED_LATE, _ASKED_EARLY = 1.8, 2.0, 0.5
+_CODE, _CODE_LINES, _CODE_LINE = 0.7, 5, re.compile(r"\n(?:  |\t|\d+[\t→])")  # it has many words, and explains little
 _REPEAT = 0.85  # each further passage of one entry
 _KNOWN_SHARE = {True: 0.95, False: 0.75}  # of its wording, for a passage to be a copy; by whether it was spoken
 _LINE_NUMBER = re.compile(r"(?m)^\s*\d+[\t→:|]")
@@ -61,17 +67,17 @@ def rank(query: Query, passages: Sequence[Passage]) -> list[Match]:
         for at in first.spans.keys() & second.spans.keys():
             if _follow(first.spans[at], second.spans[at]):
                 scores[at] += _PAIR * (worth + next_worth)
+    if query.is_question:
+        _add_topic(scores, passages, found, worths)
     whole = sum(worth for term, worth in zip(query.terms, worths, strict=True) if term.is_needed)
     all_needed, last_lines = sum(term.is_needed for term in query.terms), {each.ref: each.line for each in passages}
     matches = []
     for at in sorted(scores):
-        if at in needed or at in lenders.answers:
-            passage = passages[at]
-            lateness = passage.line / max(passage.line, last_lines[passage.ref]) if passage.entry.turn else 0.5
-            weight = passage.weight * _KINDS.get(passage.entry.kind, _OUTPUT) * (1 + _LATEST * lateness)
+        if query.is_question or at in needed or at in lenders.answers:
+            score = scores[at] * _weight(query, passages[at], last_lines[passages[at].ref])
+            score *= 1 if at in needed or at in lenders.answers else _WORDLESS
             answers_all = any(needed[asked] == all_needed for asked in lenders.answers.get(at, ()))
-            is_complete = needed.get(at) == all_needed
-            matches.append(Match(passage, scores[at] * weight, covered[at] / whole, is_complete, answers_all))
+            matches.append(Match(passages[at], score, covered[at] / whole, needed.get(at) == all_needed, answers_all))
     return _varied(matches)
 
 
@@ -121,6 +127,41 @@ class _Surroundings:
                 lent[answer] = max(lent.get(answer, 0), _ANSWER * share)
                 self.answers[answer].add(at)
         return lent | {at: max(share, lent.get(at, 0)) for at, share in shares.items()}
+
+
+def _add_topic(scores: dict[int, float], passages: Sequence[Passage], found: list[_Found], worths: list[float]) -> None:
+    """An answer comes some way into the talk about a subject, by when its name has often been dropped."""
+    for _, group in groupby(range(len(passages)), lambda at: passages[at].ref):
+        places = list(group)
+        spoken = [at for at in places if passages[at].entry.kind in SPOKEN and not passages[at].is_request]
+        topic = [0.0] * len(spoken)
+        for each, worth in zip(found, worths, strict=True) if spoken else ():
+            said = [worth * min(1.0, each.counts.get(at, 0.0)) for at in spoken]
+            since = accumulate(said, lambda before, now: max(before * _FADES_AFTER, now))
+            until = [*accumulate(reversed(said), lambda after, now: max(after * _FADES_BEFORE, now))]
+            topic = list(map(add, topic, map(max, since, reversed(until))))
+        for at in places:
+            if not spoken or passages[at].is_request:  # it is its own topic
+                if at in scores:
+                    scores[at] *= 1 + _TOPIC
+            elif (share := topic[max(0, bisect_right(spoken, at) - 1)]) >= _FAINTEST * max(worths):
+                scores[at] += _TOPIC * share
+
+
+def _weight(query: Query, passage: Passage, last_line: int) -> float:
+    """How likely it is to be the answer, whatever its words."""
+    kind, text = passage.entry.kind, passage.text
+    lateness = passage.line / max(1, passage.line, last_line) if passage.entry.turn else 0.5
+    weight = passage.weight * _KINDS.get(kind, _OUTPUT) * (1 + _LATEST * lateness)
+    if kind in query.leanings:
+        weight *= _ASKED_KIND
+    if "late" in query.leanings:
+        weight *= 1 + _ASKED_LATE * lateness**4
+    if "early" in query.leanings:
+        weight *= 1 + _ASKED_EARLY * (1 - lateness) ** 4
+    if query.is_question and len(_CODE_LINE.findall(text)) >= _CODE_LINES:
+        weight *= _CODE
+    return weight
 
 
 def _find(terms: Sequence[Term], texts: Sequence[str]) -> list[_Found]:

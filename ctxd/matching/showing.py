@@ -12,28 +12,29 @@ from ctxd.matching.ranking import SPOKEN, Match
 
 _WEAKEST = 0.2  # of the best score
 _MAX_MATCHES = 1000
-_REQUEST, _REQUEST_TURNS = 0.25, 2
+_REQUEST_TURNS = 2  # after which a message is no longer what prompted the search
+_BEFORE_THE_REQUEST = 3
 _LINES_IN_A_ROW = 3  # from one passage, before the others have their turn
 _MAX_DETAILS = 3  # indented lines under a hit
 
 
-def with_request_last(told: list[Passage]) -> list[Passage]:
+def with_request_marked(told: list[Passage]) -> list[Passage]:
     """For the asker's transcript. The message that prompted the search has all its words, and is not its answer."""
     request = next((each.entry for each in reversed(told) if each.entry.heading == "user"), None)
     if request is None or request.turn < told[-1].entry.turn - _REQUEST_TURNS:
         return told
-    return [
-        replace(each, weight=each.weight * _REQUEST, is_request=True) if each.entry is request else each
-        for each in told
-    ]
+    return [replace(each, is_request=True) if each.entry is request else each for each in told]
 
 
 def chosen(query: Query, matches: list[Match]) -> Iterator[Passage]:
     """Each text once. For keywords, passages that have them all shut out the rest, and an output gives only lines."""
-    if not query.is_question and any(each.is_complete and not each.passage.is_request for each in matches):
+    earlier = [each for each in matches if not each.passage.is_request]
+    if not query.is_question and any(each.is_complete for each in earlier):
         matches = [each for each in matches if each.is_complete or each.answers_all]
-    else:
-        matches = [each for each in matches if each.score >= _WEAKEST * matches[0].score or each.is_complete]
+    elif earlier:
+        matches = [each for each in matches if each.score >= _WEAKEST * earlier[0].score or each.is_complete]
+    leading = [each for each in matches if not each.passage.is_request][:_BEFORE_THE_REQUEST]
+    matches = [*leading, *(each for each in matches if not any(each is other for other in leading))]
     return (each.passage for each in ranking.distinct(_in_turns(query, matches[:_MAX_MATCHES])))
 
 

@@ -1,6 +1,7 @@
 """English word forms. A stem begins every regular form of its word, so a plain search for it finds them all."""
 
 from functools import cache, lru_cache
+from itertools import pairwise
 
 QUESTION_WORDS = frozenset(["what", "which", "who", "whom", "whose", "when", "where", "why", "how"])
 _STOP_WORDS = """a about after again all also am an and any anything are as at be been before being besides between
@@ -10,6 +11,17 @@ _STOP_WORDS = """a about after again all also am an and any anything are as at b
     their them themselves then there these they this those through to too until up upon us very was we were whether
     while will with would yet you your d ll m re ve"""
 STOP_WORDS = QUESTION_WORDS | frozenset(_STOP_WORDS.split())
+
+# In a question, these say who is meant, or when, or only that something is asked. The answer need not have them.
+_FRAMING = """agent assistant model user end turn come came thing kind way exact really actually happen apart
+    instead put go use make take give say tell ask want need work latest last recent newest current first originally"""
+_ASKING = {
+    "user": "user, i ask, i say, i want, i tell",
+    "call": "command, invoke",
+    "late": "latest, last, recent, newest, current, now, next, still, so far, how far, final, end up, "
+    "in progress, at the moment, about to, outstanding",
+    "early": "first, original, initial, opening, at the start, beginning",
+}
 
 _INFLECTIONS = ("ing", "ed", "s", "e", "y", "i")
 _DERIVATIONS = ("ment", "ion", "anc", "enc", "abl", "ful", "at", "al", "er", "or", "ur", "iv", "iz", "ic", "ly")
@@ -22,10 +34,11 @@ _IRREGULAR = """begin began begun, break broke broken, bring brought, build buil
 # A question about the work seldom has the words in which the work was told.
 _RELATED = {
     "why, cause, reason": "because, cause, reason, culprit, due to, the problem is, the issue is, turns out",
-    "rule out, reject, eliminate, discard, abandon, dead end": "ruled out, rule out, rules out, reject, eliminate, "
+    "rule out, reject, eliminate, discard, abandon, dead end": "reject, eliminate, "
     "discard, abandon, dead end, not the cause, not the problem, not the issue, not the culprit, isn't the, "
     "is not the, wasn't the, was not the, it's not, unrelated, no effect, no difference, didn't help, did not help, "
     "didn't work, did not work, won't work, red herring",
+    "rule out, eliminate": "rule out, ruled out, rules out, ruling out, rule that out, rules that out, ruled that out",
     "decide, choose, pick, agree, settle": "decide, choose, pick, agree, go with, going with, went with, let's use",
     "fix, solve, cure, resolve": "fix, solve, resolve, solution, workaround",
     "remain, pending, outstanding, unfinished": "remain, pending, todo, not yet, still need, next step",
@@ -49,13 +62,37 @@ def stems_of(word: str) -> tuple[str, ...]:
     return _irregular().get(stem(word), (stem(word),))
 
 
+def framing_in(words: list[str]) -> set[str]:
+    """Those of a question's words that say little by themselves, such as the two halves of "rule out"."""
+    subjects = {tuple(map(stem, subject.split())) for each in _RELATED for subject in each.split(", ")}
+    idioms = [pair for pair in pairwise(words) if tuple(map(stem, pair)) in subjects]
+    return {word for word in words if stem(word) in _framing()}.union(*idioms)
+
+
+def leanings_of(words: list[str]) -> frozenset[str]:
+    """Whether a question is about the `user`'s words or a `call`, and about what came `early` or `late`."""
+    return frozenset(leaning for leaning, cues in _ASKING.items() if _mentions(words, cues))
+
+
+def _mentions(words: list[str], phrases: str) -> bool:
+    def base(some: list[str]) -> str:
+        return f" {' '.join(stems_of(word)[0] for word in some)} "
+
+    text = base(words)
+    return any(base(phrase.split()) in text for phrase in phrases.split(", "))
+
+
+@cache
+def _framing() -> frozenset[str]:
+    return frozenset(each for word in _FRAMING.split() for each in stems_of(word))
+
+
 def related_to(words: list[str]) -> list[tuple[str, ...]]:
     """For each thing that these words ask about, the stems and phrases in which an answer may put it."""
-    stems = {each for word in words for each in stems_of(word)}
     return [
         tuple(each for cue in cues.split(", ") for each in stems_of(cue))
         for subjects, cues in _RELATED.items()
-        if any(stems.issuperset(map(stem, subject.split())) for subject in subjects.split(", "))
+        if _mentions(words, subjects)
     ]
 
 

@@ -120,7 +120,7 @@ class Search:
                 entries = [each for each in read if not search_reading.has_only_ends(self._files, each)]
                 echoes.update(each.digest for each in entries if passages.is_echo(each))
                 told = list(passages.of_entries(entries, ref, weight))
-                found += showing.with_request_last(told) if ref == self._own_transcript else told
+                found += showing.with_request_marked(told) if ref == self._own_transcript else told
             elif ref[:DIGEST_DIGITS] not in echoes:
                 for entry in search_reading.entries_in(self._files, document, by_ref[ref]):
                     found += passages.of_text(entry, entry.line + 1, ref, weight * _COPY)

@@ -63,8 +63,6 @@ def filled(folder, count):
     print(f"  index rebuilt in {rebuild_s:.2f} s")
     print(f"  indexed for search in {sum(steps):.1f} s, to {share:.0%} of their size", end="; ")
     print(f"median step {statistics.median(steps) * 1000:.0f} ms, longest {max(steps) * 1000:.0f} ms")
-    for kind, words in (("rare", "job42x"), ("common", "failed to link"), ("absent", "nowhere")):
-        print(f"  search for {kind} words: {seconds(store.search, words) * 1000:.0f} ms")
     on_disk = store.index.read(index.block_bytes) + store.files.overhead_bytes()
     store.settings = replace(store.settings, max_mb=on_disk / 2**20)  # full, so that each output evicts another
     until_done(store.maintain)
