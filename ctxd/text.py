@@ -10,6 +10,7 @@ ESCAPE_BYTES = re.compile(_ESCAPE.encode())
 # All but tab and newline. Beyond ASCII: more controls, line separators, changes of direction and lone surrogates.
 CONTROL_BYTES = bytes([*range(9), *range(11, 32), 127])
 _UNPRINTABLE = re.compile(f"[{CONTROL_BYTES.decode()}" + r"\x80-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+BRIEF_TITLE = "# Handoff brief from ctxd"  # by which a brief is known among other texts
 _CLIP_MARK = " [...] "
 
 

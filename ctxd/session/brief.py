@@ -15,8 +15,8 @@ from ctxd.session.brief_work import Parts, Render, Stored
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.notes import Notes
 from ctxd.session.user_messages import UserMessage, by_right_to_room
-from ctxd.text import clip
-from ctxd.tiers.policy import BRIEF_TITLE, MAX_BRIEF_BYTES
+from ctxd.text import BRIEF_TITLE, clip
+from ctxd.tiers.policy import MAX_BRIEF_BYTES
 
 VERBATIM_BYTES = 2048  # a user's message of up to this size is quoted whole
 _START_BYTES = 800  # what a longer one keeps at least, room allowing

@@ -10,8 +10,7 @@ from msgspec import Struct
 from ctxd.formats.guides import GuideKind
 from ctxd.refs import REF_PATTERN, to_bytes
 from ctxd.session.masking import mask_keys
-from ctxd.text import clip
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE, clip
 
 PREAMBLE_TITLE = "# The user's earlier messages, quoted by ctxd"  # opens some briefs in older stores
 END = "<!-- end of brief -->"

@@ -12,8 +12,8 @@ from ctxd.session.brief_form import Block
 from ctxd.session.brief_thread import Entry
 from ctxd.session.journal import Journal
 from ctxd.session.notes import Notes
-from ctxd.text import clip
-from ctxd.tiers.policy import BRIEF_TITLE, MAX_NOTES_BYTES
+from ctxd.text import BRIEF_TITLE, clip
+from ctxd.tiers.policy import MAX_NOTES_BYTES
 
 _MAX_TITLES = 8  # that are tried in one message
 _MAX_LINE_BYTES = 4096

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ctxd.events import Signal
 from ctxd.session import brief_form
 from ctxd.session.listing import Listed, ago, on_one_line
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 
 _HOW = 'start a new conversation in this folder (/clear or /new) and say "continue"'
 _TASK_CHARS, _NAME_CHARS, _FOLDER_CHARS = 70, 30, 200

@@ -9,7 +9,7 @@ from ctxd.matching.query import readable
 from ctxd.store import search_hits
 from ctxd.store.files import Files, read_file
 from ctxd.store.parts import PART_BYTES, Part
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 from ctxd.transcript import form
 from ctxd.transcript.form import Entry
 

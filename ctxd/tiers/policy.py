@@ -9,10 +9,10 @@ from msgspec.structs import asdict, replace
 from ctxd.config import Config, Tier, TierRule, matching_rules
 from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
+from ctxd.text import BRIEF_TITLE
 from ctxd.tiers import calls, shell, summaries
 
 MIN_SAVING_BYTES = 256
-BRIEF_TITLE = "# Handoff brief from ctxd"
 MAX_BRIEF_BYTES, MAX_NOTES_BYTES = 8000, 12_000  # a brief may have notes on top
 
 _MAX_WRAPPING_BYTES = 1024  # what an agent may put around a summary: an exit code, a duration, tags

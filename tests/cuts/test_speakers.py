@@ -7,7 +7,7 @@ import pytest
 from ctxd import Client
 from ctxd.events import Prompt, ToolCall, ToolResult
 from ctxd.session.brief_reader import read
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 from ctxd.transcript import form
 from tests.cuts.loop import Loop
 

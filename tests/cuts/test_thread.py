@@ -7,7 +7,7 @@ import re
 import pytest
 
 from ctxd.session.brief_reader import thread_in
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 from tests.cuts.loop import Loop, in_process, source
 
 both_callers = pytest.mark.parametrize("keeps", [False, True], ids=["sends all", "keeps the cut"])

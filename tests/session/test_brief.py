@@ -13,7 +13,7 @@ from ctxd.session.brief_thread import LEFT_OUT, Entry
 from ctxd.session.brief_work import Stored
 from ctxd.session.journal import Journal
 from ctxd.session.user_messages import UserMessage
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 from tests.session.driver import Driver
 
 TRANSCRIPT = "/store/originals/" + "7" * 20

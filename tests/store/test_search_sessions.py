@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxd.refs import ref_of
 from ctxd.store import Scope, parts, search_hits, transcripts
 from ctxd.store.search import Search
-from ctxd.tiers.policy import BRIEF_TITLE
+from ctxd.text import BRIEF_TITLE
 from ctxd.transcript import form
 from ctxd.transcript.form import Entry
 from tests.harness import ctxd
