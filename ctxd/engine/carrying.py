@@ -59,13 +59,13 @@ class Carrier:
         is_free = heir.is_beginning or (is_named and not heir.has_own_work)
         if not (is_free or is_named):
             return None
-        caller = callers.current.get()
-        asker = Asker(folder, program, await self._lane.in_thread(caller.agents_process) if caller else None)
-        whole = await self._project(folder)
-        project = Project([each for each in whole.records if each.session != heir.name], whole.worktrees)
         try:
+            caller = callers.current.get()
+            asker = Asker(folder, program, await self._lane.in_thread(caller.agents_process) if caller else None)
+            whole = await self._project(folder)
+            project = Project([each for each in whole.records if each.session != heir.name], whole.worktrees)
             chosen = choosing.choose(wish, asker, project)
-        except UnknownSession as error:
+        except CtxdError as error:  # the name is unknown, or the store has stalled
             return handoff.not_carried(str(error)) if is_free else None
         if not chosen:
             why = f"this project has none of {TITLES.get(wish.program or '')}'s; `ctxd sessions` lists them"
