@@ -189,6 +189,7 @@ class Engine:
         return await self._sessions.ledger(bounded_name(session))
 
     async def status(self, health: Health | None, limit: int) -> Snapshot:
+        await self._fetches.catch_up()
         return await status.gather(self._sessions, self._store, self._reads, health, limit)
 
     async def flush(self, *, last: bool = False) -> None:

@@ -22,7 +22,7 @@ from ctxd.events import Event, ToolResult
 from ctxd.refs import REF_DIGITS
 from ctxd.session.ledger import UNNAMED, Fetch, Route, Source, label
 from ctxd.session.names import is_private, key_of, private_name
-from ctxd.store import Store, names
+from ctxd.store import Store, names, uncounted
 
 MAX_WAITING = 64
 WAIT_S = 600
@@ -44,8 +44,8 @@ class Fetches:
         self._lane = lane
         self._turn = anyio.Lock()
 
-    async def served(self, fetch: Fetch, session: str | None) -> None:
-        """Counts a fetch that ctxd itself has answered."""
+    async def served(self, fetch: Fetch, session: str | None, at: float | None = None) -> None:
+        """Counts a fetch that ctxd itself has answered, now or `at` that time."""
         session = None if is_private(session or "") else session
         await self._sessions.save()
         source = Source(UNNAMED)
@@ -54,19 +54,26 @@ class Fetches:
         agent = source.agent if session in (None, source.session) else None
         excerpt_of = None if fetch.route == "ctxd search" else source.excerpt_of
         fetch = replace(fetch, id=os.urandom(4).hex(), agent=agent, part=label(fetch.part), excerpt_of=excerpt_of)
-        served = _Served(session or source.session, fetch, time.time())
+        served = _Served(session or source.session, fetch, at or time.time())
         async with self._sessions.pinned(_key(served)) as pinned:
-            pinned.wake(Event(), served.at)
+            pinned.wake(Event(), max(served.at, pinned.record.active_at))
             pinned.see_fetch(fetch)
         with suppress(CtxdError):
             async with self._turn:
                 await self._lane.in_thread(lambda: self._keep([*self._waiting(), served]))
+
+    async def catch_up(self) -> None:
+        """Counts what was served while no engine ran."""
+        with suppress(CtxdError):
+            for fetch, at in await self._lane.in_thread(uncounted.take, self._store.index):
+                await self.served(fetch, None, at)
 
     async def in_result(self, result: ToolResult, size: int, session: str) -> list[Fetch]:
         """What a tool's result of this size fetched. Whatever was counted when it was served is taken back."""
         route, asked = _request(result)
         prefixes = [] if route == "ctxd search" else _REF.findall(asked)[:_MAX_REFS]
         sources: dict[str, Source] = {}
+        await self.catch_up()
         await self._sessions.save()
         with suppress(CtxdError):
             sources = await self._lane.in_thread(self._sources, prefixes)

@@ -8,7 +8,7 @@ from ctxd.daemon import embedded
 from ctxd.errors import CtxdError
 from ctxd.retrieval.stores import Locations
 from ctxd.session.ledger import Fetch
-from ctxd.store import Store
+from ctxd.store import Store, uncounted
 
 
 def count_fetch(locations: Locations, fetch: Fetch) -> None:
@@ -22,6 +22,9 @@ def count_fetch(locations: Locations, fetch: Fetch) -> None:
         config = sources.load()
         with closing(Store(config.store)) as store:
             if store.absent() or not os.access(store.files.root, os.W_OK):  # as in a sandbox
+                return
+            if fetch.route == "ctxd search":
+                uncounted.add(store.index, fetch)
                 return
         from ctxd import logs
 

@@ -147,6 +147,9 @@ def test_a_bare_run_is_reported_too_and_purge_forgets_it(home):
     (story,) = stories("report")
     assert (story["session"], story["changed"], story["fetched_bytes"]) == ("unnamed", 1, len(LOG))
 
+    found = printed("search", "AssertionError")
+    assert stories("report")[0]["fetched_bytes"] == status_of()["savings"]["fetched_bytes"] == len(LOG + found)
+
     printed("purge", "--yes")
     assert stories("report") == [] and b"no session 'unnamed'" in ctxd("report", "unnamed").stderr
 
