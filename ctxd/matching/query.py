@@ -20,6 +20,7 @@ _CONTRACTION = re.compile(r"(?i)(?<=[a-z])['’](?:s|d|ll|m|re|ve)$")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _REST_OF_WORD = re.compile("[a-z]+|[A-Z]+(?![a-z])|")
 _OTHER_FORM, _INSIDE_A_WORD = 0.8, 0.3  # against a word as it was written
+_ENOUGH = 1.5  # of strength in one passage; more would hardly raise its score
 _PIECE, _RELATED, _IN_ORDER, _FRAMING = 0.5, 0.7, 0.5, 0.3  # against a word of the query
 
 
@@ -37,25 +38,33 @@ class Term(NamedTuple):
         )
 
     def places(self, text: str, folded: str) -> Iterator[tuple[int, int, float]]:
-        """The start, end and strength of each match. `folded` is the text in lower case, and as long."""
-        written = self.written.casefold()
+        """The start, end and strength of matches, but only of the first few between two NULs.
+
+        `folded` is the text in lower case, and as long.
+        """
         if not self.stems:
             for found in re.finditer(_pattern(self.written), folded):
                 is_whole = not (_is_within(text, found.start()) or _is_within(text, found.end()))
                 yield *found.span(), 1.0 if is_whole else _INSIDE_A_WORD
         for stem in self.stems:
-            end = 0
+            end, stop, enough = 0, 0, 0.0
             while (start := folded.find(stem, end)) >= 0:
-                end = start + len(stem)
-                if not _is_within(text, start):
-                    if _is_within(text, end) and (rest := _REST_OF_WORD.match(text, end)):
-                        end = rest.end()
-                    word = folded[start:end]
-                    if not _is_within(text, end) and (word == written or words.stem(word) == stem):
-                        yield start, end, 1.0 if word == written else _OTHER_FORM
-                        continue
-                if len(written) > 2 + _is_within(text, start) and folded.startswith(written, start):
-                    yield start, end, _INSIDE_A_WORD
+                if start >= stop:
+                    stop, enough = folded.find("\0", start) + 1 or len(folded), _ENOUGH
+                end, strength = self._form_at(text, folded, start, stem)
+                if strength:
+                    yield start, end, strength
+                    end = end if (enough := enough - strength) > 0 else stop
+
+    def _form_at(self, text: str, folded: str, start: int, stem: str) -> tuple[int, float]:
+        written, end = self.written.casefold(), start + len(stem)
+        if not (starts_inside := _is_within(text, start)):
+            if (goes_on := _is_within(text, end)) and (rest := _REST_OF_WORD.match(text, end)):
+                goes_on = _is_within(text, end := rest.end())
+            word = folded[start:end]
+            if not goes_on and (word == written or words.stem(word) == stem):
+                return end, 1.0 if word == written else _OTHER_FORM
+        return end, _INSIDE_A_WORD if len(written) > 2 + starts_inside and folded.startswith(written, start) else 0
 
 
 class Query(NamedTuple):

@@ -77,8 +77,9 @@ class ProjectLists:
     def hidden_from(self, folder: str | None) -> set[str]:
         """The refs that only other projects have."""
         own = _name_for(folder) if folder else None
-        hidden = {ref for name in self._names() if name != own for ref in self._listed(name)}
-        return hidden.difference(self._listed(own)) if hidden and own else hidden
+        hidden = set[str]().union(*(self._listed(name) for name in self._names() if name != own))
+        hidden.difference_update(self._listed(own) if hidden and own else ())
+        return hidden
 
     def read(self) -> Lists:
         return {name: set(self._listed(name)) for name in self._names()}

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from ctxd.matching.query import Term
@@ -41,7 +41,7 @@ def all_but(sql: Sql, refs: set[str]) -> Range:
     """It looks up whichever are fewer, those or the rest."""
     if len(refs) > MAX_MATCHES and 2 * len(refs) > sql.execute("SELECT count(*) FROM documents").fetchone()[0]:
         (indexed,) = sql.execute("SELECT coalesce(group_concat(ref, ' '), '') FROM documents").fetchone()
-        return only(sql, [ref for ref in indexed.split() if ref not in refs])
+        return only(sql, list(filterfalse(refs.__contains__, indexed.split())))
     shards = [shard for (shard,) in sql.execute("SELECT id FROM shards WHERE live ORDER BY id DESC")]
     return Range(shards, only(sql, refs).ids, True)
 
@@ -101,4 +101,4 @@ def links_to(sql: Sql, ref: str) -> list[Part]:
 def _matches(sql: Sql, query: str, within: Range) -> Iterator[int]:
     for shard in within.shards:
         (found,) = sql.execute(f"SELECT json_group_array(rowid) FROM words_{shard:d}(?)", (query,)).fetchone()
-        yield from (each for each in reversed(json.loads(found)) if (each in within.ids) != within.is_all_but)
+        yield from (filterfalse if within.is_all_but else filter)(within.ids.__contains__, reversed(json.loads(found)))
