@@ -19,7 +19,7 @@ COMMANDS = {
     "run": "run a command and print its output, shortened",
     "pipe": "pass an SSE or JSONL stream through ctxd",
     "get": "print a stored original, or part of it",
-    "search": "search the stored originals",
+    "search": "search what was said, done and printed",
     "serve": "run the daemon",
     "status": "show sessions, windows and savings",
     "top": "show them live",

@@ -23,7 +23,7 @@ _PASSAGE = re.compile(
     + ")"
 )
 _OWN_LINE = re.compile(r"^\[ctxd: .*", re.MULTILINE)
-_FETCH = re.compile(r"""(?<![\w./-])ctxd['"]?\s+(?:get|search|sessions|handoff)\b|ctxd_(?:get|search)(?::|$)""")
+_FETCH = re.compile(r"""(?<![\w.-])ctxd['"]?\s+(?:get|search|sessions|handoff)\b|ctxd_(?:get|search)(?::|$)""")
 
 
 class Passage(Struct, frozen=True):
@@ -53,5 +53,5 @@ def of_text(entry: Entry, line: int, ref: str = "", weight: float = 1.0) -> Iter
 def is_echo(entry: Entry) -> bool:
     if (kind := entry.kind) in ("ctxd", "fetched"):
         return True
-    asked = f"{entry.text}\n{entry.heading}" if kind == "call" else entry.heading
+    asked = f"{entry.text}\n{entry.heading}" if kind == "call" and len(entry.text) <= MAX_CHARS else entry.heading
     return "ctxd" in asked and bool(_FETCH.search(asked))
