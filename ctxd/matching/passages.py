@@ -32,7 +32,7 @@ class Passage(Struct, frozen=True):
     line: int  # on which it starts
     ref: str = ""  # of the file that holds it
     weight: float = 1.0  # the caller's own preference
-    is_request: bool = False  # it is what the user has just asked
+    is_request: bool = False  # it prompted a search
 
 
 def of_entries(entries: Iterable[Entry], ref: str = "", weight: float = 1.0) -> Iterator[Passage]:

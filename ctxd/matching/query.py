@@ -79,6 +79,7 @@ def parse(text: str) -> Query:
     chunks = [chunk[:_MAX_TERM_CHARS] for chunk in chunks if _pieces(chunk)] or text[:_MAX_TERM_CHARS].split()
     lowered = [chunk.casefold() for chunk in chunks]
     is_question = len(chunks) > 1 and (lowered[0] in words.QUESTION_WORDS or bool(re.search(r"\w\W?[?？](\s|$)", text)))
+    is_question = is_question or bool(words.idioms_in(lowered))  # "ruled out" asks, and is no string to be found
     telling = [chunk for chunk in chunks if chunk.casefold() not in words.STOP_WORDS] or chunks
     terms = [*map(_term, telling), *(piece for chunk in telling for piece in _lesser_terms(chunk, is_question))]
     if is_question:

@@ -64,9 +64,12 @@ def stems_of(word: str) -> tuple[str, ...]:
 
 def framing_in(words: list[str]) -> set[str]:
     """Those of a question's words that say little by themselves, such as the two halves of "rule out"."""
+    return {word for word in words if stem(word) in _framing()}.union(*idioms_in(words))
+
+
+def idioms_in(words: list[str]) -> list[tuple[str, str]]:
     subjects = {tuple(map(stem, subject.split())) for each in _RELATED for subject in each.split(", ")}
-    idioms = [pair for pair in pairwise(words) if tuple(map(stem, pair)) in subjects]
-    return {word for word in words if stem(word) in _framing()}.union(*idioms)
+    return [pair for pair in pairwise(words) if tuple(map(stem, pair)) in subjects]
 
 
 def leanings_of(words: list[str]) -> frozenset[str]:

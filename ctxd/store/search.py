@@ -120,7 +120,7 @@ class Search:
                 entries = [each for each in read if not search_reading.has_only_ends(self._files, each)]
                 echoes.update(each.digest for each in entries if passages.is_echo(each))
                 told = list(passages.of_entries(entries, ref, weight))
-                found += showing.with_request_marked(told) if ref == self._own_transcript else told
+                found += showing.with_requests_marked(told, entries, is_askers=ref == self._own_transcript)
             elif ref[:DIGEST_DIGITS] not in echoes:
                 for entry in search_reading.entries_in(self._files, document, by_ref[ref]):
                     found += passages.of_text(entry, entry.line + 1, ref, weight * _COPY)
@@ -157,6 +157,7 @@ class Search:
             date=entry.date,
             other_session=None if self._asker is None or self._is_own(transcript) else transcript.owner or "",
             is_in_transcript=document.has_entries and bool(entry.turn),
+            only_asks=showing.only_asks(passage),
         )
 
     def _linking(self, ref: str) -> tuple[Document, Entry] | None:

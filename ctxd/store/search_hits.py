@@ -25,10 +25,11 @@ class Hit(Struct, frozen=True):
     date: str = ""
     other_session: str | None = None  # if it is not the asker's; empty if its name is not known
     is_in_transcript: bool = False  # and not only linked from one
+    only_asks: bool = False  # it is what prompted a search
 
 
 def render(hits: list[Hit], max_bytes: int | None = None) -> str:
-    """The best hits that fit, with those of other sessions last."""
+    """The best hits that fit, the asker's first."""
     if not hits:
         return f"{NOTHING.capitalize()}."
     rows: dict[Hit, str] = {}
@@ -37,7 +38,7 @@ def render(hits: list[Hit], max_bytes: int | None = None) -> str:
         size = len((row := _row(hit)).encode()) + 1
         if max_bytes is None or used + size <= max_bytes or not rows:
             rows[hit], used = row, used + size
-    shown = sorted(rows, key=lambda hit: hit.other_session is not None)
+    shown = sorted(rows, key=lambda hit: (hit.only_asks, hit.other_session is not None))
     return "\n".join([*(rows[hit] for hit in shown), _advice(shown)])
 
 

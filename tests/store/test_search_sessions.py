@@ -64,11 +64,21 @@ def test_what_was_ruled_out_is_not_a_rule_nor_the_search_itself(store):
     store.put(f"{BRIEF_TITLE}\nWhat we ruled out".encode(), session="s", tool="history")
     store.put(b"we ruled out a copy", session="s", tool="fetched")
     chatter(store, "s", range(3, 30))
-    say(store, "s", 30, ("user", "What did we rule out?"), ("call of Bash", "command: ctxd search 'rule out'"))
+    say(store, "s", 30, ("user", "What did we rule out?"), ("model", "I will look up what we ruled out."))
+    say(store, "s", 30, ("call of Bash", "command: ctxd search 'rule out'"))
     say(store, "s", 30, ("fetched by Bash", "ruled out"), ("call of mcp__ctxd__ctxd_search", "query: rule out"))
     found = told(store, "What did we rule out?", session="s")
-    assert found[0] == ("model", 1, "So DNS is not the cause.")
+    assert found[0] == told(store, "ruled out", session="s")[0] == ("model", 1, "So DNS is not the cause.")
     assert {source for source, *_ in found} == {"model", "user"}
+
+
+@pytest.mark.parametrize(
+    ("latest", "first"), [("Why did the proxy drop it?", "other"), ("The proxy drops it.", "mine")]
+)
+def test_the_users_latest_message_comes_last_if_it_only_asks(store, latest, first):
+    refs = {"other": say(store, "other", 1, ("model", CAUSE)), "mine": say(store, "mine", 1, ("user", latest))}
+    rows = search_hits.render(store.search("proxy drop", scope=Scope())).splitlines()
+    assert len(rows) == 3 and rows[0].startswith(refs[first])
 
 
 def test_a_text_is_shown_once_however_many_copies_there_are(store):
