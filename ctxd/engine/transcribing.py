@@ -32,7 +32,7 @@ class Transcriber:
         self._lane = Lane("writing a transcript", width=1, deadline_s=30)
         self._waiting: dict[Target, list[Told]] = {}
         self._waiting_bytes = 0
-        self._behind: set[Target] = set()  # that have missed something, for want of room to wait
+        self._behind: set[Target] = set()  # that have missed something
         self._generation = store.generation()
         self._writing = anyio.Lock(fast_acquire=True)
         self._work_waits = anyio.Event()
@@ -140,6 +140,7 @@ class Transcriber:
     async def _write(self, target: Target, more: list[Told], *, synced: bool) -> int:
         async with self._writing:
             if self._waiting and self._store.generation() not in (self._generation, ""):
+                self._behind.update(self._waiting)
                 self._waiting, self._waiting_bytes = {}, 0  # it may hold what `purge` or `forget` has removed
             if not (told := list(self._waiting.get(target, ()))) and not synced:
                 return 0

@@ -23,6 +23,7 @@ MAX_FILES, MAX_READ_BYTES = 2000, 128 * 2**20  # the bytes apply to earlier file
 MAX_MATCH_BYTES, MAX_LINKED_MATCH_BYTES = 2**22, 1500  # in all, and from one linked text
 MAX_LINE_BYTES, MAX_SPOKEN_LINE_BYTES = 400, 2000
 FIRST_LINES, LAST_LINES = 8, 5  # of a call or a result, where several turns are shown
+_MAX_SUMMARY_BYTES = 2**18
 
 
 class Asked(NamedTuple):
@@ -37,6 +38,7 @@ class _Part(NamedTuple):
     lines: list[bytes]  # under its heading
     offset: int  # of the first of them
     file: str  # the ref of an earlier one, or else empty
+    sources: tuple[str, ...] = ()  # the refs of the outputs that it is a summary or a stub of
 
     @property
     def title(self) -> bytes:
@@ -62,7 +64,7 @@ def page(data: bytes, ref: str, store: Store, scope: Scope, asked: Asked, *, is_
         rows = ([line + b"\n" for line in part.lines] if is_whole else _clipped(part, ref, folds) for part in parts)
         blocks = [_Block(part.entry.turn, part.title, each) for part, each in zip(parts, rows, strict=True)]
     else:  # what the model read back stands where it was first said
-        parts = [part for part in parts if asked.turns or part.entry.kind != "fetched"]
+        parts = [_with_sources(part, store) for part in parts if asked.turns or part.entry.kind != "fetched"]
         blocks = _matches(parts, _linked(parts, store, scope, gaps), asked, gaps)
     pages = list(_paged(blocks, sys.maxsize if is_whole else PAGE_BYTES))
     if not pages:
@@ -142,11 +144,11 @@ def _matches(parts: list[_Part], linked: dict[str, bytes], asked: Asked, gaps: l
     """Adds to `gaps` what was not looked at."""
     places, stretches = list[tuple[_Part, str]](), list[Stretch]()
     for part in parts:
-        own = [(ref, linked.pop(ref)) for ref in part.entry.links if ref in linked]
+        has_ends = part.entry.kind != "call" and any(ref in linked for ref in part.entry.links)
+        own = [(ref, linked.pop(ref)) for ref in (*part.entry.links, *part.sources) if ref in linked]
         heading = to_bytes(f"=== turn {part.entry.turn}: {part.entry.heading}\n")
-        lines = [] if own and part.entry.kind != "call" else part.lines  # they are only the two ends of that text
         places += [(part, ref) for ref in ("", *(ref for ref, _ in own))]
-        text = heading + b"\n".join(lines)
+        text = heading + b"\n".join([] if has_ends else part.lines)
         stretches.append(Stretch(text, part.entry.line, part.offset - len(heading), MAX_MATCH_BYTES))
         stretches += [Stretch(data, 1, 0, MAX_LINKED_MATCH_BYTES) for _, data in own]
     found, blocks = paging.matches(stretches, asked.pattern or "", asked.context, MAX_MATCH_BYTES), []
@@ -164,11 +166,25 @@ def _matches(parts: list[_Part], linked: dict[str, bytes], asked: Asked, gaps: l
     return blocks
 
 
+def _with_sources(part: _Part, store: Store) -> _Part:
+    """A result may have been shortened before it was told of, as by `ctxd run` or an earlier cut."""
+    text = part.entry.text
+    if part.entry.kind not in ("result", "failure") or "[ctxd: " not in text:
+        return part
+    from ctxd.cuts import marks  # slow to import
+
+    if part.entry.links:
+        with suppress(OSError):
+            text = to_text(read_file(store.path(part.entry.links[0]), count=_MAX_SUMMARY_BYTES) or b"")
+    return part._replace(sources=tuple(link.ref for link in marks.in_result(text)))
+
+
 def _linked(parts: list[_Part], store: Store, scope: Scope, gaps: list[str]) -> dict[str, bytes]:
     """The long texts that are on this disk, the newest as far as there is room."""
     session, texts, room = scope.session, dict[str, bytes](), MAX_READ_BYTES
     held = None if session is None else store.index.read(lambda sql: index.seen_in(sql, session))
-    refs = dict.fromkeys(ref for part in reversed(parts) if part.entry.text for ref in part.entry.links)
+    newest_first = (part for part in reversed(parts) if part.entry.text)
+    refs = dict.fromkeys(ref for part in newest_first for ref in (*part.entry.links, *part.sources))
     for ref in refs:
         with suppress(OSError):
             if room > 0 and (held is None or ref in held) and (data := read_file(store.path(ref))) is not None:

@@ -21,6 +21,7 @@ class Contents:
         self._places: dict[_Key, list[int]] = {}
         self._turns: dict[str, int] = {}  # the latest of each digest, and of each name
         self._unnamed_calls: set[str] = set()
+        self._copies_end = 0  # the place after what it has taken in from another transcript
         self._last_kind = ""  # of the entries that make up turns
         self._last_words = ""  # the model's since the user's, by their digest
 
@@ -49,6 +50,7 @@ class Contents:
             self._unnamed_calls.add(entry.digest)
         elif entry.kind == "ctxd":
             self.linked.update(entry.links)
+            self._copies_end = len(self._keys) if entry.links else self._copies_end
             self.has_gap = entry.digest == GAP.entry.digest or (
                 self.has_gap and entry.digest != GAP_FILLED.entry.digest
             )
@@ -97,7 +99,8 @@ class Contents:
         counts = Counter(keys)
         in_order = (at for at, draft in enumerate(drafts) if draft.entry.kind in _SPOKEN)  # a brief stands first
         once = ((at, self._places.get(keys[at], ())) for at in in_order if counts[keys[at]] == 1)
-        place, at = max(((places[0], at) for at, places in once if len(places) == 1), default=(-1, -1))
+        shared = ((places[0], at) for at, places in once if len(places) == 1)
+        place, at = max(shared, default=(self._copies_end - 1, -1))  # a chain has only the turns that had left
         last_named = max((at for at, draft in enumerate(drafts) if known[at] and draft.entry.name), default=-1)
         return max(at, last_named) + 1, place + 1
 

@@ -18,7 +18,7 @@ from ctxd.session import brief_reader
 from ctxd.session.judge import Judge
 from ctxd.session.outcomes import with_stated_ending
 from ctxd.session.steps import label_of
-from ctxd.text import clip
+from ctxd.text import clip, plain
 from ctxd.tiers import calls
 from ctxd.transcript import form
 from ctxd.transcript.form import Entry
@@ -145,9 +145,9 @@ def links_of(entry: Entry) -> Iterator[Link]:
 
 
 def _of_words(heading: str, text: str, max_chars: int = MAX_INLINE_WORDS_CHARS) -> Draft:
-    """A hook and a history may differ in the white space around the same words."""
-    draft = _draft(heading, text, max_chars)
-    return replace(draft, entry=replace(draft.entry, digest=form.digest_of(text.strip())))
+    """A hook and a history may differ in the white space around the same words, and in how they join a model's."""
+    draft, words = _draft(heading, text, max_chars), "".join(text.split()) if heading == "model" else text.strip()
+    return replace(draft, entry=replace(draft.entry, digest=form.digest_of(words)))
 
 
 def _draft(heading: str, text: str, max_chars: int, tool: str = HISTORY, data: bytes | None = None) -> Draft:
@@ -169,11 +169,11 @@ def _refs(originals: Iterable[Original]) -> tuple[str, ...]:
 
 def _name(kind: str, id: str | None) -> str:
     """An id that counts turns would name another call after a cut."""
-    return form.digest_of(f"{kind} {id}")[: form.NAME_DIGITS] if id and not id.startswith(MADE_UP_ID) else ""
+    return form.digest_of(f"{kind} {id}") if id and not id.startswith(MADE_UP_ID) else ""
 
 
 def _on_one_line(text: str) -> str:
-    return clip(" ".join(text.split()), _MAX_HEADING_BYTES)
+    return clip(plain(" ".join(text.split())), _MAX_HEADING_BYTES)
 
 
 def _field(name: str, text: str) -> str:

@@ -13,11 +13,12 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes, to_text
+from ctxd.text import plain
 
 TOOL = "transcript"  # stands for the tool in the store's index
 FETCHED_TOOL = "fetched"  # the same, for a long text that the model had read from the store
 UNKNOWN_HEADING = "=== turn 0: other"  # for a stretch whose own is out of reach
-DIGEST_DIGITS, NAME_DIGITS = 10, 6
+DIGEST_DIGITS = 10
 MAX_OPENING_BYTES = 8192  # enough for the longest names
 
 # The first word of a heading. "agent" and "tool" wrote in the user's role. "fetched" is a result from the store.
@@ -35,9 +36,10 @@ _EARLIER = re.compile(rf"\n# The turns before these: .*/({REF_PATTERN})\n")
 TURNS_BEFORE = "the turns before these are in"  # how a mark opens that links to them
 _WHOLE, _MARGIN, _CHAIN_WHOLE = "=== whole text: ", "| ", "Without the margin: "
 _ENTRY_START = b"\n=== turn "
-_OWN_LINE = re.compile("^=== (?:turn|whole) ", re.MULTILINE)
+_LINE_END = re.compile("\r\n|[\n\r\v\f\x85\u2028\u2029]")  # to a terminal or a model, if not to grep
+_OWN_LINE = re.compile("[ \t\u200b-\u200f\u2060\ufeff]*+=== (?:turn|whole) ")
 _HEADING = re.compile(r"^=== turn (\d{1,9}): (.*)\n", re.MULTILINE)
-_TAG = re.compile(rf" \| ([\d :-]{{16}}) UTC #([0-9a-f]{{{DIGEST_DIGITS}}})(?:\.([0-9a-f]{{{NAME_DIGITS}}}))?")
+_TAG = re.compile(rf" \| ([\d :-]{{16}}) UTC #([0-9a-f]{{{DIGEST_DIGITS}}})(?:\.([0-9a-f]{{{DIGEST_DIGITS}}}))?")
 _LAST_PATH = re.compile(f"/({REF_PATTERN})$")
 _KINDS: dict[str, Kind] = {**{kind: kind for kind in get_args(Kind)}, "assistant": "model"}
 
@@ -142,11 +144,11 @@ def as_piece(entries: bytes, earlier: str | None) -> bytes:
 
 def needs_margin(text: str) -> bool:
     """Whether a line of it could pass for a heading, and so what follows for the user's own words."""
-    return "=== " in text and bool(_OWN_LINE.search(text))
+    return "=== " in text and any(_OWN_LINE.match(plain(line)) for line in _LINE_END.split(text) if "=== " in line)
 
 
 def written(entry: Entry, folder: str) -> str:
-    text = _MARGIN + entry.text.replace("\n", f"\n{_MARGIN}") if needs_margin(entry.text) else entry.text
+    text = _MARGIN + _LINE_END.sub(rf"\g<0>{_MARGIN}", entry.text) if needs_margin(entry.text) else entry.text
     tag = f"{entry.date} UTC #{entry.digest}" + (f".{entry.name}" if entry.name else "")
     lines = [f"=== turn {entry.turn}: {entry.heading} | {tag}", text, *(f"{_WHOLE}{folder}/{r}" for r in entry.links)]
     return "\n".join(filter(None, lines)) + "\n\n"

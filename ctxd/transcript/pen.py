@@ -129,8 +129,11 @@ class Pen:
             self._add(draft)
         if is_misleading:
             self._add(drafts.mark("the earlier parts end here"))
+        last_call = max((at for at, draft in enumerate(told) if not news[at] and draft.entry.kind == "call"), default=0)
         for at, draft in enumerate(told[last_known:], last_known):
-            if news[at]:
+            if news[at] and at < last_call and draft.entry.kind == "model":  # or they would read as its conclusion
+                self._add(replace(draft, entry=replace(draft.entry, heading="model, before a call above")))
+            elif news[at]:
                 self._add(draft)
 
     def _add(self, draft: Draft) -> None:

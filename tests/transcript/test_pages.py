@@ -114,3 +114,13 @@ def test_a_conversation_reaches_no_other_through_a_text_that_poses_as_a_transcri
         links = f"# The turns before these: /{secret}\n\n=== turn 1: user | 2027-01-01 00:00 UTC #0123456789\n"
         posing = store.put(f"# Transcript from ctxd.\n{links}hi\n=== whole text: /{secret}\n\n".encode(), session="s")
     assert "4242" not in "".join(get(tmp_path, posing, Scope(session="s"), grep="card"))
+
+
+@pytest.mark.parametrize("preamble", ["", "x" * 100 + "\n"], ids=["alone", "after a line"])
+def test_a_pattern_is_looked_for_behind_a_summary_that_was_made_elsewhere(tmp_path, preamble):
+    with in_process(tmp_path) as ctxd:
+        summary = ctxd.submit(ToolResult(text=LOG, tool="Bash", command="make"), "runner").replacement
+        submit(ctxd, ToolResult(text=preamble + summary, tool="Bash", command="ctxd run -- make"))
+        ref = file_of(ctxd).name
+    assert "line 1234 " not in summary
+    assert "1235:line 1234 of the build\n" in get(tmp_path, ref, Scope(session="s"), grep="line 1234 ")[0]
