@@ -27,7 +27,6 @@ MAX_INLINE_CHARS = 4096  # a file of its own would take as much of the disk
 MAX_INLINE_WORDS_CHARS = 65_536  # of the user's or the model's
 _ENDS_BYTES = 600  # that stand beside a link
 _MAX_HEADING_BYTES = 240
-_NOT_THE_USER = ", not the user"
 
 
 class Draft(Struct, frozen=True):
@@ -70,7 +69,7 @@ def of_passages(passages: Iterable[Passage]) -> Iterator[Draft]:
         if author == "person":
             yield _of_words("user", text)
         elif author != "ctxd":
-            yield _of_words(author + _NOT_THE_USER, text, MAX_INLINE_CHARS)
+            yield _of_words(author + form.NOT_THE_USER, text, MAX_INLINE_CHARS)
         elif brief_reader.spans(text):
             earlier = next((link.ref for link in marks.in_briefs(text) if link.is_transcript), None)
             yield replace(_of_words("ctxd, a brief", text), earlier=earlier)

@@ -33,6 +33,7 @@ _HOW = (
 )
 _OWNER = re.compile(rf'{_TITLE}{REF_PATTERN} of session ("(?:[^"\\\n]|\\.)*+")')
 _EARLIER = re.compile(rf"\n# The turns before these: .*/({REF_PATTERN})\n")
+NOT_THE_USER = ", not the user"  # how the heading ends of what another wrote in that role
 TURNS_BEFORE = "the turns before these are in"  # how a mark opens that links to them
 _WHOLE, _MARGIN, _CHAIN_WHOLE = "=== whole text: ", "| ", "Without the margin: "
 _ENTRY_START = b"\n=== turn "

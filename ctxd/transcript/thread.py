@@ -66,7 +66,7 @@ def _spoken(entries: Iterable[form.Entry]) -> Iterator[Source]:
     """A brief stands for the turns before it, unless they are here themselves."""
     has_spoken = False
     for entry in entries:
-        if entry.kind in ("user", "model"):
+        if entry.kind in ("user", "model") and not entry.heading.endswith(form.NOT_THE_USER):
             has_spoken |= entry.kind == "model"
             text = brief_form.harmless(entry.text.strip()) if entry.kind == "model" else entry.text
             yield Source(Entry("model" if entry.kind == "model" else "person", text), entry.turn, (0, 0))
