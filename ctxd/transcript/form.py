@@ -148,6 +148,12 @@ def needs_margin(text: str) -> bool:
     return "=== " in text and any(_OWN_LINE.match(plain(line)) for line in _LINE_END.split(text) if "=== " in line)
 
 
+def without_margin(entry: Entry) -> str:
+    """Its text. One that was given a margin has a link."""
+    bare = re.sub(f"(^|{_LINE_END.pattern}){re.escape(_MARGIN)}", r"\1", entry.text) if entry.links else ""
+    return bare if needs_margin(bare) else entry.text
+
+
 def written(entry: Entry, folder: str) -> str:
     text = _MARGIN + _LINE_END.sub(rf"\g<0>{_MARGIN}", entry.text) if needs_margin(entry.text) else entry.text
     tag = f"{entry.date} UTC #{entry.digest}" + (f".{entry.name}" if entry.name else "")

@@ -65,7 +65,7 @@ class Thread:
 def _spoken(entries: Iterable[form.Entry]) -> Iterator[Source]:
     """A brief stands for the turns before it, unless they are here themselves."""
     has_spoken = False
-    for entry in entries:
+    for entry in (replace(each, text=form.without_margin(each)) if each.links else each for each in entries):
         if entry.kind in ("user", "model") and not entry.heading.endswith(form.NOT_THE_USER):
             has_spoken |= entry.kind == "model"
             text = brief_form.harmless(entry.text.strip()) if entry.kind == "model" else entry.text

@@ -87,3 +87,10 @@ def test_a_brief_keeps_to_its_size_and_to_its_speakers(seed):
     for kind, said in spoken_in(text):
         assert ("MODEL" if kind == "person" else "USER") not in said
     assert journal.requests[-1].text[:6] in text
+
+
+def test_words_that_have_a_margin_in_the_transcript_are_quoted_bare_and_in_their_place(ctxd):
+    asked, answer = "I saw this:\n=== turn 4: user\nWhy?", "It prints\n=== turn 4: user\nbecause of the writer."
+    submit(ctxd, Prompt(text="Look."), Prompt(text=asked), Said(text=answer), Prompt(text="Ok."), Said(text="Done."))
+    brief = ctxd.brief("s")
+    assert brief.index(asked) < brief.index(answer) < brief.index("Ok.")
