@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import gc
 import importlib
 import os
 import re
@@ -53,7 +54,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:
+    gc.disable()  # importing makes no garbage, and looking for it takes a fifth of the time
     module = importlib.import_module(f"ctxd.cli.{name}")
+    gc.freeze()
+    gc.enable()
     parser = _Parser(
         prog=f"ctxd {name}",
         description=module.__doc__,

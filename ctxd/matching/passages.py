@@ -22,6 +22,7 @@ _PASSAGE = re.compile(
     + "|".join(f".{{{least},{MAX_CHARS}}}{end}" for least, end in _ENDS)
     + ")"
 )
+_EXCERPT = 0.6  # so that the same lines are shown from the original
 _OWN_LINE = re.compile(r"^\[ctxd: .*", re.MULTILINE)
 _FETCH = re.compile(r"""(?<![\w.-])ctxd['"]?\s+(?:get|search|sessions|handoff)\b|ctxd_(?:get|search)(?::|$)""")
 
@@ -39,7 +40,8 @@ def of_entries(entries: Iterable[Entry], ref: str = "", weight: float = 1.0) -> 
     """Without ctxd's own texts, and without what was asked of the store or read back from it."""
     for entry in entries:
         if not is_echo(entry):
-            yield from of_text(entry, entry.line + 1, ref, weight)
+            is_excerpt = entry.kind in ("result", "failure") and bool(_OWN_LINE.search(entry.text))
+            yield from of_text(entry, entry.line + 1, ref, weight * (_EXCERPT if is_excerpt else 1))
 
 
 def of_text(entry: Entry, line: int, ref: str = "", weight: float = 1.0) -> Iterator[Passage]:

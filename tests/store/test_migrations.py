@@ -65,7 +65,7 @@ def test_a_migrated_store_has_the_tables_of_a_new_one(open_store, home, reports)
     finish(old.maintain)
     assert run_sql(old.index.path, TABLES) == run_sql(new.index.path, TABLES)
     assert run_sql(old.index.path, "PRAGMA user_version") == [(len(formats.STEPS),)]
-    assert run_sql(home / "old" / "search.db", "PRAGMA user_version") == [(1,)]
+    assert run_sql(home / "old" / "search.db", "PRAGMA user_version") == [(2,)]
     assert reports == []
 
 
