@@ -26,7 +26,7 @@ class _Line:
 
     def __init__(self, line: str) -> None:
         self._plainest = max(re.findall(rb"[A-Za-z0-9]*", to_bytes(line)), key=len)
-        self._pattern = re.compile(b"".join(map(_spellings, line)))
+        self._pattern = re.compile(b"".join(map(_spellings_of_run, re.findall(r"\s+|.", line))))
         self._reach = _MAX_MARGIN_BYTES + _MAX_SPELLING_BYTES * len(line)
 
     def spans(self, data: bytes) -> list[Span]:
@@ -121,6 +121,12 @@ class Redaction:
                 for end in {start + len(whole) - at, *(end for end in ends if start + least <= end <= start + longest)}:
                     if data[start:end] == whole[at : at + end - start]:
                         yield start, end
+
+
+def _spellings_of_run(run: str) -> bytes:
+    """A command's label has one space for any stretch of them."""
+    exact = b"".join(map(_spellings, run))
+    return b"(?:%b| )" % exact if run.isspace() and run != " " else exact
 
 
 def _spellings(character: str) -> bytes:

@@ -18,6 +18,8 @@ class Contents:
         self.linked: set[str] = set()  # the refs of the other transcripts that it has taken in, or links to
         self.heard: set[str] = set()  # the names of what a hook has told of. A history words those differently
         self._keys: list[_Key] = []
+        self._turn_at: list[int] = []  # of each place
+        self._last_call = -1  # the place of the latest that has a name
         self._places: dict[_Key, list[int]] = {}
         self._turns: dict[str, int] = {}  # the latest of each digest, and of each name
         self._unnamed_calls: set[str] = set()
@@ -39,7 +41,9 @@ class Contents:
 
     def add(self, entry: Entry) -> None:
         self._places.setdefault(key := _key(entry), []).append(len(self._keys))
+        self._last_call = len(self._keys) if entry.kind == "call" and entry.name else self._last_call
         self._keys.append(key)
+        self._turn_at.append(entry.turn)
         self.turn = max(self.turn, entry.turn)
         self._turns |= dict.fromkeys(filter(None, (entry.digest, entry.name, _exact_digest(entry))), entry.turn)
         if entry.heading == "user" or entry.kind in ("model", "call", *_ANSWERS):
@@ -82,6 +86,16 @@ class Contents:
             elif key in self._places and _may_recur(draft):
                 news[at] = True
         return news
+
+    def parting_turn(self, drafts: Sequence[Draft]) -> int:
+        """The turn after which a history goes on without the latest call. 0 if it does not, or if unsure."""
+        name = self._keys[self._last_call][2] if self._last_call >= 0 else ""
+        if not name or name in self.heard or any(draft.entry.name == name for draft in drafts):
+            return 0
+        known = [self._has(draft, False) for draft in drafts]
+        start, place = self._shared_end(drafts, known)
+        goes_on = any(not known[at] and drafts[at].entry.kind in _SPOKEN for at in range(start, len(drafts)))
+        return self._turn_at[place - 1] if goes_on and start and 0 < place <= self._last_call else 0
 
     def _has(self, draft: Draft, results_seen: bool) -> bool:
         entry, call = draft.entry, draft.call

@@ -70,6 +70,10 @@ class Pen:
         if history.want == "shorten":  # the server holds the earlier turns, so all of these are new
             self.write(told)
         else:
+            if not history.results_seen and (turn := contents.parting_turn(told)):
+                self._add(
+                    drafts.mark(f"what follows goes on from turn {turn}, as after a rewind, without the turns since")
+                )
             self._catch_up(told, results_seen=history.results_seen)
         self.history_turn = contents.turn_of(told[-1].entry) if told else 0
         if fills_a_gap:

@@ -41,6 +41,10 @@ def test_a_text_goes_however_it_is_spelled(secret, spelled):
     assert redacted(secret, f"a {spelled(secret)} b {spelled(secret)}") == "a [forgotten] b [forgotten]"
 
 
+def test_a_text_goes_from_a_label_that_has_collapsed_its_spaces():
+    assert redacted("open  sesame\t42", "login 'open sesame 42'") == "login '[forgotten]'"
+
+
 @pytest.mark.parametrize(
     ("data", "left"),
     [

@@ -311,3 +311,17 @@ def test_words_that_recur_after_an_older_stores_chain_are_kept_in_order(ctxd, st
     loop.fit()
     spoken = [each.text for each in entries(ctxd) if each.kind != "ctxd"]
     assert spoken == [text for name in "ABC" for text in ("Go on?", f"Yes, with {name}.")]
+
+
+def test_a_rewind_past_a_call_is_marked_once(ctxd):
+    loop = Loop(ctxd, 50_000, task="Go.")
+    for name in "abcd":
+        loop.step(f"built {name}", "Bash", command=f"make {name}")
+    loop.ask()
+    loop.messages = loop.messages[:-4]
+    loop.chat("Two are built.", "Stop there.")
+    loop.step("clean", "Bash", command="git status")
+    loop.ask()
+    headings = [heading for _, heading, _ in told(ctxd)]
+    (at,) = (at for at, heading in enumerate(headings) if heading.startswith("ctxd"))
+    assert "goes on from turn 2," in headings[at] and headings[at - 1] == "result of make d"
