@@ -86,6 +86,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     name: str  # of its folder, and on the command line
     title: str
     stream: type[Dialect] | None = None  # reads what it prints
+    command_hook: str | None = None  # the event at which `/ctxd` comes as a prompt, where no plugin can answer it
 
     inserts: tuple[Insert, ...] = ()
     replies_in: Callable[[ToolResult], Iterable[Reply]] | None = None  # for a result that is joined to its call

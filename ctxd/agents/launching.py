@@ -1,6 +1,8 @@
 """What is asked of a launch, what it comes to, and the reading of an agent's flags and settings."""
 
+import json
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +14,7 @@ from ctxd.errors import ConfigError
 from ctxd.events import AgentLimit
 from ctxd.formats.fields import Json
 from ctxd.install import json_lists
+from ctxd.install.target import COMMAND_HELP, HOOK_TIMEOUT_S, source
 
 _MAX_SETTINGS_CHARS = 16 * 2**20
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE)
@@ -23,6 +26,7 @@ class WrapOptions(Struct, frozen=True):
     scratch: str  # a private folder that goes with the gateway
     upstream: str | None = None  # from `--upstream`, which beats the agent's settings
     program: str = ""  # as the user named it
+    flags: tuple[str, ...] = ()  # --config, --socket and --store, for the ctxd that a plugin runs
 
 
 class Launch(Struct, frozen=True):
@@ -95,3 +99,10 @@ def untrusted(path: str) -> ConfigError:
 
 def _before_dashes(arguments: Sequence[str]) -> list[str]:
     return list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
+
+
+def script(options: WrapOptions, agent: str, *sources: str) -> str:
+    """A plugin for one run: what `/ctxd` needs to know, then these files of the `ctxd.agents` package."""
+    command = [sys.executable, "-P", "-m", "ctxd", "hook", agent, *options.flags]
+    settings = {"command": command, "commandHelp": COMMAND_HELP, "maxWaitMs": HOOK_TIMEOUT_S * 1000}
+    return "\n".join([f"const CTXD = {json.dumps(settings)}", *map(source, sources)])

@@ -6,16 +6,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ctxd.agents.callers import UPSTREAM_HEADER
-from ctxd.agents.launching import WrapOptions
+from ctxd.agents.launching import WrapOptions, script
 from ctxd.agents.upstreams import ChooseUpstream, checked_upstream, fixed
-from ctxd.install.target import source
 
 
-def write_script(options: WrapOptions, *agents_parts: str) -> Path:
-    parts = [source("reroute.js"), *map(source, agents_parts)]
-    script = Path(options.scratch, "ctxd-gateway.js")
-    script.write_text("\n".join([f"const GATEWAY = {json.dumps(options.gateway)}", *parts]), encoding="utf-8")
-    return script
+def write_script(options: WrapOptions, agent: str, *agents_parts: str) -> Path:
+    parts = script(options, agent, "reroute.js", "command.js", *agents_parts)
+    file = Path(options.scratch, "ctxd-gateway.js")
+    file.write_text(f"const GATEWAY = {json.dumps(options.gateway)}\n{parts}", encoding="utf-8")
+    return file
 
 
 def upstream(options: WrapOptions) -> ChooseUpstream:

@@ -43,9 +43,11 @@ def relay(argv: list[str]) -> int:
     agent, payload = "", None
     try:
         agent, flags = _parse(argv)
-        if agent == os.environ.get(paths.HOOKS_OFF):
-            return 0
         payload = _read_payload()
+        if answer := _answer_to_a_person(agent, payload, flags):
+            _write(1, json.dumps(answer))
+        if answer or agent == os.environ.get(paths.HOOKS_OFF):
+            return 0
         request: dict[str, object] = {"type": "ctxd.hook", "agent": agent, "payload": payload}
         request["disabled"] = bool(os.environ.get("CONTEXT_MODE_DISABLED"))
         reply = wire.request(paths.socket_file(flags.get("--socket"), flags.get("--config")), request).get("reply")
@@ -59,6 +61,14 @@ def relay(argv: list[str]) -> int:
         if field := _field_for_complaints(agent, payload):
             _write(1, json.dumps({field: complaint}))
     return 0
+
+
+def _answer_to_a_person(agent: str, payload: object, flags: dict[str, str]) -> dict[str, object] | None:
+    if not (isinstance(payload, dict) and str(payload.get("prompt")).lstrip().startswith("/ctxd")):
+        return None
+    from ctxd.cli import slash
+
+    return slash.answer(agent, payload, flags)
 
 
 def _field_for_complaints(agent: str, payload: object) -> str | None:

@@ -13,6 +13,7 @@ import os
 import shutil
 import tempfile
 
+from ctxd import paths
 from ctxd.agents import WRAPPABLE
 from ctxd.agents.launching import WrapOptions
 from ctxd.cli import options
@@ -37,9 +38,10 @@ def run(args: argparse.Namespace) -> int:
     listener, secret = addresses.listen(), addresses.new_secret()
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
-        launch = launch_plan.plan(
-            program, WrapOptions(arguments, addresses.base_url(listener, secret), scratch, args.upstream)
-        )
+        places = {"--config": args.config, "--socket": args.socket, "--store": args.store}
+        flags = tuple(f"{flag}={paths.absolute(path)}" for flag, path in places.items() if path)
+        gateway = addresses.base_url(listener, secret)
+        launch = launch_plan.plan(program, WrapOptions(arguments, gateway, scratch, args.upstream, flags=flags))
         folder, name = launch.cwd or current_folder(), os.path.basename(program)
         settings = addresses.Settings(
             secret,

@@ -53,6 +53,7 @@ class AgentState(Struct):
     program: str | None = None  # such as `codex`
     folder: str | None = None
     request: str | None = None
+    transcript: str | None = None  # its path
 
 
 class SignalState(Struct):

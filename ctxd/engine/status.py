@@ -34,7 +34,7 @@ async def gather(sessions: Sessions, store: Store, lane: Lane, health: Health | 
         savings=_savings(Savings(*(counts.get(name, 0) for name in Savings.__struct_fields__))),
         fallbacks=counts.get("fallbacks", 0),
         signal_counts={name: counts.get(f"signals_{name}", 0) for name in ("warn", "handoff", "stop", "cut")},
-        sessions=[_agent(session) for session in listed],
+        sessions=[_agent(session, store) for session in listed],
         signals=sorted(signals, key=lambda signal: signal.at)[-_MAX_SIGNALS:],
     )
 
@@ -44,7 +44,7 @@ def _with_sub_agents_together(newest_first: list[Session]) -> list[Session]:
     return sorted(newest_first, key=lambda session: (rank[session.name], session.agent is not None))
 
 
-def _agent(session: Session) -> AgentState:
+def _agent(session: Session, store: Store) -> AgentState:
     record, model, window = session.record, session.model, session.window
     gauge, limit = record.gauge, session.limit
     return AgentState(
@@ -68,6 +68,7 @@ def _agent(session: Session) -> AgentState:
         program=record.program,
         folder=record.cwd,
         request=request_of(record.journal),
+        transcript=store.path(ref) if (ref := record.transcripts.get(session.folder)) else None,
     )
 
 

@@ -14,6 +14,7 @@ from ctxd.refs import REF_PATTERN
 
 HOOK_TIMEOUT_S = int(MAX_WAIT_S) + 20  # `ctxd hook` gives up by itself before an agent would kill it
 FETCH_COMMANDS = ("ctxd get", "ctxd search")
+COMMAND_HELP = "Show this session's window and transcript, or: search WORDS, sessions"
 ONLY_LINKS = (
     "ctxd: that folder holds the outputs of every project, so it can only be read one link at a time. "
     "Give a link's whole path, or look through this project's outputs with `ctxd search WORDS`."
@@ -51,6 +52,7 @@ class Target(Struct, frozen=True):
             "refPattern": REF_PATTERN,
             "fetchCommands": FETCH_COMMANDS,
             "onlyLinks": ONLY_LINKS,
+            "commandHelp": COMMAND_HELP,
             "edits": os.path.join(self.store, paths.EDITS),
             "maxRetries": MAX_OVERFLOW_RETRIES,
             "maxWaitMs": HOOK_TIMEOUT_S * 1000,

@@ -18,6 +18,8 @@ class Agent:
     """Permissions are as narrow as the agent can make them: `./check` and the MCP server, and nothing else."""
 
     window = 200_000
+    busy = "esc to interrupt"  # on its screen during a turn
+    pause_before_enter_s = 0
 
     def __init__(self, home):
         self.home, self.project = home, home / "project"
@@ -71,6 +73,7 @@ class Claude(Agent):
 
 class Opencode(Agent):
     name = "opencode"
+    ready, busy = "Ask anything", "esc interrupt"
     environment = {  # noqa: RUF012
         f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
     }
@@ -94,6 +97,9 @@ class Opencode(Agent):
 
     def command(self, prompt, *options):
         return ["opencode", "run", *options, prompt]
+
+    def interactive(self):
+        return ["opencode"]
 
     def shell(self, command, **step):
         return Step("bash", {"command": command, "description": "Check"}, **step)
@@ -179,6 +185,8 @@ trust_level = "trusted"
 
 class Gemini(Agent):
     name = "gemini"
+    ready, busy = "Type your message", "(esc to c"
+    pause_before_enter_s = 1  # just after a paste it takes Enter for a new line, and nothing shows when that ends
     window = 1_048_576
     environment = {  # noqa: RUF012
         "GEMINI_API_KEY": "dummy",
@@ -199,6 +207,9 @@ class Gemini(Agent):
 
     def command(self, prompt, *options):
         return ["gemini", "-m", "gemini-2.5-pro", *options, "-p", prompt]
+
+    def interactive(self):
+        return ["gemini", "-m", "gemini-2.5-pro"]
 
     def shell(self, command, **step):
         return Step("run_shell_command", {"command": command}, **step)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 from tests.agents.sandbox import bare_environment, installed, isolated
 from tests.harness import eventually
@@ -13,8 +14,8 @@ _WAIT_S = 90
 
 
 class Terminal:
-    def __init__(self, home, model):
-        self._home, self.model = home, model
+    def __init__(self, agent, model):
+        self._agent, self._home, self.model = agent, agent.home, model
 
     def tmux(self, *arguments):
         """With -N no server is started, so nothing can run outside the sandbox."""
@@ -33,6 +34,9 @@ class Terminal:
     def wait_until_gone(self, text):
         self._once(lambda screen: text not in screen, f"still {text!r}")
 
+    def wait_until_idle(self):
+        self.wait_until_gone(self._agent.busy)
+
     def _once(self, holds, complaint):
         try:
             return eventually(lambda: holds(screen := self.screen) and screen, _WAIT_S)
@@ -41,9 +45,10 @@ class Terminal:
 
     def type(self, line):
         """As a marked paste, or the agent would guess from the timing whether Enter is part of one."""
-        before = self.screen.count(line)
+        before = self.screen.count(echo := line.strip())
         self.tmux("set-buffer", line, ";", "paste-buffer", "-dp")
-        self._once(lambda screen: screen.count(line) > before, f"no echo of {line!r}")
+        self._once(lambda screen: screen.count(echo) > before, f"no echo of {line!r}")
+        time.sleep(self._agent.pause_before_enter_s)
         self.tmux("send-keys", "Enter")
 
 
@@ -52,7 +57,7 @@ def at_the_keyboard(agent, window=None):
     server = [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", agent.home / "tmux", "-D"]
     environment = agent.environment | {"LANG": "C.UTF-8"}
     with isolated(agent.home, server, environment, [], window, stdin=subprocess.DEVNULL) as (_, model):
-        terminal = Terminal(agent.home, model)
+        terminal = Terminal(agent, model)
         eventually(lambda: terminal.tmux("list-sessions") is not None)
         size = ["-x", "160", "-y", "120"]
         pid = terminal.tmux(

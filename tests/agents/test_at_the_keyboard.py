@@ -19,7 +19,7 @@ def converse(terminal, line, *steps):
     terminal.model.script += [*steps, Step(text=answer)]
     terminal.type(line)
     terminal.wait_for(answer)
-    terminal.wait_until_gone("esc to interrupt")
+    terminal.wait_until_idle()
     return terminal.screen
 
 
@@ -28,7 +28,7 @@ def reach_a_usage_limit(terminal):
     terminal.model.script += [Step(status=400, text="You have reached your specified API usage limits.")] * retries
     terminal.type("And the docs.")
     terminal.wait_for("run `ctxd continue AGENT` here")
-    terminal.wait_until_gone("esc to interrupt")
+    terminal.wait_until_idle()
     terminal.model.script.clear()
 
 

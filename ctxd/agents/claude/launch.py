@@ -15,6 +15,7 @@ from ctxd.agents.launching import (
     flag_values,
     json_settings,
     read_settings,
+    script,
     stated_limit,
     untrusted,
     with_flags,
@@ -22,7 +23,6 @@ from ctxd.agents.launching import (
 from ctxd.agents.upstreams import fixed
 from ctxd.errors import ConfigError
 from ctxd.formats.fields import mapping, string
-from ctxd.install.target import source
 
 _ADDRESS = "ANTHROPIC_BASE_URL"
 _PLUGINS = "CLAUDE_CODE_PLUGIN_DIRS"
@@ -48,7 +48,7 @@ def launch(options: WrapOptions) -> Launch:
     upstream = options.upstream or string(in_force.get(_ADDRESS)) or _DEFAULT
     # The hints tell a turn from a side request. A custom address turns the others off, unless they are asked for.
     wanted = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1", **(_ON_WITH_ANTHROPIC if upstream == _DEFAULT else {})}
-    plugins = os.pathsep.join(filter(None, (string(in_force.get(_PLUGINS)), _write_plugin(options.scratch))))
+    plugins = os.pathsep.join(filter(None, (string(in_force.get(_PLUGINS)), _write_plugin(options))))
     needed = {_ADDRESS: options.gateway, _PLUGINS: plugins}
     variables = {name: value for name, value in wanted.items() if name not in in_force} | needed
     arguments = options.arguments
@@ -66,14 +66,14 @@ def opening(message: str, brief: Path | None, arguments: list[str]) -> Opening:
     return Opening([f'{message}\nIts brief: @"{brief}"' if brief else message, *arguments])
 
 
-def _write_plugin(scratch: str) -> str:
+def _write_plugin(options: WrapOptions) -> str:
     """Only Claude Code knows where it will compact: that depends on its model, its settings and its remote flags."""
-    plugin = Path(scratch, "plugin")
+    plugin = Path(options.scratch, "plugin")
     manifest = {"name": "ctxd-wrap", "version": __version__, "description": "Tells ctxd's gateway when to cut"}
     for name, content in (
         (".claude-plugin/plugin.json", json.dumps(manifest)),
         ("hooks/hooks.json", json.dumps({"modules": ["./register.js"]})),
-        ("hooks/register.js", source("claude/wrapped.js")),
+        ("hooks/register.js", script(options, "claude", "claude/command.js", "claude/wrapped.js")),
     ):
         (plugin / name).parent.mkdir(parents=True, exist_ok=True)
         (plugin / name).write_text(content, encoding="utf-8")

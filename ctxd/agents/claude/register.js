@@ -244,8 +244,10 @@ async function compact($, e, next) {
 export const register = (on) => {
   on("session.start", async ($, e, next) => {
     await $.env.set("CTXD_CLAUDE_MODULE", "1") // the command hooks for what this module hears stand down
+    await offerCommand($).catch(() => {})
     return next(e)
   })
+  on("command.run", { command: "ctxd" }, runCommand)
   on("classic.SessionStart", sessionStarts)
   on("classic.UserPromptSubmit", userPrompts)
   on("classic.StopFailure", async ($, e, next) => {

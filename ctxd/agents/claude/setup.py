@@ -39,7 +39,7 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
     )
     manifest = {"name": "ctxd", "version": __version__, "description": "Shortens outputs and makes room"}
     yield WholeFile(script, "a trap that keeps a failed command's whole output", source("claude/keep-failed.sh"))
-    module = target.script("claude", "claude/files.js", "claude/notes.js", "claude/register.js")
+    module = target.script("claude", "claude/files.js", "claude/notes.js", "claude/command.js", "claude/register.js")
     yield WholeFile(f"{plugin}/hooks/register.js", "the plugin", module)
     yield WholeFile(f"{plugin}/hooks/links.js", "a check on wildcards", target.script("claude", "claude/links.js"))
     yield WholeFile(f"{plugin}/hooks/hooks.json", "the plugin's hooks", '{"modules": ["./links.js"]}\n')

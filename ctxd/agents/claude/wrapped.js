@@ -11,6 +11,11 @@ async function state($) {
 }
 
 export const register = (on) => {
+  on("session.start", async ($, e, next) => {
+    await offerCommand($).catch(() => {})
+    return next(e)
+  })
+  on("command.run", { command: "ctxd" }, runCommand)
   on("turn.step", async function* ($, e, next) {
     if (!e.agentId) await state($).catch(() => {})
     return yield* next(e)

@@ -39,6 +39,7 @@ def _guides() -> Guides:
 AGENT = Agent(
     name="codex",
     title="Codex",
+    command_hook="UserPromptSubmit",
     stream=Codex,
     inserts=authorship.INSERTS,
     replies_in=authorship.replies_in,

@@ -39,6 +39,7 @@ def _guides() -> Guides:
 AGENT = Agent(
     name="gemini",
     title="Gemini CLI",
+    command_hook="BeforeAgent",
     stream=GeminiCli,
     inserts=authorship.INSERTS,
     replies_in=authorship.replies_in,

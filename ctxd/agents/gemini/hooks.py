@@ -15,6 +15,7 @@ from datetime import datetime
 from pathlib import Path
 
 from anyio import to_thread
+from msgspec.structs import replace
 
 from ctxd.agents.agent_files import history_in, latest_steps, search_transcript
 from ctxd.agents.gemini import clipping, saved, tail_calls
@@ -61,6 +62,8 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await _transcribe(hook, path)
             tail = await search_transcript(path, _read_tail)
             await hook.said(tail.said if tail.usage else payload.get("prompt_response"))  # which joins a turn's answers
+            if tail.usage:
+                await hook.submit(replace(tail.usage, may_warn=False))
     return None
 
 

@@ -8,7 +8,7 @@ from ctxd.formats.fields import mapping
 from ctxd.install import json_lists
 from ctxd.install.edits import Edit, JsonItems, WholeFile
 from ctxd.install.installation import Read
-from ctxd.install.target import FETCH_COMMANDS, HOOK_TIMEOUT_S, ONLY_LINKS, Target, command_hook
+from ctxd.install.target import COMMAND_HELP, FETCH_COMMANDS, HOOK_TIMEOUT_S, ONLY_LINKS, Target, command_hook
 
 # The shell would turn a wildcard into another project's link. Gemini matches this against the call's JSON.
 _WILDCARD = r"""ctxd get +[^ \x00-][^ \x00;|&]*[*?\[]|ctxd get [^\x00]*/originals[\\"\x27]*/[^ \x00;|&]*[*?\[]"""
@@ -28,6 +28,9 @@ decision = "deny"
 denyMessage = {json.dumps(ONLY_LINKS)}
 priority = 1
 """
+_OURS = "# Written by `ctxd install gemini`.\n"
+# Gemini's commands are prompts. The hook answers this one, and blocks it.
+_COMMAND = f'{_OURS}description = {json.dumps(COMMAND_HELP)}\nprompt = "/ctxd {{{{args}}}}"\n'
 # Only Gemini's process can tell of a policy on its command line, so its id joins the payload.
 _WITH_PID = """{ printf '{"gemini_pid":%d,' $PPID; tail -c +2; } 2>/dev/null"""
 
@@ -42,6 +45,9 @@ def plan(target: Target, read: Read) -> Iterator[Edit]:
     yield WholeFile(
         f"{home()}/policies/ctxd.toml", "permission to run `ctxd get` and `ctxd search` without asking", _POLICY
     )
+    command = f"{home()}/commands/ctxd.toml"
+    if (read(command) or _OURS).startswith(_OURS):
+        yield WholeFile(command, "the command /ctxd", _COMMAND)
 
 
 def switched_off(read: Read) -> str | None:

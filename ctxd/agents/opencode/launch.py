@@ -17,7 +17,7 @@ _NOTICE = "opencode's calls to Bedrock or over a WebSocket do not go through the
 def launch(options: WrapOptions) -> Launch:
     if "--pure" in options.arguments:
         raise ConfigError("with --pure, opencode loads no plugin, so it cannot be wrapped")
-    variables = _loading(rerouting.write_script(options, "opencode/wrapped.js"))
+    variables = _loading(rerouting.write_script(options, "opencode", "opencode/command.js", "opencode/wrapped.js"))
     return Launch(options.arguments, rerouting.upstream(options), variables, _NOTICE, limit=stated_limit(limit_of))
 
 

@@ -105,14 +105,16 @@ export const Ctxd = async ({ client, directory: cwd }) => {
     config: quietly(async (config) => {
       compaction = config.compaction
       links.grant(config)
+      offerCommand(config)
     }),
+    "command.execute.before": answerCommand(client, cwd),
     event: quietly(async ({ event: { type, properties } }) => {
       if (type === "message.updated" && properties.info.summary === true && !properties.info.time.completed)
         remember(summaries, properties.info.id, true)
       if (type === "session.error" && properties.sessionID) await tell(type, properties)
     }),
     "chat.message": quietly(async ({ sessionID }, { parts }) => {
-      const typed = parts.filter(({ type }) => type === "text")
+      const typed = parts.filter(({ type, ignored }) => type === "text" && !ignored)
       keep(sessionID, await tell("chat.message", { sessionID }, { parts: typed }))
     }),
     "chat.params": quietly(async ({ sessionID, agent, model: { providerID, id: modelID, limit } }) => {

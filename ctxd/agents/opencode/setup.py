@@ -7,12 +7,14 @@ from ctxd.install.edits import Edit, WholeFile
 from ctxd.install.installation import Read
 from ctxd.install.target import Target
 
+_SHARED = ("relay.js", "fitting.js", "notes.js", "command.js")
+
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
     yield WholeFile(
         _plugin(),
         f"the plugin, which allows links into {target.originals}, `ctxd get` and `ctxd search` without asking",
-        target.script("opencode", "relay.js", "fitting.js", "notes.js", "opencode/links.js", "opencode/plugin.js"),
+        target.script("opencode", *_SHARED, "opencode/links.js", "opencode/command.js", "opencode/plugin.js"),
     )
 
 

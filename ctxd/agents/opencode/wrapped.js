@@ -1,11 +1,13 @@
 // opencode's part of the script of `ctxd wrap`.
-export default async function () {
+export default async function ({ client, directory }) {
   reroute()
   let settings
   return {
     config: async (config) => {
       settings = config.compaction
+      offerCommand(config)
     },
+    "command.execute.before": answerCommand(client, directory),
     "shell.env": async ({ sessionID }, { env }) => {
       if (sessionID) env.CTXD_SESSION = sessionID
     },

@@ -60,6 +60,7 @@ export default function (pi) {
   const isLatest = (body) => call?.cuts && messagesIn(parse(body))?.length === call.sent.length
   const retrying = (fetch, url, init) => (isLatest(init.body) ? call.send(fetch, url, init) : fetch(url, init))
   Edits.sweep()
+  offerCommand(pi)
 
   // pi installs a `fetch` of its own as it starts, and a provider's client keeps the one that it finds.
   on("context", async () => wrapFetch(retrying))

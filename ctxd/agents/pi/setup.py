@@ -9,7 +9,8 @@ from ctxd.install.target import Target
 
 
 def plan(target: Target, read: Read) -> Iterator[Edit]:
-    script = target.script("pi", "relay.js", "fitting.js", "notes.js", "pi/limit.js", "pi/extension.js")
+    shared = ("relay.js", "fitting.js", "notes.js", "command.js")
+    script = target.script("pi", *shared, "pi/limit.js", "pi/command.js", "pi/extension.js")
     yield WholeFile(f"{home()}/extensions/ctxd.js", "the extension", script)
 
 
