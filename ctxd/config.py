@@ -56,6 +56,7 @@ class HistorySettings(_Section, frozen=True):
     max_tokens: Tokens | None = None
     notes: bool = True
     to_with_notes: Share = 0.4
+    recall: bool = True
 
 
 class DelegateSettings(_Section, frozen=True):

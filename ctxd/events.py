@@ -53,6 +53,7 @@ class Prompt(Event, frozen=True, kw_only=True):
     author: Author | None = None  # where the agent says so; else the text is judged
     earlier: tuple[str, ...] = ()  # the texts in that role before it, where a whole history is seen
     may_repeat: bool = False  # each request tells of it again
+    window: tuple[bytes, ...] = ()  # the JSON of the messages before it, where a hook can add what they have lost
 
 
 class Sent(Event, frozen=True, kw_only=True):
@@ -193,7 +194,7 @@ class Outcome(Struct, frozen=True):
     # For a History; None leaves it unchanged. Each item is the index of a message that stays, or a message's new JSON.
     messages: tuple[int | bytes, ...] | None = None
     notice: Notice | None = None
-    advice: str | None = None  # for the model, where a hook can add to a result
+    advice: str | None = None  # for the model, where a hook can add to a result or a prompt
     question: Question | None = None
     repeat: bool = False  # this result or compaction was told of before
 

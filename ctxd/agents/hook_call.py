@@ -92,7 +92,7 @@ class HookCall:
         want: Literal["question", "delegate"] = "question" if can_ask else "delegate"
         return (await self.submit(replace(history, want=want, results_seen=True))).question
 
-    async def prompt(self, text: object) -> None:
+    async def prompt(self, text: object, window: tuple[bytes, ...] = ()) -> None:
         """A new session that opens with "continue" gets the brief of an earlier one as the notice."""
         if not (asked := string(text)).strip():
             return
@@ -100,7 +100,7 @@ class HookCall:
         notes: NotesIn = "whole" if self.takes_long_notice else "fitted"
         if wish and (carried := await self._host.carry_on(self.session, string(self.cwd), notes, wish, program.get())):
             self.notice, self.line = carried.text or self.notice, carried.line
-        await self.submit(Prompt(text=asked))
+        await self.submit(Prompt(text=asked, window=window))
 
     async def said(self, text: object) -> None:
         if string(text).strip():

@@ -56,6 +56,7 @@ class Cut(Struct, frozen=True):
     caution: Caution = Caution()
     trial: Trial | None = None  # where it answers a refusal
     tried: tuple[Remedy, ...] = ()  # on this request
+    recalled: dict[int, tuple[int, str]] = {}  # by place: a slot, and the notice below its words until the next cut
 
     @property
     def key(self) -> str:
@@ -90,6 +91,13 @@ class Cut(Struct, frozen=True):
         length = max(indexed.firm_length, after.length)
         again = replace(self, length=length, digest=indexed.digest(length), depth=after.depth + 1)
         return replace(again, void_until=self.voids_until, is_planned=False, trial=None, tried=())
+
+    def with_recalled(self, indexed: IndexedHistory, spot: Spot, notice: str) -> "Cut":
+        """The same changes, and a notice below a message that the model has yet to answer."""
+        length, recalled = max(self.length, spot[0] + 1), self.recalled | {spot[0]: (spot[1], notice)}
+        again = replace(self.reissued(indexed, after=self), length=length, digest=indexed.digest(length))
+        is_planned = bool(self.digest) and self.is_planned and self.length > indexed.answered_length
+        return replace(again, recalled=recalled, is_planned=is_planned)
 
     def undone(self) -> "Cut":
         """For a cut that starts afresh, and takes this one's place. The thoughts that it dropped stay void."""
@@ -184,9 +192,10 @@ def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) 
     if (outline.role == "system" and not outline.stays) or not (answers or place < cut.length or place in cut.edits):
         return {}, size
     edits, slot = {} if outline.is_reshaped else cut.edits.get(place, {}), 0
+    noticed, notice = cut.recalled.get(place, (None, ""))
     changes: dict[int, Change] = {}
     if not outline.identity:  # its place is the next message's, and only its thoughts can go
-        edits, answers = {}, {}
+        edits, answers, noticed = {}, {}, None
     elif cut.caution.whole_from is not None and place >= cut.caution.whole_from:
         answers = {}
     for at, part in enumerate(indexed.parsed(index).parts):
@@ -195,6 +204,8 @@ def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) 
                 changes[at], size = None, size - part.size
             continue
         change = edits.get(slot) or answers.get((place, slot))
+        if slot == noticed and isinstance(part, Words):
+            change = f"{part.text}\n\n{notice}"  # in the same text, as a string becomes a block for a cache mark
         if change is not None and not (outline.is_clipped and weight_of(part, change) > weight_of(part)):
             changes[at], size = change, size - weight_of(part) + weight_of(part, change)
         slot += 1

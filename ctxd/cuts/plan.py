@@ -220,6 +220,7 @@ class _Planner:
         length = max(indexed.firm_length, earlier.length, handoff.gone[1], max(touched, default=-1) + 1)
         spots = [*changes, *([(handoff.gone[0], -1)] if handoff.brief else [])]
         spots += [earlier.first_change] if earlier.voids_until else []
+        spots += [(place, slot) for place, (slot, _) in earlier.recalled.items()]  # those notices go
         natural = Cut(
             length,
             indexed.digest(length),

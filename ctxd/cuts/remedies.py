@@ -21,6 +21,11 @@ def is_new(cut: Cut, indexed: IndexedHistory) -> bool:
     return bool(cut.digest) and cut.length > indexed.answered_length
 
 
+def recalls_anew(cut: Cut, indexed: IndexedHistory) -> bool:
+    """Whether it adds a notice to a message that the model has yet to answer."""
+    return any(place >= indexed.answered_length for place in cut.recalled)
+
+
 def trial_of(cut: Cut, indexed: IndexedHistory) -> Trial | None:
     """A trial is over once the model has answered."""
     return cut.trial if is_new(cut, indexed) else None
@@ -40,7 +45,8 @@ def on_trial(refused: Cut, accepted: Cut, indexed: IndexedHistory, complaint: Co
     tried = refused.tried if is_new(refused, indexed) else ()
     # Steps left, and stubs are not to blame: there were none, or the provider has taken some.
     removes = refused.brief != accepted.brief and bool(accepted.edits or not refused.edits)
-    remedy = min(_remedies(refused, complaint, is_cut=is_cut, removes=removes, shortens=shortens), key=tried.count)
+    adjusts = shortens or recalls_anew(refused, indexed)
+    remedy = min(_remedies(refused, complaint, is_cut=is_cut, removes=removes, adjusts=adjusts), key=tried.count)
     cut = accepted.reissued(indexed, after=refused)
     if remedy == "undo":
         # The next cut does without what is to blame.
@@ -56,11 +62,14 @@ def on_trial(refused: Cut, accepted: Cut, indexed: IndexedHistory, complaint: Co
     return replace(cut, trial=Trial(remedy, refused.key), tried=(*tried, remedy)[-_MAX_TRIED:])
 
 
-def _remedies(refused: Cut, complaint: Complaint, *, is_cut: bool, removes: bool, shortens: bool) -> Iterator[Remedy]:
-    """Those that may help, likeliest first. The planner turns to the brief alone where stubs cannot fit."""
+def _remedies(refused: Cut, complaint: Complaint, *, is_cut: bool, removes: bool, adjusts: bool) -> Iterator[Remedy]:
+    """Those that may help, likeliest first. The planner turns to the brief alone where stubs cannot fit.
+
+    `adjusts` says that ctxd has changed something that has just arrived.
+    """
     if refused.digest and complaint == ("thinking is void" if refused.keeps_thoughts else "thinking is missing"):
         yield "drop thinking" if refused.keeps_thoughts else "keep thinking"
-    if (is_cut and not refused.was_pressing) or (shortens and not is_cut):
+    if (is_cut and not refused.was_pressing) or (adjusts and not is_cut):
         yield "undo"
     if is_cut and removes and refused.caution.form == "usual":
         yield from ("stubs only", "brief alone")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
-from ctxd.history import Words
-from ctxd.session import brief_reader
+from ctxd.history import Words, typed_in
+from ctxd.session import brief_reader, recall_form
 from ctxd.session.heard import Heard
 
 
@@ -32,6 +32,17 @@ def briefs_in(indexed: IndexedHistory, indexes: Iterable[int]) -> Iterator[tuple
 def last_words(indexed: IndexedHistory, indexes: list[int]) -> str:
     said = ("\n".join(part.text for _, part in _words(indexed, index, "assistant")) for index in reversed(indexes))
     return next(filter(None, said), "")
+
+
+def unanswered_message(indexed: IndexedHistory, start: int) -> tuple[int, Spot, str] | None:
+    """The index, the last spot and the typed words of the user's new message, unless it has recalled passages."""
+    for index in reversed(range(max(start, indexed.latest_step), len(indexed.places))):
+        words = _words(indexed, index, "user")
+        if any(recall_form.is_in(part.text) for _, part in words):
+            return None
+        if typed := [(spot, text) for spot, part in words if not part.fixed and (text := typed_in(part.passages))]:
+            return index, typed[-1][0], "\n".join(text for _, text in typed)
+    return None
 
 
 def _words(indexed: IndexedHistory, index: int, role: str) -> list[tuple[Spot, Words]]:

@@ -269,7 +269,7 @@ class Engine:
             await self._carrier.locate(session)
             await self._briefing.take_in_prompt(session, event)
             self._transcriber.see(session, event)
-            return Outcome()
+            return Outcome(advice=await self._fitter.recaller.for_prompt(session, event))
         if isinstance(event, Noted):
             await self._noter.keep(session, event)
             return Outcome()

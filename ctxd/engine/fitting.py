@@ -20,6 +20,7 @@ from ctxd.engine.healing import Attempt, Healer
 from ctxd.engine.holding import Held, Holder
 from ctxd.engine.noting import Noter
 from ctxd.engine.reading import Reader, Reading, answer_key, from_memory
+from ctxd.engine.recalling import Recaller
 from ctxd.engine.transcribing import Transcriber
 from ctxd.engine.warner import Warner
 from ctxd.engine.workers import Lane
@@ -50,6 +51,7 @@ class Fitter:
         self._briefing = briefing
         self._warner = warner
         self._noter = noter
+        self.recaller = Recaller(store, self._cutter, transcriber)
         self.healer = Healer()
         self.in_hand = 0  # how many histories are being fitted
 
@@ -99,6 +101,7 @@ class Fitter:
         if remedy == "brief alone" and not view.goal:
             history = replace(history, want="cut")
         is_just_cut = reading.cut.is_planned and reading.cut.length >= indexed.firm_length
+        is_just_cut |= remedies.recalls_anew(reading.cut, indexed) and reading.cut.length == indexed.length
         goal = session.see_history(history, load_of(indexed, reading.cut, shown), is_just_cut=is_just_cut)
         if remedy not in (None, "undo"):
             goal = view.goal or goal  # the refused cut has put the estimate out
@@ -107,6 +110,12 @@ class Fitter:
             outcome = await self._cut(session, indexed, view, goal, config, reading if is_read_whole else None)
         else:
             outcome = Outcome(messages=in_order(shown), signal=session.threshold())
+        if history.want == "fit" and not outcome.notice:
+            is_cut = outcome.signal and outcome.signal.signal == "cut"
+            view, start = (self._views.get(key), 0) if is_cut else (view, reading.start)
+            if recalling := await self.recaller.for_history(session, indexed, view, start, answers):
+                self._views.put(key, recalling)
+                outcome = replace(outcome, messages=in_order(recalling.shown))
         self.healer.see_request(session, Attempt.of(indexed, self._views.get(key).cut, answers, last))
         await self._noter.follow_rewinds(session, indexed)
         if not history.results_seen and session.notes_due(by_own_model=False):  # a plugin asks by itself

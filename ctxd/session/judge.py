@@ -11,7 +11,7 @@ from ctxd.formats.guides import Guide, Guides
 from ctxd.formats.inserts import Insert, Reply
 from ctxd.history import ParsedMessage, Passage, Words, typed_in
 from ctxd.refs import REF_PATTERN
-from ctxd.session import brief_reader, signals
+from ctxd.session import brief_reader, recall_form, signals
 from ctxd.session.brief_form import END
 from ctxd.session.user_messages import UserMessage
 
@@ -36,7 +36,8 @@ class Judge:
         readers: Iterable[Callable[[ToolResult], Iterable[Reply]]],
         guides: Iterable[Callable[[], Guides]],
     ) -> None:
-        self._inserts = sorted((_STUB, FILE_STUB, *signals.INSERTS, *inserts), key=lambda each: not each.typed)
+        own = (_STUB, FILE_STUB, recall_form.INSERT, *signals.INSERTS)
+        self._inserts = sorted((*own, *inserts), key=lambda each: not each.typed)
         self._readers = tuple(readers)
         self._load_guides = tuple(guides)
 

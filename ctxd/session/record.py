@@ -42,6 +42,7 @@ class Record(Struct):
     signals: tuple[PastSignal, ...] = ()
     active_at: float = 0
     cuts: int = 0
+    was_compacted: bool = False  # by the agent itself
     cwd: str | None = None  # the folder in which it began
     is_programs: bool = False  # see Event
     fetched: Fetched = field(default_factory=Fetched)

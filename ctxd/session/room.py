@@ -2,12 +2,14 @@
 
 from typing import Self
 
+from ctxd.apis import known_limits
 from ctxd.apis.api import Addressee
 from ctxd.budget import gauge as gauges
 from ctxd.budget import limit as limits
 from ctxd.budget import windows
 from ctxd.budget.caps import Caps
 from ctxd.budget.estimator import TokenEstimator
+from ctxd.budget.load import Load
 from ctxd.events import (
     AgentLimit,
 )
@@ -16,6 +18,8 @@ from ctxd.session import notes
 from ctxd.session.notes import Fullness
 from ctxd.session.record import Record
 from ctxd.session.shared_state import SharedState
+
+_RECALL_SHARE = 0.15  # the most of a window that one notice of recalled passages may take
 
 
 class Room:
@@ -57,6 +61,25 @@ class Room:
         if (scale := self.record.scale) and scale.ceiling:  # the real limit is somewhere below it
             limit = min(limit, scale.largest or limit)
         return max(0, int((limit - self.record.gauge.used) * gauges.BYTES_PER_TOKEN))
+
+    @property
+    def has_made_room(self) -> bool:
+        return bool(self.record.cuts or self.record.was_compacted)
+
+    @property
+    def room_to_recall(self) -> int:
+        """In bytes. It reaches halfway from where a cut is due to the limit, if that is sure and no agent's own."""
+        settings, limit, scale = self._shared.config.history, self.limit, self.record.scale
+        if not (settings.enabled and settings.recall and limit) or self.record.gauge.overflows:
+            return 0
+        most = limit.tokens * (settings.at if self._agents_limit else (1 + settings.at) / 2)
+        if scale and scale.ceiling:
+            most = min(settings.at * limit.tokens, scale.largest)
+        return int(min(most - self._tokens, _RECALL_SHARE * limit.tokens) * gauges.BYTES_PER_TOKEN)
+
+    def is_within_caps(self, history: History, load: Load) -> bool:
+        known = known_limits(self._addressee(history, window.tokens if (window := self.window) else None))
+        return not self.record.caps.bounds(known, load, 1).are_passed_by(load)
 
     def notes_due(self, *, by_own_model: bool) -> Fullness | None:
         """None unless a cut is near, and a model may be asked for notes."""

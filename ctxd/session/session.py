@@ -166,6 +166,7 @@ class Session(Room):
                 if event.id and self._shared.seen_before(self.name, self.agent, event.id):
                     return Outcome(repeat=True)
                 self.record.gauge.see_compaction()
+                self.record.was_compacted = True
                 self.record.notes.start_again(self._saved_tokens)
                 self._note(ledger.Compaction())
         return Outcome()
@@ -237,6 +238,11 @@ class Session(Room):
         self.record.notes.freed += goal.tokens - after
         self._note(ledger.Cut(reason=goal.reason, before=goal.tokens, after=after, anchor=anchor, has_notes=has_notes))
         return self._fired(signals.cut_signal(self.record, self.model, goal, after, anchor, has_notes=has_notes))
+
+    def see_recalled(self, size: int) -> None:
+        """The request goes with a notice of this size."""
+        if (scale := self.record.scale) and self._sent_chars is not None:
+            scale.sent, self._sent_chars = scale.sent + size, self._sent_chars + size
 
     def weigh_notes(self, size: int, *, by_own_model: bool) -> tuple[Fullness, CutGoal] | None:
         """If notes are due, a cut of this request that is as hard as the coming one."""

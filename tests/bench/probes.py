@@ -6,6 +6,7 @@ QUESTIONS has a JSON object on each line: `session`, `turn`, `kind`, `question`,
 it. Those are strings in `evidence`, or `[event, start, length]` in `spans`. The recording is sent up to that turn as
 `window.py` sends it, in a window of `share` of its size so far. The score depends on how long ago the last cut was, so
 that is done in three windows a tenth apart. A question is *known* if one of its quotations is in the last request.
+It counts as *asked* if one is there once the question has been added as the user's next message.
 """
 
 import argparse
@@ -29,6 +30,11 @@ def quotations(probe: Json, session: Session) -> list[str]:
 
 def view_at(session: Session, turn: int, keeper: Keeper, tokens: int, keeps: bool) -> str:
     """What the model was sent for that turn. Empty if the provider refused it."""
+    return as_text(_sent_at(session, turn, keeper, tokens, keeps)[0])
+
+
+def _sent_at(session: Session, turn: int, keeper: Keeper, tokens: int, keeps: bool) -> tuple[Json, Json]:
+    """And the agent's own history before its answer."""
     request: Json = {"model": window.MODEL, "max_tokens": 4096, "system": "You are an agent.", "messages": []}
     sent: Json = {"messages": []}
     for incoming, written in islice(window.turns(session), turn):
@@ -38,7 +44,13 @@ def view_at(session: Session, turn: int, keeper: Keeper, tokens: int, keeps: boo
         answer = window.models_message(written, prompt)
         answer["content"] = answer["content"][not prompt :]  # a refused call has no thought
         request["messages"] = [*(sent if keeps and prompt else request)["messages"], answer]
-    return as_text(sent)
+    return sent, request | {"messages": request["messages"][:-1]}
+
+
+def _with_question(request: Json, question: str) -> Json:
+    turn = [("assistant", "Done."), ("user", question)]
+    added = [{"role": role, "content": [{"type": "text", "text": text}]} for role, text in turn]
+    return request | {"messages": [*request["messages"], *added]}
 
 
 def as_text(request: Json) -> str:
@@ -55,13 +67,15 @@ def score(options: argparse.Namespace, keep: Callable[[int], Keeper], views: Pat
         session = load(options.folder / f"{name}.jsonl.gz")
         for factor in (0.9, 1, 1.1):
             tokens = int(factor * options.share * window.tokens_in([e for e in session.events if e.turn < turn]))
-            view = view_at(session, turn, keep(tokens), tokens, options.keep)
+            sent, request = _sent_at(session, turn, keeper := keep(tokens), tokens, options.keep)
+            view = as_text(sent)
             if views and factor == 1:
                 (views / f"{name}.txt").write_text(view)
             for probe in probes:
-                kinds = ("known", probe["kind"])
-                tried.update(kinds)
-                known.update(kinds * any(quotation in plain(view) for quotation in quotations(probe, session)))
+                asking = as_text(keeper.exchange(_with_question(request, probe["question"])))
+                for kinds, text in ((("known", probe["kind"]), view), (("asked",), asking)):
+                    tried.update(kinds)
+                    known.update(kinds * any(quotation in plain(text) for quotation in quotations(probe, session)))
     return {kind: round(100 * known[kind] / tried[kind], 1) for kind in tried}
 
 

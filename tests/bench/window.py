@@ -14,6 +14,7 @@ more. Any other refusal, or a second overflow, ends the session, and the facts t
     hit        turns that miss any fact, %
     words      the user's messages of up to 2 KB that are still there verbatim, over all turns, %
     linked     texts that had left the last prompt and that its links lead to, directly or through linked files, %
+    recalled   what ctxd adds to a user's message from earlier turns, as % of the window, on average over those messages
 
 The baselines act at 90% of the window. One drops the oldest turns down to 55% of it. The other clears all results
 but the last three, as Anthropic's and LangChain's context editing do, and then drops turns if it must.
@@ -30,6 +31,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+from ctxd.session import recall_form
 from tests.agents.rules import BYTES_PER_TOKEN
 from tests.agents.rules import AnthropicRules as Rules
 from tests.bench.daemon import running
@@ -163,6 +165,14 @@ def reachable(texts: set[str]) -> str:
     return " ".join(map(plain, found.values()))
 
 
+def recalled_tokens(request: Json) -> int:
+    """In its last message."""
+    texts = (text_of(part) for _, part in Rules.blocks({"messages": request["messages"][-1:]}))
+    return tokens(
+        [json.dumps(each).encode() for text in texts for each in re.findall(f"(?s){recall_form.PATTERN}", text)]
+    )
+
+
 def run(session: Session, keep: Callable[[int], Keeper], share: float) -> tuple[Counter[str], str]:
     events = session.events
     window = int(share * tokens_in(events))
@@ -184,6 +194,8 @@ def run(session: Session, keep: Callable[[int], Keeper], share: float) -> tuple[
             shown = {text_of(part) for _, part in Rules.blocks(sent)}
             count["cuts"] += prompt[: len(before)] != before
             before = prompt
+            if any(event.role == "user" for event in incoming):
+                count.update({"messages": 1, "recalled": 100 * recalled_tokens(sent) / window})
         made, missed = shown - originals, False
         for use in (use for use in session.uses if use.turn == turn):
             lost = not any(events[at].text in shown for at in use.sources)
@@ -215,7 +227,7 @@ def figures(n: Counter[str]) -> dict[str, float]:
     kept = {key: percent(n[key] - n[f"{key} lost"], n[key]) for key in ("near", "late", "words", "linked")}
     each = {key: round(n[key] / n["sessions"], 2) for key in ("overflows", "cuts")}
     ends = {"finished": percent(n["finished"], n["sessions"]), "hit": percent(n["hit"], n["turns"])}
-    return {"sessions": n["sessions"], **each, **kept, **ends}
+    return {"sessions": n["sessions"], **each, **kept, **ends, "recalled": round(n["recalled"] / n["messages"], 2)}
 
 
 def is_large(session: Session) -> bool:

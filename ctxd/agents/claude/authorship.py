@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ctxd.events import ToolResult
 from ctxd.formats.answers import quoted_pairs, unquoted
 from ctxd.formats.inserts import Insert, Reply, element
+from ctxd.session import recall_form
 
 _TYPED_MEANWHILE = r"The user sent a new message while you were working:\n(?!<task-notification>)(.*?)"
 _HOW_TO_TAKE_IT = r"\n\n(?:This is how Claude Code surfaces|IMPORTANT: After completing your current task)[^\n]*"
@@ -25,6 +26,7 @@ _TYPED_REMINDER = Insert(
 )
 _REMINDERS = (
     _TYPED_REMINDER,
+    Insert("ctxd", rf"<system-reminder>\n\w++ hook additional context: {recall_form.PATTERN}\n</system-reminder>"),
     Insert("agent", rf"{_TYPED_MEANWHILE}{_HOW_TO_TAKE_IT}", r"\1"),
     # Any other reminder that opens a text ends at its first closing tag, so a request between two is kept.
     Insert(

@@ -17,6 +17,7 @@ from ctxd.events import Event, Failure, Noted, Said, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, mapping, objects, positive, string
+from ctxd.framing import jsontext
 from ctxd.history import History, Message
 
 PROTOCOL = 1  # of register.js
@@ -92,9 +93,10 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
                 hook, call, payload.get("content"), failed=failed, folder=folder
             )
         case "session.prompt":
-            if past := [json.dumps(message).encode() for _, message in objects(payload.get("api"))]:
+            past, present = (_encoded(payload.get(key)) for key in ("api", "window"))
+            if past:
                 await hook.submit(History(shape=rows.SHAPE, messages=past, want="repeat", results_seen=True))
-            await hook.prompt(payload.get("prompt"))
+            await hook.prompt(payload.get("prompt"), (past or present) if hook.is_kept else ())
         case "session.compacted":
             await hook.compacted()
         case "session.compact" if cut_at:
@@ -133,6 +135,10 @@ def _history(payload: Json, *, has_earlier_rows: bool = False) -> tuple[History,
         results_seen=True,
     )
     return history, messages
+
+
+def _encoded(messages: object) -> tuple[bytes, ...]:
+    return tuple(jsontext.encode(message) for _, message in objects(messages))
 
 
 def _noted(id: str, result: Json) -> Noted:

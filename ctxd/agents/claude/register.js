@@ -143,10 +143,11 @@ async function sessionStarts($, e, next) {
 async function userPrompts($, e, next) {
   const loop = noteFacts(e)
   await readLimits($).catch(() => {})
-  // A fork has a new id, under which ctxd has yet to see the links that it carries.
-  const api = loop.hasPast ? await $.session.messages({ as: "api" }).catch(() => {}) : undefined
-  loop.hasPast = false
-  const { notice } = await ask($, e.agent_id, { hook_event_name: "session.prompt", prompt: e.prompt, api })
+  // A fork has a new id, under which ctxd has yet to see the links that it carries. After a cut it may recall what left.
+  const field = loop.hasPast ? "api" : loop.mayHaveGaps && limits.canCut && "window"
+  const past = field && { [field]: await $.session.messages({ as: "api" }).catch(() => {}) }
+  Object.assign(loop, { hasPast: false, mayHaveGaps: loop.mayHaveGaps || loop.hasPast })
+  const { notice } = await ask($, e.agent_id, { hook_event_name: "session.prompt", prompt: e.prompt, ...past })
   return withContext(await next(e), notice)
 }
 
@@ -234,6 +235,7 @@ async function compact($, e, next) {
   loop.wasCut = Boolean(made?.messages)
   const result = made ?? (await next(e))
   if (result.messages) {
+    loop.mayHaveGaps = true
     const kept = new Set(result.messages.flatMap((row) => row.toolResults ?? []).map((block) => block.tool_use_id))
     const refills = loop.steps < RAPID_STEPS ? loop.refills + 1 : 0
     Object.assign(loop, { kept, refills, steps: e.trigger === "auto" ? 0 : Infinity, call: undefined, refused: false })
