@@ -18,7 +18,7 @@ from ctxd.transcript.form import Entry
 MAX_BYTES = 4000  # of one notice
 MAX_MESSAGE_CHARS = 2000  # a longer message brings its own matter
 _MAX_WEIGHED, _MAX_GONE = 48, 14  # of the best matches, and of those among them that have left
-_LEAST_TERMS, _MOST_TERMS_OF_QUESTION = 2, 20
+_LEAST_TERMS, _MOST_TERMS_OF_QUESTION = 3, 20
 _LEAST_SCORE = 4.5  # about two rare words
 # The best passage that has left, against the best in the window. A request for work mostly concerns what is in hand.
 _LEAD_FOR_QUESTION, _LEAD_FOR_REQUEST = 0.8, 1.3
@@ -53,8 +53,11 @@ class Messages:
 
 
 def is_worth_a_search(message: str) -> bool:
-    """Not so for a reply such as "yes", or for a long text."""
-    return len(message) <= MAX_MESSAGE_CHARS and len(query.parse(message).terms) >= _LEAST_TERMS
+    """Not so for a long text, or for a reply such as "yes, try it". A name counts for two words."""
+    if len(message) > MAX_MESSAGE_CHARS:
+        return False
+    asked = query.parse(message)
+    return asked.is_question + sum(1 if term.stems else 2 for term in asked.terms if term.is_needed) >= _LEAST_TERMS
 
 
 def notice(

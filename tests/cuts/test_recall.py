@@ -59,6 +59,7 @@ def test_so_does_a_request_that_plainly_names_it_but_no_other_message(ctxd):
     )
     others = [
         "yes",
+        "Hold it, before that.",
         "Go on with the next one.",
         "What is the capital of Mongolia?",
         "Did I say that you should never push to origin?",  # that is in the window
