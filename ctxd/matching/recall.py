@@ -56,7 +56,7 @@ def is_worth_a_search(message: str) -> bool:
     """Not so for a long text, or for a reply such as "yes, try it". A name counts for two words."""
     if len(message) > MAX_MESSAGE_CHARS:
         return False
-    asked = query.parse(message)
+    asked = _query_of(message)
     return asked.is_question + sum(1 if term.stems else 2 for term in asked.terms if term.is_needed) >= _LEAST_TERMS
 
 
@@ -64,7 +64,7 @@ def notice(
     message: str, entries: Sequence[Entry], read: Callable[[str], str], window: Messages, history: Messages, room: int
 ) -> str | None:
     """`read` gives a linked text. `window` is what the model is sent, and `history` all that the agent still has."""
-    asked = query.parse(message)
+    asked = _query_of(message)
     is_brief = sum(term.is_needed for term in asked.terms) <= _MOST_TERMS_OF_QUESTION
     is_question = asked.is_question and is_brief and not _POLITE_REQUEST.search(message)
     lead = _LEAD_FOR_QUESTION if is_question else _LEAD_FOR_REQUEST
@@ -85,6 +85,13 @@ def notice(
     if not gone or gone[0].score < least or not (is_question or gone[0].coverage >= _COVERAGE_FOR_REQUEST):
         return None
     return _written({in_order.index(match.passage): _quotation(match.passage) for match in gone}, min(room, MAX_BYTES))
+
+
+def _query_of(message: str) -> query.Query:
+    """In a script without spaces, a whole question is one word to the parser."""
+    asked = query.parse(message)
+    is_unspaced_question = message.rstrip().endswith(("?", "？")) and bool(query.unspaced_runs(message))
+    return asked._replace(is_question=asked.is_question or is_unspaced_question)
 
 
 def _is_linked(entry: Entry, history: Messages) -> bool:

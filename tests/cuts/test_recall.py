@@ -179,10 +179,17 @@ def test_a_hook_gets_it_as_advice_unless_the_window_has_the_passage(ctxd):
     assert not advice([*loop.sent["messages"], {"role": "user", "content": notice}]) and not advice([])
 
 
-def test_keys_are_masked_and_other_scripts_are_found(ctxd):
-    said = "결제 서버의 타임아웃 원인은 인증서 만료 4711 ghp_abcdefghijklmnopqrstuvwxyz"
-    sent = asks(past_the_fact(ctxd, OUTPUT.replace(FACT, said)), "결제 서버 타임아웃 원인이 뭐였지?")
-    assert "인증서 만료" in sent and "ghp_" not in sent
+@pytest.mark.parametrize(
+    ("said", "question"),
+    [
+        ("결제 서버의 타임아웃 원인은 인증서 만료", "결제 서버 타임아웃 원인이 뭐였지?"),
+        ("支付服务器超时是因为证书过期", "支付服务器为什么超时？"),
+    ],
+    ids=["Korean", "Chinese"],
+)
+def test_keys_are_masked_and_other_scripts_are_found(ctxd, said, question):
+    sent = asks(past_the_fact(ctxd, OUTPUT.replace(FACT, f"{said} ghp_abcdefghijklmnopqrstuvwxyz")), question)
+    assert said in sent and "ghp_" not in sent
 
 
 def test_what_was_forgotten_is_neither_repeated_nor_recalled_though_the_agent_still_sends_it(daemon):
