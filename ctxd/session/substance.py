@@ -28,6 +28,7 @@ _NO_SUBJECT = frozenset(
     codebase directory files folder layout list look overview project repo repository structure""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[^\W_]+")
+_COMMAND = re.compile(r"\s*/[\w:-]+(?: \S+)?\s*")  # as "/model opus". What came of it shows whether it was a task
 _QUESTION = re.compile(r"[?\uff1f]|^\W*(?:what|where|when|which|who|how|did|remind)\b", re.IGNORECASE)
 _OF_OUR_PAST = re.compile(r"\b(?:did|were|had|have|was) (?:we|you|i)\b|\b(?:we|you) (?:were|had|did)\b", re.IGNORECASE)
 _GETS_BEARINGS = re.compile(
@@ -57,6 +58,8 @@ def is_real(journal: Journal) -> bool:
     """A change counts. So do talk and reading about some subject, unless one question was met with a look back."""
     if journal.files or journal.done or journal.todos:
         return True
+    if _looks(journal) >= _FEW_LOOKS and any(_COMMAND.fullmatch(each.text) for each in journal.requests):
+        return True
     asked = [each.text for each in journal.requests if has_subject(each)]
     return len(asked) > 1 or (bool(asked) and not _is_a_glance(asked[0].strip(), journal))
 
@@ -83,4 +86,4 @@ def _looks(journal: Journal) -> int:
 def has_subject(message: UserMessage) -> bool:
     words = _WORD.findall(message.text.lower())
     is_bare_wish = len(message.text.split()) <= _MAX_WISH_WORDS and wish_in(message.text, {})
-    return not (is_bare_wish or _NO_SUBJECT.issuperset(words))
+    return not (is_bare_wish or _COMMAND.fullmatch(message.text) or _NO_SUBJECT.issuperset(words))

@@ -25,6 +25,7 @@ def journal(messages, steps=(), words="Here it is.", **more):
         journal(["What did we rule out about the flaky checkout test?"]),
         journal(["Is the refund branch merged into main by now?"], ["cd /src && git --no-pager log", "ctxd search x"]),
         journal(["continue"], ["Read README.md"]),
+        journal(["/model opus", "Where were we?"]),
     ],
 )
 def test_a_glance_is_no_work(session):
@@ -42,6 +43,7 @@ def test_a_glance_is_no_work(session):
         journal(["Why did we get a double charge?"], ["Read pay.py", "Read retry.py", "grep -r charge"]),
         journal(["Postgres or SQLite?"], words=ESSAY),
         journal(["Why is the checkout total one cent off?"], words="It rounds twice."),
+        journal(["/review"], ["git diff", "Read pay.py", "Read retry.py"]),
         journal(["Review my diff"], ["git status", "git diff"]),
         journal(["Continue with the migration of orders to Postgres"], ["Read orders.py"]),
     ],
@@ -51,4 +53,4 @@ def test_a_change_a_diagnosis_a_talk_and_a_request_that_awaits_its_answer_are(se
 
 
 def test_a_greeting_is_not_the_task():
-    assert opening_request(journal(["Hello!", "Add a cart.", "Add a test."])).text == "Add a cart."
+    assert opening_request(journal(["/model", "Hello!", "Add a cart.", "Add a test."])).text == "Add a cart."
