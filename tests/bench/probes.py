@@ -6,7 +6,8 @@ QUESTIONS has a JSON object on each line: `session`, `turn`, `kind`, `question`,
 it. Those are strings in `evidence`, or `[event, start, length]` in `spans`. The recording is sent up to that turn as
 `window.py` sends it, in a window of `share` of its size so far. The score depends on how long ago the last cut was, so
 that is done in three windows a tenth apart. A question is *known* if one of its quotations is in the last request.
-It counts as *asked* if one is there once the question has been added as the user's next message.
+It counts as *asked* if one is there once the question has been added as the user's next message. Of those that
+are not known, *found* are the ones that one `ctxd search` for the question answers.
 """
 
 import argparse
@@ -71,6 +72,11 @@ def score(options: argparse.Namespace, keep: Callable[[int], Keeper], views: Pat
             view = as_text(sent)
             if views and factor == 1:
                 (views / f"{name}.txt").write_text(view)
+            for probe in probes if isinstance(keeper, Ctxd) else ():  # before any question is in the transcript
+                if not any(quotation in plain(view) for quotation in quotations(probe, session)):
+                    hits = plain(keeper.search(probe["question"]))
+                    tried["found"] += 1
+                    known["found"] += any(quotation in hits for quotation in quotations(probe, session))
             for probe in probes:
                 asking = as_text(keeper.exchange(_with_question(request, probe["question"])))
                 for kinds, text in ((("known", probe["kind"]), view), (("asked",), asking)):

@@ -23,6 +23,7 @@ but the last three, as Anthropic's and LangChain's context editing do, and then 
 import argparse
 import hashlib
 import json
+import os
 import re
 import socket
 import time
@@ -36,6 +37,7 @@ from tests.agents.rules import BYTES_PER_TOKEN
 from tests.agents.rules import AnthropicRules as Rules
 from tests.bench.daemon import running
 from tests.bench.recordings import NEAR_TURNS, Event, Json, Session, holds, leaves, load_folder, plain, size
+from tests.harness import ctxd
 
 MODEL, SMALLEST_SESSION_BYTES = "claude-opus-5-5", 100_000
 
@@ -78,7 +80,8 @@ class Ctxd:
         self._connection.settimeout(120)
         self._connection.connect(path)
         self._replies = self._connection.makefile("rb")
-        hello = {"session": f"s{time.time_ns()}", "model": MODEL, "window": window, "signals": False, "history": True}
+        self._path, self._session = path, f"s{time.time_ns()}"
+        hello = {"session": self._session, "model": MODEL, "window": window, "signals": False, "history": True}
         self._connection.sendall(json.dumps({"type": "ctxd.hello", **hello}).encode() + b"\n")
 
     def exchange(self, frame: Json) -> Json:
@@ -86,6 +89,10 @@ class Ctxd:
         while (reply := json.loads(self._replies.readline())).get("type", "").startswith("ctxd."):
             pass
         return dict(reply)
+
+    def search(self, question: str) -> str:
+        asking = ("search", "--socket", self._path, "--session", self._session, "--", question)
+        return ctxd(*asking, env={"HOME": os.path.dirname(self._path)}).stdout.decode()
 
 
 class Baseline:
