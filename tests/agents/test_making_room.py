@@ -44,19 +44,15 @@ def reads(agent, count, tokens, first=0):
     return steps
 
 
-def fetch_the_fact(agent, hops=1):
-    """Steps that know only the links: the brief's to the transcript and on to earlier ones, or the first stub's."""
-    refs = []
+def fetch_the_fact(agent):
+    """A step that knows only one link: the brief's to the transcript, or else the first stub's."""
 
     def step(request):
-        if refs:
-            refs.extend(re.findall(f"turns before.*({REF})", request.result.text))
-        else:
-            transcript = re.search(f"(?i)transcript.*?({REF})", request.text.partition(BRIEF)[2], re.DOTALL)
-            refs.append(transcript[1] if transcript else re.search(REF, request.results[0].text)[0])
-        return agent.shell(f"ctxd get {refs[-1]} --grep 'gate code|turns before'")
+        transcript = re.search(f"(?i)transcript.*?({REF})", request.text.partition(BRIEF)[2], re.DOTALL)
+        ref = transcript[1] if transcript else re.search(REF, request.results[0].text)[0]
+        return agent.shell(f"ctxd get {ref} --grep 'gate code'")
 
-    return [step] * hops
+    return step
 
 
 def cuts(daemon):
@@ -70,7 +66,7 @@ def assert_finished(run, script):
 
 
 def test_claude_runs_for_three_windows_and_on_after_a_restart(claude, daemon):
-    script = [*reads(claude, 32, 19_000), *fetch_the_fact(claude)]
+    script = [*reads(claude, 32, 19_000), fetch_the_fact(claude)]
     run = claude.run(script, prompt=TASK, window=200_000)
 
     assert_finished(run, script)
@@ -109,7 +105,7 @@ def test_claude_hands_off_after_an_overflow_that_no_known_window_explains(claude
         Step("Write", {"file_path": str(claude.project / f"{n}.txt"), "content": "a line\n" * 1500}) for n in range(17)
     ]
     wordy = [replace(step, text=f"On step {n}. {'I think so. ' * 1500}") for n, step in enumerate([*rest, *writes])]
-    script = [first, *wordy, *fetch_the_fact(claude, hops=4)]
+    script = [first, *wordy, fetch_the_fact(claude)]
     run = claude.run(script, "--allowedTools", "Write", prompt=TASK, window=90_000)
 
     assert_finished(run, script)
@@ -120,7 +116,7 @@ def test_claude_hands_off_after_an_overflow_that_no_known_window_explains(claude
 
 def test_a_claude_sub_agent_is_cut_and_its_parent_is_not(claude, start_daemon):
     daemon = start_daemon("[history]\nmax_tokens = 70000")
-    script = [claude.delegate(TASK), *reads(claude, 25, 7000), *fetch_the_fact(claude), Step(text="All reviewed.")]
+    script = [claude.delegate(TASK), *reads(claude, 25, 7000), fetch_the_fact(claude), Step(text="All reviewed.")]
     run = claude.run(script, window=75_000)
 
     assert_finished(run, script)
@@ -205,7 +201,7 @@ def test_with_the_daemon_gone_claude_compacts_by_itself(claude, daemon):
 def test_codex_runs_for_three_windows_with_a_brief_and_a_transcript_after_each_compaction(home, daemon):
     codex = Codex(home)
     succeed("install", "codex")
-    script = [*reads(codex, 22, 6000), *fetch_the_fact(codex)]
+    script = [*reads(codex, 22, 6000), fetch_the_fact(codex)]
     limits = ["-c", "model_context_window=50000", "-c", 'sandbox_mode="workspace-write"']
     run = codex.run(script, *limits, prompt=TASK, window=56_000)
 
