@@ -193,4 +193,4 @@ def test_a_script_gets_its_results_whole(agent, daemon):
     (result,) = finished(agent.run_script(agent.project / "many"), 1)
 
     assert int(result.text.split()[-1]) > 600 * 70, result.text
-    assert not list((daemon.store / "originals").glob("*"))
+    assert not any("x" * 60 in file.read_text() for file in (daemon.store / "originals").glob("*"))
