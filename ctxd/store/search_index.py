@@ -209,7 +209,8 @@ def _add(sql: Sql, read: _Read) -> None:
     sql.execute("UPDATE shards SET bytes = bytes + ?1, live = live + ?1 WHERE id = ?2", (read.size, shard))
     added = sql.execute("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?)", (shard, document, start, read.size, line))
     sql.execute(f"INSERT INTO words_{shard:d}(rowid, words) VALUES (?, ?)", (added.lastrowid, read.words))
-    sql.executemany("REPLACE INTO links VALUES (?, ?, ?)", [(ref, document, at) for ref, at in read.links])
+    # The first link says where a text came from. A later one may be the model reading it back.
+    sql.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [(ref, document, at) for ref, at in read.links])
     query = "UPDATE documents SET start = ?, line = ?, inode = ? WHERE id = ?"
     sql.execute(query, (rest.start, rest.line, inode, document))
 
