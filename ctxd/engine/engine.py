@@ -257,7 +257,8 @@ class Engine:
                 outcome = replace(outcome, advice=warning)
             if not outcome.repeat:
                 whole = event if event.input else session.joined(event)  # which would trim its arguments
-                self._transcriber.see_result(session, whole, is_fetched=policy.is_fetched(whole, self.config))
+                stored = {link.ref for link in marks.in_result(outcome.replacement or "")}
+                self._transcriber.see_result(session, whole, stored, is_fetched=policy.is_fetched(whole, self.config))
             signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
             return replace(outcome, signal=signal) if signal else outcome
         if isinstance(event, History) and event.want == "transcribe":

@@ -54,10 +54,11 @@ class Transcriber:
             case Compacted():
                 self.mark(session, drafts.mark("the agent made room with a summary of its own"))
 
-    def see_result(self, session: Session, result: ToolResult, *, is_fetched: bool) -> None:
+    def see_result(self, session: Session, result: ToolResult, stored: set[str], *, is_fetched: bool) -> None:
+        """`stored` are the refs that its summary links to."""
         self._take_in_chain(session)
         size = len(result.text) + calls.argument_bytes(result)
-        self._add(session, partial(Pen.result, result=result, is_fetched=is_fetched), size)
+        self._add(session, partial(Pen.result, result=result, stored=stored, is_fetched=is_fetched), size)
 
     def see_history(self, session: Session, indexed: IndexedHistory, start: int) -> None:
         """The messages before `start` have been seen."""

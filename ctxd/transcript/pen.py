@@ -54,10 +54,11 @@ class Pen:
     def call(self, call: ToolCall) -> None:
         self.write([drafts.of_call(call)] if call.id else [])
 
-    def result(self, result: ToolResult, *, is_fetched: bool) -> None:
+    def result(self, result: ToolResult, stored: set[str], *, is_fetched: bool) -> None:
         call = drafts.of_call(result)
         self.write([] if self._contents.has_call(call.entry) else [call])
-        self.write(told := drafts.of_result(result, self._judge, is_fetched=is_fetched))
+        told = drafts.of_result(result, self._judge, is_fetched=is_fetched)
+        self.write(replace(each, originals=()) if stored.issuperset(each.entry.links) else each for each in told)
         self._contents.heard |= {call.entry.name, told[0].entry.name}
 
     def history(self, indexed: IndexedHistory, start: int, store_dir: str) -> None:

@@ -149,7 +149,6 @@ def test_a_damaged_index(daemon, running):
 def test_a_damaged_original(daemon):
     with daemon.connect(session="s") as agent:
         first = agent.tier(log("app"), id="call")
-        ctxd("handoff", "s")  # waits for the transcript, whose writer would mend the file
         link(first).write_text("rot")
         refused = ctxd("get", link(first))
         assert (refused.returncode, refused.stdout, b"damaged" in refused.stderr) == (1, b"", True)
