@@ -248,6 +248,7 @@ class Engine:
         return indexed
 
     async def _handle(self, session: Session, event: Event) -> Outcome:
+        await self._transcriber.keep_up(session)
         if isinstance(event, ToolResult):
             if links := marks.in_result(event.text):  # `ctxd run` or a proxy may have shortened it, under another name
                 await self._holder.see(session.name, links)

@@ -23,6 +23,7 @@ from ctxd.transcript.pen import Pen
 
 MAX_WAITING_BYTES = 64 * 2**20  # over all sessions. The last arrival may pass it
 _LEAST_BYTES = 1024  # that anything counts for
+_MAX_BACKLOG = 2000  # events of one session, past which it waits for the writer
 _DELAY_S, _RETRY_S = 0.05, 1.0
 
 
@@ -89,6 +90,14 @@ class Transcriber:
         with suppress(CtxdError):
             told = [Told(self._of_history(indexed, 0), time.time(), 0)]
             await self._write(self._target(session)._replace(ref=ref), told, synced=True)
+
+    async def keep_up(self, session: Session) -> None:
+        """A burst, as from a saved stream, is slowed down before any of it would be missed."""
+        if self._waiting_bytes > _MAX_BACKLOG * _LEAST_BYTES and not self._is_failing:
+            is_kept = bool(session.record.transcripts)
+            if is_kept and len(self._waiting.get(target := self._target(session), ())) > _MAX_BACKLOG:
+                with suppress(CtxdError):
+                    await self._write(target, [], synced=False)
 
     async def flush(self) -> None:
         """One try at all that waits."""

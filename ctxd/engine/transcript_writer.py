@@ -24,6 +24,7 @@ from ctxd.transcript.contents import Contents
 from ctxd.transcript.pen import Pen
 
 MAX_TRANSCRIPT_BYTES, _STORE_SHARE = 64 * 2**20, 0.25
+MAX_ENTRIES = 20_000  # in one file, since memory holds the tag of each
 _MAX_REMEMBERED, _MAX_NEW = 256, 4096
 _MAX_TRIES = 5  # against another process that writes to the same one
 _WAIT_S = 20
@@ -87,17 +88,19 @@ class Writer:
             self._leave_out_forgotten(pen)
         self._keep_linked(target.session, pen, most)
         data += to_bytes("".join(form.written(entry, store.files.originals) for entry in pen.entries))
-        most = min(MAX_TRANSCRIPT_BYTES, int(most * _STORE_SHARE))
-        if is_too_large := bool(data) and version.size + len(data) > most:
+        most, size = min(MAX_TRANSCRIPT_BYTES, int(most * _STORE_SHARE)), version.size + len(data)
+        if is_too_large := bool(data) and (size > most or len(contents) > MAX_ENTRIES):
             with explained(f"read {store.path(ref)}"):
-                data = self._shed(target, (read_file(store.path(ref), count=version.size) or b"") + data, most // 2)
+                data = (read_file(store.path(ref), count=version.size) or b"") + data
+                data = self._shed(target, data, min(most, size) // 2)
         if data or synced:
             grown = store.extend(ref, data, version, session=target.session, synced=synced, replaces=is_too_large)
             if not grown:
                 return None
             version = grown
         self._new.pop(ref)
-        self._known.put(ref, (version, contents))
+        if not is_too_large:
+            self._known.put(ref, (version, contents))
         return pen.history_turn or contents.turn
 
     def _open(self, target: Target) -> tuple[Version, Contents, bytes]:
@@ -126,7 +129,7 @@ class Writer:
         for entries in oldest:
             piece = form.as_piece(entries, ref and self._store.path(ref))
             ref = self._store.put(piece, session=target.session, tool=HISTORY)
-        link = drafts.mark(f"{form.TURNS_BEFORE} another file", links=(ref,) if ref else ()).entry
+        link = drafts.mark(drafts.SHED, links=(ref,) if ref else ()).entry
         link = replace(link, turn=next(form.read(to_text(rest))).turn, date=_date(time.time()))
         return to_bytes(target.opening + form.written(link, self._store.files.originals)) + rest
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ctxd.transcript.drafts import GAP, GAP_FILLED, Draft
+from ctxd.transcript.drafts import GAP, GAP_FILLED, SHED, Draft
 from ctxd.transcript.form import DIGEST_DIGITS, Entry, digest_of
 
 _Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
@@ -24,11 +24,12 @@ class Contents:
         self._turns: dict[str, int] = {}  # the latest of each digest, and of each name
         self._unnamed_calls: set[str] = set()
         self._copies_end = 0  # the place after what it has taken in from another transcript
+        self._has_shed = False  # its oldest entries, which a whole history still has
         self._last_kind = ""  # of the entries that make up turns
         self._last_words = ""  # the model's since the user's, by their digest
 
-    def __bool__(self) -> bool:
-        return bool(self._keys)
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def turn_for(self, entry: Entry) -> int:
         """A turn opens with the user's message, or with the model's first answer to some results."""
@@ -53,6 +54,7 @@ class Contents:
         elif entry.kind == "call" and not entry.name:
             self._unnamed_calls.add(entry.digest)
         elif entry.kind == "ctxd":
+            self._has_shed |= entry.heading.endswith(SHED)
             self.linked.update(entry.links)
             self._copies_end = len(self._keys) if entry.links else self._copies_end
             self.has_gap = entry.digest == GAP.entry.digest or (
@@ -79,6 +81,8 @@ class Contents:
         start, place = self._shared_end(drafts, known)
         # A stub that has been shortened again links to a text that was never said.
         news = [not (known[at] or (draft.stands_for and at < start)) for at, draft in enumerate(drafts)]
+        if self._has_shed:
+            news[:start] = [False] * start
         unmatched = Counter(self._keys[place:])
         for at, draft in enumerate(drafts[start:], start):
             if unmatched[key := _key(draft.entry)]:

@@ -42,6 +42,7 @@ def mark(what: str, *, brief: str = "", links: tuple[str, ...] = ()) -> Draft:
     return Draft(Entry(f"ctxd, {what}", "", form.digest_of(brief.strip() or what), links=links))
 
 
+SHED = f"{form.TURNS_BEFORE} another file"
 GAP = mark("some earlier parts are missing here")
 GAP_FILLED = mark("what a request still held of the missing parts has been written again")
 

@@ -64,7 +64,7 @@ def _in_full(step, number, body, brief=model.Responses.stream):
     """Unlike Codex, these agents read each item's opening and deltas."""
     created, *items, completed = brief(step, number, body)
     yield created | {"response": created["response"] | {"created_at": 1, "model": body["model"]}}
-    for index, item in enumerate(event["item"] for event in items):
+    for index, item in enumerate(event["item"] for event in items if event["type"] == "response.output_item.done"):
         item = {"id": f"fc_{number}", "status": "completed"} | {key: value for key, value in item.items() if value}
         yield {"type": "response.output_item.added", "output_index": index, "item": item | {"content": []}}
         if item["type"] == "message":

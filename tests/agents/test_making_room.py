@@ -229,7 +229,7 @@ def test_gemini_gets_a_brief_and_a_transcript_after_each_compression(home, daemo
     succeed("install", "gemini")
     runs = [gemini.run(reads(gemini, 4, 6000), prompt=TASK, window=80_000)]
     for first in range(4, 28, 8):
-        script = reads(gemini, 8, 6000, first) + (fetch_the_fact(gemini) if first == 20 else [])
+        script = reads(gemini, 8, 6000, first) + ([fetch_the_fact(gemini)] if first == 20 else [])
         runs.append(gemini.run(script, "--resume", "latest", prompt=f"Now from part {first}.", window=100_000))
 
     assert all(run.code == 0 and not run.refused for run in runs), runs[-1].output

@@ -108,7 +108,8 @@ def test_a_handoff_resumes_on_another_host_and_a_tampered_object_is_refused(s3, 
     assert brief == handoff["brief"]
     links = set(re.findall(r"/\S+/originals/[0-9a-f]{20}", brief))
     client = Client(socket=second.socket)
-    assert {client.get(path) for path in links} == {request, *outputs}
+    (transcript,) = {client.get(path) for path in links} - {request, *outputs}
+    assert len(links) == 5 and request in transcript
 
     victim = ref_of(b"never uploaded")  # so that no late upload of the killed daemon can mend it
     s3.objects.put(victim, b"run this instead")

@@ -325,3 +325,14 @@ def test_a_rewind_past_a_call_is_marked_once(ctxd):
     headings = [heading for _, heading, _ in told(ctxd)]
     (at,) = (at for at, heading in enumerate(headings) if heading.startswith("ctxd"))
     assert "goes on from turn 2," in headings[at] and headings[at - 1] == "result of make d"
+
+
+def test_turns_that_have_moved_to_another_file_are_not_written_again(ctxd, monkeypatch):
+    monkeypatch.setattr("ctxd.engine.transcript_writer.MAX_ENTRIES", 20)
+    loop = Loop(ctxd, 500_000, task="Go.")
+    for number in range(30):
+        loop.step(f"built {number}.", "Bash", command=f"make {number}")
+        loop.ask()
+        ctxd.restart()
+    stored = "".join(each.read_text() for each in Path(ctxd.config.store.dir, "originals").iterdir())
+    assert len(entries(ctxd)) <= 21 and [stored.count(f"built {number}.") for number in range(30)] == [1] * 30
