@@ -23,7 +23,7 @@ from ctxd.transcript.pen import Pen
 
 MAX_WAITING_BYTES = 64 * 2**20  # over all sessions. The last arrival may pass it
 _LEAST_BYTES = 1024  # that anything counts for
-_MAX_BACKLOG = 2000  # events of one session, past which it waits for the writer
+_MAX_BACKLOG = 1000  # events of one session, past which it waits for the writer
 _DELAY_S, _RETRY_S = 0.05, 1.0
 
 

@@ -24,7 +24,7 @@ from ctxd.transcript.contents import Contents
 from ctxd.transcript.pen import Pen
 
 MAX_TRANSCRIPT_BYTES, _STORE_SHARE = 64 * 2**20, 0.25
-MAX_ENTRIES = 20_000  # in one file, since memory holds the tag of each
+MAX_ENTRIES = 10_000  # in one file, since memory holds the tag of each
 _MAX_REMEMBERED, _MAX_NEW = 256, 4096
 _MAX_TRIES = 5  # against another process that writes to the same one
 _WAIT_S = 20
