@@ -1,6 +1,5 @@
 """Gathers what a brief needs from the store, and stores the brief."""
 
-import os
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -23,8 +22,8 @@ from ctxd.session.heard import Heard
 from ctxd.session.session import Session
 from ctxd.session.steps import Step
 from ctxd.session.user_messages import UserMessage
-from ctxd.store import Store
-from ctxd.store.files import explained, read_file
+from ctxd.store import Store, transcripts
+from ctxd.store.files import explained
 from ctxd.tiers.focus import Focus
 from ctxd.transcript import drafts
 from ctxd.transcript.thread import MAX_READ_BYTES, Thread
@@ -52,7 +51,7 @@ class Briefing:
         with suppress(CtxdError):
             if await self._transcriber.secure(session):
                 journal.transcript = self._transcriber.path(session)
-                words = (await self._lane.in_thread(_thread_in, journal.transcript, requests)).within
+                words = (await self._lane.in_thread(self._thread_in, session.transcript_ref()[0], requests)).within
         journal.failures = tuple([await self._with_quote(step, present, limit) for step in journal.failures])
 
         def written(linked: set[str]) -> str:
@@ -92,6 +91,10 @@ class Briefing:
         for whole in session.hear(heard, from_start=from_start):
             await self._put(whole, session.name, "prompt")
 
+    def _thread_in(self, ref: str, requests: list[UserMessage]) -> Thread:
+        with explained(f"read {self._store.path(ref)}"):
+            return Thread(to_text(transcripts.end_of(self._store.files, ref, MAX_READ_BYTES)), requests)
+
     async def _with_quote(self, failure: Step, present: set[str], max_bytes: int) -> Step:
         if failure.ref in present:
             with suppress(CtxdError):
@@ -106,9 +109,3 @@ class Briefing:
         except CtxdError as error:
             log.warning("fallback", session=session, what=f"a {kind} was not stored", reason=str(error))
             return None
-
-
-def _thread_in(transcript: str, requests: list[UserMessage]) -> Thread:
-    with explained(f"read {transcript}"):
-        start = max(0, os.path.getsize(transcript) - MAX_READ_BYTES)
-        return Thread(to_text(read_file(transcript, start, MAX_READ_BYTES) or b""), requests)

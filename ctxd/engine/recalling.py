@@ -82,14 +82,14 @@ class Recaller:
         self, session: Session, message: str, window: Iterable[bytes], history: Iterable[bytes]
     ) -> str | None:
         def search(ref: str, room: int) -> str | None:
-            start = max(0, transcripts.version_of(self._store.files, ref).size - MAX_READ_BYTES)
-            entries, read = list(form.read(self._read(ref, start, MAX_READ_BYTES))), self._read
+            latest = query.readable(transcripts.end_of(self._store.files, ref, MAX_READ_BYTES))
+            entries, read = list(form.read(latest)), self._linked
             return recall.notice(message, entries, read, recall.Messages(window), recall.Messages(history), room)
 
         try:
             if (room := session.room_to_recall) <= 0 or not recall.is_worth_a_search(message):
                 return None
-            await self._transcriber.secure(session)
+            await self._transcriber.catch_up(session)
             notice = await self._lane.in_thread(search, session.transcript_ref()[0], room)
         except Exception as error:
             log.warning("recall_failed", session=session.name, **cause(error))
@@ -98,5 +98,5 @@ class Recaller:
             log.info("recalled", session=session.name, agent=session.agent, size=len(to_bytes(notice)))
         return notice
 
-    def _read(self, ref: str, start: int = 0, count: int = MAX_LINKED_BYTES) -> str:
-        return query.readable(read_file(self._store.path(ref), start, count) or b"")
+    def _linked(self, ref: str) -> str:
+        return query.readable(read_file(self._store.path(ref), count=MAX_LINKED_BYTES) or b"")

@@ -1,4 +1,4 @@
-"""Keeps each session's transcript. It is written behind: only a cut or a brief waits for it, to give its link."""
+"""Keeps each session's transcript. It is written behind, so only what links to it or reads it has to wait."""
 
 import os
 import time
@@ -85,6 +85,11 @@ class Transcriber:
         more = [Told(self._of_history(indexed, start), time.time(), 0)] if indexed else []
         return await self._write(self._target(session), more, synced=True)
 
+    async def catch_up(self, session: Session) -> None:
+        """Returns once all that it was told can be read, with no wait for a sync. Raises CtxdError."""
+        self._take_in_chain(session)
+        await self._write(self._target(session), [], synced=False)
+
     async def restore(self, session: Session, ref: str, indexed: IndexedHistory) -> None:
         """Writes a transcript that has gone from a whole history, which has all that the link was for."""
         with suppress(CtxdError):
@@ -95,9 +100,9 @@ class Transcriber:
         """A burst, as from a saved stream, is slowed down before any of it would be missed."""
         if self._waiting_bytes > _MAX_BACKLOG * _LEAST_BYTES and not self._is_failing:
             is_kept = bool(session.record.transcripts)
-            if is_kept and len(self._waiting.get(target := self._target(session), ())) > _MAX_BACKLOG:
+            if is_kept and len(self._waiting.get(self._target(session), ())) > _MAX_BACKLOG:
                 with suppress(CtxdError):
-                    await self._write(target, [], synced=False)
+                    await self.catch_up(session)
 
     async def flush(self) -> None:
         """One try at all that waits."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ctxd.matching.passages import MAX_CHARS, Passage
 from ctxd.matching.query import Query, Term
+from ctxd.transcript.form import SPOKEN
 
-SPOKEN = ("user", "model", "notes")
 _SATURATION, _LENGTH = 0.3, 0.7  # BM25's k1 and b
 _NEARBY = 0.3  # a term that only the passage before or after has, or the heading
 _ANSWER = 0.5  # a term of the message that this one answers

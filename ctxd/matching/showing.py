@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from ctxd.matching import ranking
 from ctxd.matching.passages import Passage, is_echo
 from ctxd.matching.query import Query
-from ctxd.matching.ranking import SPOKEN, Match
+from ctxd.matching.ranking import Match
 from ctxd.matching.words import QUESTION_WORDS
-from ctxd.transcript.form import Entry
+from ctxd.transcript.form import SPOKEN, Entry
 
 _WEAKEST = 0.2  # of the best score
 _MAX_MATCHES = 1000

@@ -25,7 +25,7 @@ class Part(Struct, frozen=True, forbid_unknown_fields=True):
 
     def of(self, data: builtins.bytes, ref: str, store: Store, scope: Scope, max_bytes: int | None) -> paging.Page:
         """With no `max_bytes` nothing is left for another page. Raises CtxdError."""
-        is_transcript = form.stated_ref(data) == ref or form.is_of_a_chain(data)
+        is_transcript = form.has_entries(ref, data)
         lines, turns = (None if each is None else str(each) for each in (self.lines, self.turn))
         if is_transcript and lines is None and self.bytes is None and self.pointer is None:
             asked = transcript_pages.Asked(turns, self.grep, self.context, self.page or 1)

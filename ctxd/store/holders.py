@@ -47,7 +47,7 @@ class Holders:
     def _read(self, ref: str) -> frozenset[str]:
         with suppress(OSError):
             text = to_text(data := read_file(self._store.path(ref)) or b"")
-            if (found := self._among(text)) and (form.stated_ref(data) == ref or form.is_of_a_chain(data)):
+            if (found := self._among(text)) and form.has_entries(ref, data):
                 return self._among("\n".join(_said_in(text)))
             return found
         return frozenset()

@@ -126,7 +126,7 @@ def _within(parts: list[_Part], turns: str | None, last: int) -> list[_Part]:
 
 
 def _clipped(part: _Part, ref: str, folds: bool) -> list[bytes]:
-    is_spoken, first = part.entry.kind in ("user", "model", "notes"), part.entry.line + 1
+    is_spoken, first = part.entry.kind in form.SPOKEN, part.entry.line + 1
     most, command = MAX_SPOKEN_LINE_BYTES if is_spoken else MAX_LINE_BYTES, f"ctxd get {part.file or ref} --lines"
     rows = [
         line + b"\n"

@@ -24,6 +24,11 @@ def version_of(files: Files, ref: str) -> Version:
     return Version(found.st_ino, found.st_size)
 
 
+def end_of(files: Files, ref: str, max_bytes: int) -> bytes:
+    """It may begin within an entry. It is empty for a transcript that has gone."""
+    return read_file(files.path(ref), max(0, version_of(files, ref).size - max_bytes), max_bytes) or b""
+
+
 def owner_of(files: Files, ref: str) -> str | None:
     """A transcript's session. None for anything else."""
     return form.owner_of(ref, read_file(files.path(ref), count=form.MAX_OPENING_BYTES) or b"")

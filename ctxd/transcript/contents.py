@@ -8,7 +8,7 @@ from ctxd.transcript.form import DIGEST_DIGITS, Entry, digest_of
 
 _Key = tuple[bool, str, str]  # whether it is the user's, its digest and its name
 _ANSWERS = ("result", "failure", "fetched")
-_SPOKEN = ("user", "model", "call", *_ANSWERS)
+_OF_A_TURN = ("user", "model", "call", *_ANSWERS)
 
 
 class Contents:
@@ -98,7 +98,7 @@ class Contents:
             return 0
         known = [self._has(draft, False) for draft in drafts]
         start, place = self._shared_end(drafts, known)
-        goes_on = any(not known[at] and drafts[at].entry.kind in _SPOKEN for at in range(start, len(drafts)))
+        goes_on = any(not known[at] and drafts[at].entry.kind in _OF_A_TURN for at in range(start, len(drafts)))
         return self._turn_at[place - 1] if goes_on and start and 0 < place <= self._last_call else 0
 
     def _has(self, draft: Draft, results_seen: bool) -> bool:
@@ -115,7 +115,7 @@ class Contents:
         """Where the two go on after the latest entry that both surely share: in the drafts, and in the transcript."""
         keys = [_key(draft.entry) for draft in drafts]
         counts = Counter(keys)
-        in_order = (at for at, draft in enumerate(drafts) if draft.entry.kind in _SPOKEN)  # a brief stands first
+        in_order = (at for at, draft in enumerate(drafts) if draft.entry.kind in _OF_A_TURN)  # a brief stands first
         once = ((at, self._places.get(keys[at], ())) for at in in_order if counts[keys[at]] == 1)
         shared = ((places[0], at) for at, places in once if len(places) == 1)
         place, at = max(shared, default=(self._copies_end - 1, -1))  # a chain has only the turns that had left
@@ -136,4 +136,4 @@ def _exact_digest(entry: Entry) -> str:
 
 def _may_recur(draft: Draft) -> bool:
     """An agent repeats its reminders with every request."""
-    return not (draft.entry.name or draft.stands_for) and draft.entry.kind in _SPOKEN
+    return not (draft.entry.name or draft.stands_for) and draft.entry.kind in _OF_A_TURN

@@ -25,6 +25,7 @@ MAX_OPENING_BYTES = 8192  # enough for the longest names
 Kind = Literal[
     "user", "model", "call", "result", "failure", "fetched", "notes", "agent", "tool", "ctxd", "file", "other"
 ]
+SPOKEN: tuple[Kind, ...] = ("user", "model", "notes")
 
 _TITLE, _CHAIN_TITLE = "# Transcript ", "# Transcript from ctxd."
 _HOW = (
@@ -112,6 +113,11 @@ def whole_texts_in(data: bytes) -> list[tuple[str, int]]:
 
 def is_of_a_chain(data: bytes) -> bool:
     return data.startswith(_CHAIN_TITLE.encode())
+
+
+def has_entries(ref: str, data: bytes) -> bool:
+    """Whether it is a transcript, or a piece of a chain."""
+    return stated_ref(data) == ref or is_of_a_chain(data)
 
 
 def earlier_in_chain(text: str) -> str | None:
