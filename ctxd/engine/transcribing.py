@@ -154,24 +154,32 @@ class Transcriber:
 
     async def _write(self, target: Target, more: list[Told], *, synced: bool) -> int:
         async with self._writing:
-            if self._waiting and self._store.generation() not in (self._generation, ""):
-                self._behind.update(self._waiting)
-                self._waiting, self._waiting_bytes = {}, 0  # it may hold what `purge` or `forget` has removed
+            generation = self._drop_outdated()
             if not (told := list(self._waiting.get(target, ()))) and not synced:
                 return 0
+            write = partial(self._writer.write, target, told + more, generation, synced=synced)
             try:
-                turn = await self._lane.in_thread(partial(self._writer.write, target, told + more, synced=synced))
+                turn = await self._lane.in_thread(write)
             except Exception as error:
                 if not self._is_failing:
                     log.warning("transcript_not_stored", session=target.session, **cause(error))
                 self._is_failing = isinstance(error, CtxdError)
                 if self._is_failing:
+                    self._drop_outdated()  # now, or what comes before the next try would go with it
                     raise
                 self._drop(target, len(told))  # another try would end the same way
                 raise CtxdError("the transcript could not be written") from None
             self._is_failing = False
             self._drop(target, len(told))
             return turn
+
+    def _drop_outdated(self) -> str:
+        """What waits may hold what `purge` or `forget` has since removed. Returns the store's generation."""
+        generation = self._store.generation()
+        if self._waiting and generation not in (self._generation, ""):
+            self._behind.update(self._waiting)
+            self._waiting, self._waiting_bytes = {}, 0
+        return generation
 
     def _drop(self, target: Target, count: int) -> None:
         waiting = self._waiting.pop(target, [])

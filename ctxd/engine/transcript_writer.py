@@ -15,6 +15,7 @@ from ctxd.recent import Recent
 from ctxd.refs import ref_of, to_bytes, to_text
 from ctxd.store import Store, transcripts
 from ctxd.store.files import explained, read_file
+from ctxd.store.generations import as_of
 from ctxd.store.project_lists import working_in
 from ctxd.store.redaction import MARK
 from ctxd.store.remote import Remote
@@ -58,13 +59,13 @@ class Writer:
         """A ref that was just made is in no remote. This does not block."""
         self._new.put(ref, True)
 
-    def write(self, target: Target, told: Sequence[Told], *, synced: bool) -> int:
+    def write(self, target: Target, told: Sequence[Told], generation: str, *, synced: bool) -> int:
         """Returns the turn at which the last history ended, or else the last turn. Raises StoreError."""
         if not self._turn.acquire(timeout=_WAIT_S):
             raise StoreError("an earlier write to a transcript has not ended")
         try:
             for _ in range(_MAX_TRIES):
-                with working_in(target.folder):
+                with working_in(target.folder), as_of(generation):
                     if (turn := self._try(target, told, synced)) is not None:
                         return turn
         finally:

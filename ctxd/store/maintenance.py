@@ -67,13 +67,15 @@ def trim(store: Store, progress: Progress) -> Evicted:
 
 def purge(store: Store, progress: Progress) -> int:
     """Returns how many files of outputs were removed. The databases go whole: deleted rows would linger in them."""
+    files = store.files
     try:
         store.index.read(index.totals)
+        files.new_generation()  # so that nothing which waits in a daemon arrives among what is being removed
+        store.index.write(index.totals)  # waits for a write that is under way
     except NewerFormat:
         raise
-    except StoreError:
+    except (StoreError, OSError):
         pass  # a full disk or a stuck lock is no reason to keep anything
-    files = store.files
     with explained(f"purge {files.root}"):
         paths = files.everything()
         for done, path in enumerate(paths):

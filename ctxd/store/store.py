@@ -20,6 +20,7 @@ from ctxd.store.copier import Copier
 from ctxd.store.database import Database, Report, Sql
 from ctxd.store.eviction import Evicted
 from ctxd.store.files import MAX_ORIGINAL_BYTES, Files, explained, is_ref, read_file, sync_folder
+from ctxd.store.generations import refuse_outdated
 from ctxd.store.limits import Limits, Role
 from ctxd.store.project_lists import ProjectLists
 from ctxd.store.remote import Remote
@@ -128,6 +129,7 @@ class Store(Values):
 
         def enter(sql: Sql) -> Evicted | None:
             nonlocal grown
+            refuse_outdated(self.generation)
             if not grown and transcripts.version_of(self.files, ref) != version:
                 return None
             stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
@@ -280,6 +282,7 @@ class Store(Values):
         """A stamp from just before the batch's, and what made way for it. None if one of its files has vanished."""
 
         def enter(sql: Sql) -> tuple[float, Evicted] | None:
+            refuse_outdated(self.generation)
             stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
             self.projects.create(sql)
             if session is not None:

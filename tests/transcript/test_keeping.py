@@ -16,7 +16,9 @@ from ctxd.store import Scope, Store, maintenance
 from ctxd.store.forgetting import forget_session, forget_text
 from ctxd.store.redaction import Redaction
 from ctxd.transcript import form
+from ctxd.transcript.pen import Pen
 from tests.cuts.loop import Loop, in_process, source
+from tests.store.samples import contents
 
 SECRET = "sk-live-4eC39HqLyjWDarjtT1zdp7dc"
 both_callers = pytest.mark.parametrize("keeps", [False, True], ids=["whole history", "kept cuts"])
@@ -299,6 +301,33 @@ def test_what_waited_while_something_was_forgotten_leaves_a_gap_that_is_marked(c
     submit(ctxd, Prompt(text="Second."))
     spoken = [each.text or each.heading for each in entries(ctxd) if "brief" not in each.heading]
     assert spoken == ["First.", "ctxd, some earlier parts are missing here", "Second."]
+
+
+def test_what_waits_is_not_written_in_the_midst_of_a_purge(ctxd, store):
+    submit(ctxd, Prompt(text="First."))
+    ctxd.flush()
+    submit(ctxd, Said(text=f"The key is {SECRET}."))
+    store.put(b"another")
+    maintenance.purge(store, lambda done, total: done == total - 1 and ctxd.flush())
+    assert not [path for path, data in contents(store.files.root).items() if SECRET.encode() in data]
+
+
+@pytest.mark.parametrize("padding", ["", "Long enough to be a link. " * 4000], ids=["short", "linked"])
+def test_a_write_that_a_purge_overtakes_stores_nothing(ctxd, store, monkeypatch, padding):
+    def overtaken(pen, drafts):
+        monkeypatch.setattr(Pen, "write", write)
+        maintenance.purge(store, lambda *_: None)
+        write(pen, drafts)
+
+    store.put(b"another")
+    write = Pen.write
+    submit(ctxd, Said(text=f"The key is {SECRET}. {padding}"))
+    monkeypatch.setattr(Pen, "write", overtaken)
+    ctxd.flush()
+    assert Pen.write is write
+    assert not [path for path in Path(store.files.root, "originals").glob("*") if SECRET in path.read_text()]
+    submit(ctxd, Prompt(text="Go on."))
+    assert entries(ctxd)[-1].text == "Go on."
 
 
 def test_words_that_recur_after_an_older_stores_chain_are_kept_in_order(ctxd, store):
