@@ -7,6 +7,7 @@ from ctxd.agents.agent import SetupWithSwitch
 from ctxd.agents.host import Disabled, Host
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
+from ctxd.scoped import set_to
 
 # Where a frame or a request could be either of two agents', the earlier one is asked first.
 AGENTS = (claude.AGENT, opencode.AGENT, gemini.AGENT, codex.AGENT, pi.AGENT, cline.AGENT)
@@ -25,13 +26,11 @@ async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool =
 
     if agent not in HOOKED:
         raise CtxdError(f"no hooks for {agent[:40]!r}; ctxd has them for {', '.join(HOOKED)}")
-    before = hook_call.program.set(agent)
     try:
-        return await HOOKED[agent]().answer(payload, Disabled(host) if disabled else host)
+        with set_to(hook_call.program, agent):
+            return await HOOKED[agent]().answer(payload, Disabled(host) if disabled else host)
     except WrongShape as error:
         raise CtxdError(f"the hook's payload or the transcript is malformed: {error}") from None
-    finally:
-        hook_call.program.reset(before)
 
 
 def switched_off(agent: str, read: Callable[[str], str]) -> str | None:

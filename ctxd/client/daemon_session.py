@@ -4,8 +4,8 @@ import json
 import logging
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
@@ -18,6 +18,7 @@ from ctxd.client.signals import Signal
 from ctxd.client.wire import Frame
 from ctxd.errors import CtxdError, DaemonUnavailable, MissingOriginal
 from ctxd.projects import current_folder
+from ctxd.scoped import set_to
 
 MAX_UNREAD_SIGNALS = 100
 TIMEOUT_S = 30.0
@@ -39,13 +40,8 @@ class Heard:
 _heard: ContextVar[Heard] = ContextVar("ctxd_heard")
 
 
-@contextmanager
-def hearing(heard: Heard) -> Iterator[None]:
-    token = _heard.set(heard)
-    try:
-        yield
-    finally:
-        _heard.reset(token)
+def hearing(heard: Heard) -> AbstractContextManager[None]:
+    return set_to(_heard, heard)
 
 
 class DaemonSession:

@@ -35,6 +35,7 @@ from ctxd.events import Brief, Event, Failure, Noted, NotesIn, Outcome, Prompt, 
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
 from ctxd.refs import to_bytes
+from ctxd.scoped import set_to
 from ctxd.session import signals
 from ctxd.session.answer import Answer
 from ctxd.session.brief_form import TRANSCRIPT
@@ -221,11 +222,8 @@ class Engine:
     async def answering(self, has_left: Callable[[], bool], pid: int = 0) -> AsyncIterator[None]:
         """Around the work for a caller that may give up. What never reaches it saves nothing and uses up no warning."""
         caller = callers.Caller(has_left, pid)
-        before = callers.current.set(caller)
-        try:
+        with set_to(callers.current, caller):
             yield
-        finally:
-            callers.current.reset(before)
         if caller.signals and has_left():
             for signal in reversed(caller.signals):
                 async with self._sessions.pinned((signal.session, signal.agent)) as pinned:

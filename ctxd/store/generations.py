@@ -1,22 +1,18 @@
 """Keeps a write that was under way from bringing back what `purge` or `forget` has removed."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
 from ctxd.errors import StoreError
+from ctxd.scoped import set_to
 
 _known_in = ContextVar("generation", default="")
 
 
-@contextmanager
-def as_of(generation: str) -> Iterator[None]:
+def as_of(generation: str) -> AbstractContextManager[None]:
     """Originals and transcripts written meanwhile are refused once the store has left this generation."""
-    before = _known_in.set(generation)
-    try:
-        yield
-    finally:
-        _known_in.reset(before)
+    return set_to(_known_in, generation)
 
 
 def refuse_outdated(current: Callable[[], str]) -> None:

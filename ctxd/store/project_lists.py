@@ -8,12 +8,13 @@ import os
 import shutil
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 
 from ctxd.projects import project_of
 from ctxd.refs import ref_of, to_bytes
+from ctxd.scoped import set_to
 from ctxd.store import index, records
 from ctxd.store.database import Sql
 from ctxd.store.files import Files, append, is_ref, make_private_folder, read_file, remove, write_whole
@@ -24,14 +25,9 @@ Lists = dict[str, set[str]]  # refs, by the name of their project's file
 _FOLDER: ContextVar[str] = ContextVar("folder", default="")
 
 
-@contextmanager
-def working_in(folder: str) -> Iterator[None]:
+def working_in(folder: str) -> AbstractContextManager[None]:
     """What this thread stores meanwhile is that folder's, even if its session has moved on to another."""
-    before = _FOLDER.set(folder)
-    try:
-        yield
-    finally:
-        _FOLDER.reset(before)
+    return set_to(_FOLDER, folder)
 
 
 class ProjectLists:
