@@ -2,9 +2,10 @@
 
 It also shows where the cost of their input went, and what a smaller `history.max_tokens` would save and hide.
 
-An agent's name stands for the folder where it saves its sessions.
+An agent's name stands for the folder where it saves its sessions, and `sample` for a short, made-up session.
 
 example:
+  ctxd replay sample
   ctxd replay claude --html sessions.html
   ctxd replay session.jsonl --window 100000 --config trial.toml
   ctxd replay session.jsonl --window 100000 --cut 1
@@ -31,10 +32,11 @@ from ctxd.report import transcript_files
 from ctxd.report.replay import replay
 
 MIN_WINDOW, MAX_WINDOW = 1000, 10**9
+_SAMPLE_WINDOW = 16_000  # half of its own, so that it shows cuts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    given = f"a transcript, a folder of them, or an agent's name: {', '.join(REPLAYABLE)}"
+    given = f"a transcript, a folder of them, `sample`, or an agent's name: {', '.join(REPLAYABLE)}"
     parser.add_argument("paths", metavar="PATH", nargs="+", help=given)
     parser.add_argument("--window", metavar="N", type=int, help="the window in tokens (default: the model's own)")
     report_writer.add_flags(parser)
@@ -48,10 +50,11 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError(f"{args.config}: no such file")
     config = Sources(args.config, socket=os.devnull).load()  # a named socket spares a second read, as of a pipe
     places = [place for argument in args.paths for place in transcript_files.places(argument)]
+    window = args.window or (_SAMPLE_WINDOW if places == [transcript_files.SAMPLE] else None)
     with report_writer.Audience(args, replayed=True) as shown:
         with logs.silenced(), progress.showing("replaying") as show:
             reading = _Reading(places, show)
-            anyio.run(_replay_all, reading, config, args.window, shown)
+            anyio.run(_replay_all, reading, config, window, shown)
         if not shown.total.sessions:
             raise CtxdError(
                 f"found no session with an answer of the model's in {', '.join(args.paths)}: {transcript_files.FORMATS}"

@@ -17,6 +17,7 @@ from ctxd.agents.recording import Transcript
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json
 
+SAMPLE = Path(__file__).with_name("sample-session.jsonl")
 MAX_RECORD_CHARS = 256 * 2**20
 _RECORDS_TO_RECOGNISE = 200
 _SUFFIXES = (".jsonl", ".json", ".jsonl.gz", ".json.gz", ".db")
@@ -32,10 +33,12 @@ class NotATranscript(CtxdError):
 def places(argument: str) -> list[Path]:
     """The file or folder that an argument names. An agent's name stands for where that agent saves its sessions."""
     if argument.lower() not in _READERS:
-        if not os.path.exists(argument):
-            names = ", ".join(_READERS)
-            raise CtxdError(f"no file or folder {argument}; give a transcript, a folder or one of {names}")
-        return [Path(argument)]
+        if os.path.exists(argument):
+            return [Path(argument)]
+        if argument.lower() == "sample":
+            return [SAMPLE]
+        names = ", ".join([*_READERS, "sample"])
+        raise CtxdError(f"no file or folder {argument}; give a transcript, a folder or one of {names}")
     home, patterns = _READERS[argument.lower()].places()
     if found := [place for pattern in patterns for place in sorted(Path(home).glob(pattern))]:
         return found

@@ -97,8 +97,15 @@ def test_text_from_a_session_stays_text_in_a_terminal(home):
         assert not {"\x1b", "\x9b", "\x07"} & set(printed("replay", home / "s.jsonl", *flags))
 
 
-def test_the_example_shows_a_whole_session():
-    report = json.loads(printed("replay", ROOT / "docs/example-session.jsonl", "--window", 16_000, "--json"))
+def test_a_folder_of_ones_own_goes_before_the_sample(home, monkeypatch):
+    (home / "sample").mkdir()
+    (home / "sample/s.jsonl").write_bytes(transcript(call("make", log_of()), session="mine"))
+    monkeypatch.chdir(home)
+    assert [story["session"] for story in json.loads(printed("replay", "sample", "--json"))["sessions"]] == ["mine"]
+
+
+def test_the_sample_shows_a_whole_session():
+    report = json.loads(printed("replay", "sample", "--json"))
     (story,) = report["sessions"]
     assert {output["form"] for output in story["outputs"]} == {"whole", "folded", "excerpt"}
     assert report["total"]["cuts"] >= 1 and max(story["tokens_after"]) < story["window"] < max(story["tokens_before"])
