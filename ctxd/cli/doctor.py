@@ -13,7 +13,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -53,8 +52,7 @@ def run(args: argparse.Namespace) -> int:
             absent.append(name)
     if absent:
         print(f"not installed: {', '.join(absent)}; see `ctxd install --help`")
-    if not shutil.which("ctxd"):
-        print("note: `ctxd` is not on the PATH, so a model can read an original by its path but not with `ctxd get`")
+    installs.note_if_off_path()
     return 0 if healthy else 1
 
 

@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.dry_run:
         setting = switched_off(args.name, installation.read)
         steps = [setting and f"remove {setting}", _have_a_daemon(target), f"restart {args.name}"]
+        installs.note_if_off_path()
         installs.say(f"next: {', then '.join(filter(None, steps))}; `ctxd doctor` checks the setup")
     return 0
 

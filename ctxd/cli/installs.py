@@ -61,6 +61,13 @@ def _executable() -> str:
     return os.path.abspath(found)
 
 
+def note_if_off_path() -> None:
+    """Hooks name this program by its whole path, but a model types `ctxd`."""
+    if not shutil.which("ctxd"):
+        say("note: `ctxd` is not on the PATH, so a model cannot run `ctxd get` or `ctxd search`")
+        say(f"  link {_executable()} into a folder that is, such as ~/.local/bin")
+
+
 def draft_uninstall(args: argparse.Namespace) -> tuple[Installation, list[Edit]]:
     installation = Installation(args.name)
     target = installation.receipt.target if installation.receipt else target_for(flags_of(args))

@@ -205,6 +205,13 @@ def test_an_install_ends_with_one_line_on_what_is_left_to_do(home, start_daemon)
     assert succeed("install", "codex").splitlines()[-1].startswith("next: restart codex;")
 
 
+def test_an_install_says_when_a_model_could_not_run_ctxd(home, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    assert f"link {CTXD} into a folder" in succeed("install", "claude")
+    (home / "ctxd").symlink_to(CTXD)
+    assert "PATH" not in succeed("install", "claude")
+
+
 @pytest.mark.parametrize("upgraded", [False, True])
 def test_installs_of_the_first_release_are_upgraded_and_undone(home, upgraded):
     """The fixture is a home folder before and after `ctxd install` of 0.1.0, for every name. It is never remade."""
