@@ -144,7 +144,7 @@ class Connection:
                 del chunk  # it may be a whole frame, and the next may be hours away
                 chunk = await self._receive()
         finally:
-            log.info(
+            log.debug(
                 "connection_closed",
                 session=stream.session,
                 framing=start.grammar.name,

@@ -215,6 +215,16 @@ def test_a_failing_store_passes_the_original_and_still_signals(start_daemon, hom
     assert "file/store" in daemon.logged("fallback")[0]["reason"]
 
 
+def test_a_connection_that_changes_nothing_leaves_no_line_in_the_log(start_daemon):
+    daemon = start_daemon()
+    for _ in range(3):
+        with daemon.connect(session="s") as conn:
+            assert conn.tier("ok") == "ok"
+    daemon.process.terminate()
+    daemon.process.wait()
+    assert [json.loads(line)["event"] for line in daemon.log_file.read_text().splitlines()] == ["started", "stopped"]
+
+
 def test_the_log_has_sizes_and_no_content_and_the_files_are_private(start_daemon):
     daemon = start_daemon("[daemon]\nlog_level = 'debug'")
     with daemon.connect(session="s", window=1000) as conn:
