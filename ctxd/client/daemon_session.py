@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -159,7 +160,7 @@ class DaemonSession:
 
 
 def check_window(window: int | None) -> None:
-    if window is not None and not (isinstance(window, int) and window > 0):
+    if window is not None and not re.fullmatch(r"[1-9][0-9]*(\.0+)?", str(window)):
         raise ValueError(f"window must be a positive number of tokens, not {window!r}")
 
 

@@ -209,6 +209,6 @@ async def answer(daemon: Daemon, message: dict[str, Any], session: str) -> Reply
 
 def parse(message: dict[str, Any], shape: Any) -> Any:
     try:
-        return msgspec.convert(message, shape)
+        return msgspec.convert(message, shape, strict=False)
     except ValueError as error:
         raise Refusal("bad_control", f"{message['type']}: {str(error).replace('`', '')[:200]}") from None

@@ -24,6 +24,7 @@ from ctxd import paths
 from ctxd.budget.overflow import recognise
 from ctxd.config import DelegateSettings
 from ctxd.errors import CtxdError
+from ctxd.formats.fields import mapping, positive
 
 if TYPE_CHECKING:
     import ssl
@@ -174,8 +175,7 @@ def _written(prompt: str, answer: str, usage: object = None) -> Written:
     """The answer without its thoughts. Tokens that `usage` does not state are estimated."""
 
     def tokens(field: str, text: str) -> int:
-        stated = usage.get(field) if isinstance(usage, dict) else None
-        if type(stated) is int and 0 < stated <= _MOST_TOKENS:
+        if (stated := positive(mapping(usage).get(field))) and stated <= _MOST_TOKENS:
             return stated
         return round(len(text.encode(errors="replace")) / _PROSE_BYTES_PER_TOKEN)
 

@@ -1,11 +1,15 @@
 """Reading fields of JSON that anyone may have written."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 Json = dict[str, Any]
 
 MAX_ID_CHARS = 1024
 MAX_TOKENS = 2**40
+
+_Number = TypeVar("_Number", int, float)
 
 
 class WrongShape(ValueError):
@@ -28,7 +32,7 @@ def string(value: object) -> str:
 
 
 def integer(value: object) -> int | None:
-    return value if type(value) is int and abs(value) < MAX_TOKENS else None
+    return _number(value, int)
 
 
 def positive(value: object) -> int | None:
@@ -38,7 +42,8 @@ def positive(value: object) -> int | None:
 
 def seconds(value: object) -> float | None:
     """A span of time. One below zero comes of a clock that was set back."""
-    return max(0, value) if isinstance(value, int | float) and abs(value) < MAX_TOKENS else None
+    span = _number(value, float)
+    return span and max(0, span)
 
 
 def name(value: object) -> str | None:
@@ -55,7 +60,18 @@ def tokens(usage: Json, *keys: str) -> int:
         value = usage.get(key)
         if value is None:
             continue
-        if type(value) not in (int, float) or not 0 <= value < MAX_TOKENS or value != int(value):
+        if (count := integer(value)) is None or count < 0:
             raise WrongShape(f"{key} is not a count of tokens")
-        total += int(value)
+        total += count
     return total
+
+
+def _number(value: object, kind: type[_Number]) -> _Number | None:
+    """Some writers save 1234 as "1234" or as 1234.0."""
+    if value is None:  # the usual case, in which an exception would be slow
+        return None
+    try:
+        number = msgspec.convert(value, kind, strict=False)
+    except ValueError:
+        return None
+    return number if abs(number) < MAX_TOKENS else None

@@ -55,7 +55,7 @@ BEDROCK = {"cacheReadInputTokens": 60, "cacheWriteInputTokens": 30}
         (lambda: chat(prompt_tokens_details=OPENAI), (60, 30, None, 0)),
         (lambda: chat(prompt_cache_hit_tokens=60), (60, None, None, 0)),
         (lambda: chat(), (None, None, None, 0)),
-        (lambda: chat(prompt_tokens_details={"cached_tokens": 101, "cache_write_tokens": "9"}), (None, None, None, 0)),
+        (lambda: chat(prompt_tokens_details={"cached_tokens": 101, "cache_write_tokens": "x"}), (None, None, None, 0)),
         (lambda: responses(**OPENAI, cache_write_tokens_details={"ttl_12h_tokens": 30}), (60, 30, 43_200, 0)),
         (lambda: gemini(cachedContentTokenCount=60), (60, None, None, 0)),
         (lambda: gemini(), (0, None, None, 0)),

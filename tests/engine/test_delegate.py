@@ -352,7 +352,8 @@ async def test_notes_have_a_deadline_of_their_own(monkeypatch):
     ("usage", "tokens"),
     [
         ({"prompt_tokens": 7000, "completion_tokens": 900}, (7000, 900)),
-        ({"prompt_tokens": 10**30, "completion_tokens": "900"}, (2, 100)),
+        ({"prompt_tokens": 10**30, "completion_tokens": "many"}, (2, 100)),
+        ({"prompt_tokens": "7000", "completion_tokens": 900.0}, (7000, 900)),
         ({"prompt_tokens": 0, "completion_tokens": -1}, (2, 100)),
         (None, (2, 100)),
     ],

@@ -48,7 +48,7 @@ def test_each_text_block_is_a_result_and_an_image_is_none():
         {"type": "tool_result", "output": "12345"},
         {"type": "prompt", "content": 12345},
         {"type": "error", "message": 12345},
-        *({"type": "usage", "input_tokens": count} for count in ("12345", -12345, True, 12345.5, 10**30, float("nan"))),
+        *({"type": "usage", "input_tokens": count} for count in ("12345k", -12345, True, 12345.5, 10**30, "nan")),
     ],
 )
 def test_a_wrong_shape_is_refused_without_quoting_it(frame):
