@@ -42,7 +42,8 @@ _TIMED_OUT = (
 _INTERRUPTED = rf"{_CALL}{_WAS} {_ENDED_EARLY}|(?:the )?user {_ENDED_EARLY}|{_ENDED_EARLY} by (?:the )?user"
 _OPENINGS = {
     REFUSED: rf"(?:the )?(?:user|human|operator){_WAS} (?:{_NO}|chose not|(?:does|did)(?:n't| not) (?:want|a[lp]))"
-    rf"|(?:(?:{_CALL}|permission){_WAS} )?{_NO} by (?:the )?(?:user|human|operator)|[^\n]{{0,80}}\(\W*rejected by user",
+    rf"|(?:(?:{_CALL}|permission){_WAS} )?{_NO} by (?:the )?(?:user|human|operator)|[^\n]{{0,80}}\(\W*rejected by user"
+    r'|denied","(?:feedback":|message":"the user )',
     NOT_RUN: rf"{_CALL}(?: for [^\n]{{1,80}}?)?{_WAS} "
     rf"(?:{_NO}|skipped|not (?:run|executed)|(?:requires|needs) approval)"
     rf"|permission (?:to|for) [^\n]{{1,400}} denied|{_NO}(?: by |: |\W*$)|the user has specified a rule|approval "

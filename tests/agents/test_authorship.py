@@ -435,3 +435,20 @@ def test_a_reason_for_refusing_cline_is_a_persons(joint):
     assert unflagged("write_to_file", text, path="a.py") == [Reply(REQUEST)]
     assert unflagged("execute_command", text, command="make", requires_approval=True) == [Reply(REQUEST)]
     assert unflagged("execute_command", text, command="cat notes") == unflagged("read_file", text, path="notes") == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "result"),
+    [
+        ({"status": "denied"}, ""),
+        ({"status": "denied", "message": "The user denied this operation and provided the following feedback"}, ""),
+        ({"status": "approved"}, "\n\nThe file was saved."),
+    ],
+)
+def test_feedback_on_a_native_call_of_roo_codes_is_a_persons(fields, result):
+    wish = f'{REQUEST}\nKeep "größe".'
+    text = json.dumps(fields | {"feedback": wish}, separators=(",", ":"), ensure_ascii=False) + result
+    assert unflagged("apply_diff", text, path="a.py") == unflagged("edit_file", text) == [Reply(wish)]
+    assert unflagged("execute_command", text, command="git push", cwd=None) == [Reply(wish)]
+    assert unflagged("execute_command", text, command="cat notes") == unflagged("read_file", text, path="notes") == []
+    assert unflagged("mcp--web--fetch", text) == unflagged("apply_diff", text.replace("\\n", "\\q")) == []

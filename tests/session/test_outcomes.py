@@ -18,6 +18,8 @@ REFUSALS = [
     "[execute_command for 'git push'] Result:\nThe user denied this operation.",
     "User rejected the tool call for `bash` with id 7",
     "Permission denied by the user.",
+    '{"status":"denied","message":"The user denied this operation."}',
+    '{"status":"denied","feedback":"Not on a Friday."}',
 ]
 DENIALS = [
     "Permission to use Bash with command git push has been denied.",

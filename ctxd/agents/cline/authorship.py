@@ -75,11 +75,11 @@ _REFUSED = re.compile(
 def replies_in(result: ToolResult) -> Iterator[Reply]:
     if result.tool in SHOWN_BY_TOOL and (found := _REPLY.match(result.text)):
         yield Reply(found[2].strip(), string(mapping(result.input).get(SHOWN_BY_TOOL[result.tool])))
-    elif _opens_with_own_words(result) and (found := _REFUSED.match(result.text)):
+    elif opens_with_own_words(result) and (found := _REFUSED.match(result.text)):
         yield Reply(found[1].strip())
 
 
-def _opens_with_own_words(result: ToolResult) -> bool:
+def opens_with_own_words(result: ToolResult) -> bool:
     """Another agent's `execute_command`, with other arguments, may give a command's output as it is."""
     if result.tool == "execute_command":
         return "requires_approval" in (result.input or ()) or is_quiet(result.command)
