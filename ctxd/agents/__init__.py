@@ -1,9 +1,13 @@
 """The coding agents that ctxd knows. Each is a folder, and an entry in AGENTS. All else here is derived from that."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 from ctxd.agents import aider, claude, cline, codex, gemini, mini_swe, opencode, pi, roo, smolagents
-from ctxd.agents.agent import SetupWithSwitch
+from ctxd.agents.agent import Hooks, Launcher, Saved, Setup, SetupWithSwitch
 from ctxd.agents.host import Disabled, Host
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
@@ -16,11 +20,19 @@ AGENTS = (
 )
 
 TITLES = {agent.name: agent.title for agent in AGENTS}
-# By name, for each command: the function that imports the agent's module for it.
-HOOKED = {agent.name: agent.hooks for agent in AGENTS if agent.hooks}
-INSTALLABLE = {agent.name: agent.setup for agent in AGENTS if agent.setup}
-REPLAYABLE = {agent.name: agent.saved for agent in AGENTS if agent.saved}
-WRAPPABLE = {agent.name: agent.launch for agent in AGENTS if agent.launch}
+
+
+def loaders(module: str) -> dict[str, Callable[[], Any]]:
+    """For each agent whose folder has this module, by name, a function that imports it."""
+    paths = {agent.name: f"{__name__}.{agent.name}.{module}" for agent in AGENTS}
+    return {name: partial(import_module, path) for name, path in paths.items() if find_spec(path)}
+
+
+# A command offers only the agents that have the module that it needs.
+HOOKED: dict[str, Callable[[], Hooks]] = loaders("hooks")
+INSTALLABLE: dict[str, Callable[[], Setup]] = loaders("setup")
+REPLAYABLE: dict[str, Callable[[], Saved]] = loaders("saved")
+WRAPPABLE: dict[str, Callable[[], Launcher]] = loaders("launch")
 
 
 async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:

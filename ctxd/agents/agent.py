@@ -1,4 +1,4 @@
-"""What ctxd knows of one coding agent. All but its name and title are optional."""
+"""What ctxd knows of one coding agent: its `Agent` record, and the modules that its folder may have."""
 
 from __future__ import annotations
 
@@ -16,10 +16,8 @@ if TYPE_CHECKING:  # the daemon and `ctxd wrap` import this at their start
     from ctxd.agents.recording import Transcript
     from ctxd.cuts.clipped import Clipping
     from ctxd.events import ToolResult
-    from ctxd.formats.conventions import Convention
     from ctxd.formats.dialect import Dialect
     from ctxd.formats.fields import Json
-    from ctxd.formats.guides import Guides
     from ctxd.formats.inserts import Insert, Reply
     from ctxd.install.edits import Edit
     from ctxd.install.installation import Read
@@ -84,6 +82,8 @@ class Launcher(Protocol):
 
 
 class Agent(Struct, frozen=True, kw_only=True):
+    """All but its name and title are optional."""
+
     name: str  # of its folder, and on the command line
     title: str
     stream: type[Dialect] | None = None  # reads what it prints
@@ -99,11 +99,3 @@ class Agent(Struct, frozen=True, kw_only=True):
     clipping: Clipping | None = None
     # For `ctxd wrap`: the server that it takes each unset variable to name. Only if its own settings beat the variable.
     usual_servers: dict[str, str] = {}
-
-    # Each imports its module on demand. A command offers only the agents that have the module that it needs.
-    hooks: Callable[[], Hooks] | None = None
-    setup: Callable[[], Setup] | None = None
-    saved: Callable[[], Saved] | None = None
-    launch: Callable[[], Launcher] | None = None
-    guides: Callable[[], Guides] | None = None
-    convention: Callable[[], Convention] | None = None

@@ -4,7 +4,7 @@ import json
 
 from msgspec.structs import replace
 
-from ctxd.agents import AGENTS, answer_hook
+from ctxd.agents import AGENTS, HOOKED, REPLAYABLE, answer_hook
 from ctxd.apis import APIS, SHAPES, read_request
 from ctxd.report.transcript_files import TranscriptFile
 from ctxd.streams import Reader
@@ -15,7 +15,7 @@ from tests.harness import jsonl
 # The APIs whose histories ctxd cuts. The others are only read, as a stream.
 CUT_APIS = [api.name for api in APIS if api.shape in SHAPES.values()]
 # Codex's hooks hear of the commands inside a script and never of the script, so they tell of other calls.
-HOOKED_AGENTS = [agent.name for agent in AGENTS if agent.hooks and agent.name != "codex"]
+HOOKED_AGENTS = [name for name in HOOKED if name != "codex"]
 
 
 async def send_frames(engine, frames):
@@ -70,5 +70,5 @@ def all_routes():
         spoken = agents.WRITERS[agent.name].apis if agent.name in agents.WRITERS else ()
         yield from ((agent.name, requests, api) for api in spoken)
         yield from ((agent.name, histories, api) for api in spoken if api in CUT_APIS)
-        own = {stream: agent.stream, transcript: agent.saved, hooks: agent.name in HOOKED_AGENTS}
+        own = {stream: agent.stream, transcript: agent.name in REPLAYABLE, hooks: agent.name in HOOKED_AGENTS}
         yield from ((agent.name, route, agent.name) for route, is_read in own.items() if is_read)

@@ -2,7 +2,6 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.aider import requests
-from ctxd.formats.conventions import Convention
 from ctxd.formats.inserts import Insert
 
 _INSERTS = (
@@ -20,17 +19,10 @@ _USUAL_SERVERS = {
 }
 
 
-def _convention() -> Convention:
-    from ctxd.agents.aider import convention
-
-    return convention.CONVENTION
-
-
 AGENT = Agent(
     name="aider",
     title="aider",
     inserts=_INSERTS,
     usual_servers=_USUAL_SERVERS,
     speaker=requests.speaker,
-    convention=_convention,
 )

@@ -2,13 +2,5 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.mini_swe import authorship
-from ctxd.formats.conventions import Convention
 
-
-def _convention() -> Convention:
-    from ctxd.agents.mini_swe import convention
-
-    return convention.CONVENTION
-
-
-AGENT = Agent(name="mini_swe", title="mini-swe-agent", inserts=authorship.INSERTS, convention=_convention)
+AGENT = Agent(name="mini_swe", title="mini-swe-agent", inserts=authorship.INSERTS)

@@ -2,8 +2,6 @@
 
 from ctxd.agents.agent import Agent
 from ctxd.agents.smolagents import requests
-from ctxd.formats.conventions import Convention
-from ctxd.formats.guides import Guides
 from ctxd.formats.inserts import Insert
 
 _INSERTS = (
@@ -13,23 +11,9 @@ _INSERTS = (
 )
 
 
-def _guides() -> Guides:
-    from ctxd.agents.smolagents import guides
-
-    return guides
-
-
-def _convention() -> Convention:
-    from ctxd.agents.smolagents import convention
-
-    return convention.CONVENTION
-
-
 AGENT = Agent(
     name="smolagents",
     title="smolagents",
     inserts=_INSERTS,
     speaker=requests.speaker,
-    guides=_guides,
-    convention=_convention,
 )
