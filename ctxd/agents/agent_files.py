@@ -4,6 +4,7 @@ import json
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from itertools import tee
 from typing import TypeVar
 
 from anyio import to_thread
@@ -35,10 +36,20 @@ def history_in(path: object, shape: Shape, messages: Callable[[Iterator[Json]], 
     return History(shape=shape, messages=[json.dumps(message).encode() for message in messages(rows)])
 
 
-async def latest_steps(path: object, shape: Shape, messages: Callable[[Iterator[Json]], Iterable[Json]]) -> History:
-    """For the transcript, since no hook fires for some calls. `messages` gets the rows newest first."""
-    found = await search_transcript(path, lambda rows: [json.dumps(each).encode() for each in messages(rows)])
-    return History(shape=shape, messages=found, want="transcribe", results_seen=True)
+async def search_with_latest_steps(
+    path: object,
+    search: Callable[[Iterator[Json]], _Found],
+    shape: Shape,
+    steps: Callable[[Iterator[Json]], Iterable[Json]],
+) -> tuple[_Found, History]:
+    """What `search` finds, and from the same read the messages that `steps` makes, for the session's transcript."""
+
+    def read(rows: Iterator[Json]) -> tuple[_Found, History]:
+        rows, again = tee(rows)
+        messages = [json.dumps(message).encode() for message in steps(rows)]
+        return search(again), History(shape=shape, messages=messages, want="transcribe", results_seen=True)
+
+    return await search_transcript(path, read)
 
 
 def _open(path: str, flags: int = 0) -> int | None:

@@ -14,7 +14,7 @@ from ctxd.refs import to_bytes, to_text
 
 
 async def answer_call(hook: HookCall, call: Json, window: int | None, limit: AgentLimit) -> Json | None:
-    hook.is_kept = hook.may_cut
+    hook.has_cuts = hook.may_cut
     can_ask = call.get("canAsk") is not False
     if "wantsQuestion" in call:
         return await notes.question(hook, string(call["wantsQuestion"]), can_ask=can_ask)

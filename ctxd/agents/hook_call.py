@@ -25,6 +25,7 @@ from ctxd.events import (
     ToolCall,
     ToolResult,
 )
+from ctxd.formats.calls import tool_call
 from ctxd.formats.content import with_outputs_replaced
 from ctxd.formats.fields import Json, name, positive, string
 from ctxd.history import History
@@ -49,7 +50,7 @@ class HookCall:
         self.notice: str | None = None  # for the model: the brief, or the latest signal's message
         self.line: str | None = None  # for the user
         self.way_out: str | None = None  # that line, where it tells what to do at a usage limit
-        self.is_kept = False  # cuts will make room, so nobody is told to hurry or to hand off
+        self.has_cuts = False  # cuts will make room, so nobody is told to hurry or to hand off
         self.must_fit = False  # no cut can be made just now
         self.takes_long_notice = False  # one of 20 KB would reach the model whole
 
@@ -70,7 +71,7 @@ class HookCall:
             self.line = self.way_out = way_out_of(f"{event.code} {event.message}")
         if (signal := outcome.signal) and signal.signal == "cut":
             self.line = signal.message
-        elif signal and not self.is_kept:
+        elif signal and not self.has_cuts:
             self.notice, self.line = handoff.for_the_model(signal), handoff.for_the_user(signal)
         if outcome.advice and outcome.advice not in (self.notice or ""):  # a result may have several texts
             self.notice = "\n\n".join(filter(None, (self.notice, outcome.advice)))
@@ -141,6 +142,11 @@ class HookCall:
 def way_out_of(failure: str) -> str | None:
     """A line for the user, if the agent has reached a usage limit."""
     return handoff.at_a_usage_limit(failure, [each for each in WRAPPABLE if each != program.get()])
+
+
+def call_in(payload: Json) -> ToolCall:
+    """The call that a command hook of Claude Code or Codex tells of."""
+    return tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
 
 
 def result_of(call: ToolCall, *, exit_code: int | None = None, failed: bool = False) -> ToolResult:

@@ -10,11 +10,10 @@ from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import breaks, restored, results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.claude.stream import usage_of
-from ctxd.agents.hook_call import HookCall, reply_of, way_out_of
+from ctxd.agents.hook_call import HookCall, call_in, reply_of, way_out_of
 from ctxd.agents.host import Host
 from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Event, Failure, Noted, Said, Usage
-from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, mapping, objects, positive, string
 from ctxd.framing import jsontext
@@ -35,7 +34,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
     hook = HookCall.of_command_hook(host, payload)
     if event.startswith("session."):
         return await _answer_module(hook, event, payload)
-    call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
+    call = call_in(payload)
     if event in ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit"):
         await hook.window(_usable_window(payload))
         await _catch_up(hook, payload)
@@ -59,58 +58,63 @@ async def answer(payload: Json, host: Host) -> Json | None:
 
 
 async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | None:
-    facts = mapping(payload.get("limit"))
     # By the main agent's first result, the module has read Claude Code's limit.
     owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
-    refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not facts)
+    refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not payload.get("limit"))
     if isinstance(said := payload.get("said"), list):
         for text in said:
             await hook.said(text)
-    if event == "session.said":
-        return None
-    if event == "session.question":
-        question = await hook.question(_history(payload, has_earlier_rows=bool(hook.agent))[0], can_ask=True)
-        return {"question": {"id": question.id, "text": question.text}} if question else None
-    if event == "session.break":
-        return {"would_cut": True} if await _would_cut_after_break(hook, payload) else None
-    if event == "session.idle":
-        return {"cuts_on_return": True} if hook.config.history.cuts_after_break else None
-    if event == "session.failed":  # the command hook tells of the failure itself, but its reply is not shown
-        return reply_of(systemMessage=way_out_of(string(payload.get("said"))))
-    if event == "session.noted":
-        await hook.submit(_noted(string(payload.get("id")), mapping(payload.get("result"))))
-        return None
+    match event:
+        case "session.said":
+            return None
+        case "session.question":
+            question = await hook.question(_history(payload, has_earlier_rows=bool(hook.agent))[0], can_ask=True)
+            return {"question": {"id": question.id, "text": question.text}} if question else None
+        case "session.noted":
+            await hook.submit(_noted(string(payload.get("id")), mapping(payload.get("result"))))
+            return None
+        case "session.break":
+            return {"would_cut": True} if await _would_cut_after_break(hook, payload) else None
+        case "session.idle":
+            return {"cuts_on_return": True} if hook.config.history.cuts_after_break else None
+        case "session.failed":  # the command hook tells of the failure itself, but its reply is not shown
+            return reply_of(systemMessage=way_out_of(string(payload.get("said"))))
+    return await _answer_step(hook, event, payload)
+
+
+async def _answer_step(hook: HookCall, event: str, payload: Json) -> Json | None:
+    """For a result, a prompt or a compaction. The reply also says where the next cut is due."""
+    facts = mapping(payload.get("limit"))
     hook.takes_long_notice = True  # Claude Code moves only a command hook's long context into a file
     limit = limit_of(facts) if facts else None
     await hook.window(_usable_window(payload), limit)
     cut_at = await hook.cut_at()
-    hook.is_kept = bool(cut_at and payload.get("can_cut"))
-    hook.must_fit = hook.is_kept and payload.get("must_fit") is True
+    hook.has_cuts = bool(cut_at and payload.get("can_cut"))
+    hook.must_fit = hook.has_cuts and payload.get("must_fit") is True
     reply: Json = {}
     if event != "session.compacted":
         await _catch_up(hook, payload)
     match event:
         case "session.append":
-            call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
             failed, folder = payload.get("is_error") is True, os.path.join(_session_folder(payload), "tool-results")
             reply["content"] = await results.tier_block(
-                hook, call, payload.get("content"), failed=failed, folder=folder
+                hook, call_in(payload), payload.get("content"), failed=failed, folder=folder
             )
         case "session.prompt":
             past, present = (_encoded(payload.get(key)) for key in ("api", "window"))
             if past:
                 await hook.submit(History(shape=rows.SHAPE, messages=past, want="repeat", results_seen=True))
-            await hook.prompt(payload.get("prompt"), (past or present) if hook.is_kept else ())
-            if cut_at and hook.is_kept and breaks.is_worth_trying(mapping(payload.get("cache")), cut_at, hook.config):
+            await hook.prompt(payload.get("prompt"), (past or present) if hook.has_cuts else ())
+            if cut_at and hook.has_cuts and breaks.is_worth_trying(mapping(payload.get("cache")), cut_at, hook.config):
                 reply["may_be_cold"] = True
         case "session.compacted":
             await hook.compacted()
         case "session.compact" if cut_at:
             reply = await _cut(hook, payload)
             reply["early"] = bool(limit and limit.tokens and cut_at < _EARLY * limit.tokens)
-    if hook.is_kept and event in ("session.append", "session.prompt") and await hook.notes_are_due(can_ask=True):
+    if hook.has_cuts and event in ("session.append", "session.prompt") and await hook.notes_are_due(can_ask=True):
         reply["notes_are_due"] = True
-    if hook.is_kept and cut_at and (window := usable_window(facts)):
+    if hook.has_cuts and cut_at and (window := usable_window(facts)):
         reply["cut_percent"] = min(100, round(100 * cut_at / window, 2))
     return reply_of(**reply, notice=hook.notice, systemMessage=hook.line)
 

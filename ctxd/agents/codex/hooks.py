@@ -3,20 +3,21 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
-from ctxd.agents.agent_files import history_in, latest_steps, search_transcript
+from ctxd.agents.agent_files import history_in, search_with_latest_steps
 from ctxd.agents.codex import saved
 from ctxd.agents.codex.items import with_exit_code
 from ctxd.agents.codex.stream import usage_of
-from ctxd.agents.hook_call import HookCall, result_of
+from ctxd.agents.hook_call import HookCall, call_in, result_of
 from ctxd.agents.host import Host
 from ctxd.apis import RESPONSES
 from ctxd.events import Failure, Keep, ToolCall, Usage
-from ctxd.formats.calls import tool_call
 from ctxd.formats.content import words
 from ctxd.formats.fields import Json, integer, mapping, objects, positive, string
+from ctxd.history import History
 
 _MCP_CUT_BYTES = 40_000
 _SHORTENED = "ctxd shortened this output for the model, with a link to all of it. The turn goes on."
@@ -34,7 +35,7 @@ class _Tail:
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
     hook = HookCall.of_command_hook(host, payload)
-    call = tool_call(payload.get("tool_use_id"), payload.get("tool_name"), payload.get("tool_input"))
+    call = call_in(payload)
     replacement = None
     match event:
         case "PostToolUse":
@@ -49,7 +50,8 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await _report_call(hook, payload)
             return hook.hook_reply(event)
         case "Stop":
-            await _transcribe(hook, payload)
+            _, steps = await _tail_and_steps(payload, call)
+            await hook.submit(steps)
             await hook.said(payload.get("last_assistant_message"))
     reply = hook.hook_reply(event, additionalContext=hook.notice)
     # After a tool, `continue: false` stops nothing: the model gets `reason` as the result, and the user `stopReason`.
@@ -69,18 +71,19 @@ async def _report_call(hook: HookCall, payload: Json) -> None:
 
 
 async def _catch_up(hook: HookCall, payload: Json, call: ToolCall) -> _Tail:
-    tail = await search_transcript(payload.get("transcript_path"), lambda rows: _read_tail(rows, call.id))
+    tail, steps = await _tail_and_steps(payload, call)
     await hook.window(tail.window)
-    await _transcribe(hook, payload)
+    await hook.submit(steps)
     await hook.said(tail.said)
     if tail.usage:
         await hook.submit(tail.usage)
     return tail
 
 
-async def _transcribe(hook: HookCall, payload: Json) -> None:
-    """No hook tells of a script and what it prints, of an MCP error, or of a call that Codex refuses."""
-    await hook.submit(await latest_steps(payload.get("transcript_path"), RESPONSES, saved.latest_messages))
+async def _tail_and_steps(payload: Json, call: ToolCall) -> tuple[_Tail, History]:
+    """The steps are needed because no hook tells of a script and what it prints, an MCP error, or a refused call."""
+    path, search = payload.get("transcript_path"), partial(_read_tail, call_id=call.id)
+    return await search_with_latest_steps(path, search, RESPONSES, saved.latest_messages)
 
 
 def _read_tail(rows: Iterator[Json], call_id: str) -> _Tail:

@@ -17,7 +17,7 @@ from pathlib import Path
 from anyio import to_thread
 from msgspec.structs import replace
 
-from ctxd.agents.agent_files import history_in, latest_steps, search_transcript
+from ctxd.agents.agent_files import history_in, search_with_latest_steps
 from ctxd.agents.gemini import clipping, saved, tail_calls
 from ctxd.agents.gemini.stream import SHELL, marks_compression, stated_status, usage_of
 from ctxd.agents.hook_call import HookCall, result_of
@@ -27,6 +27,7 @@ from ctxd.events import ToolCall, Usage
 from ctxd.formats.calls import tool_call
 from ctxd.formats.content import texts, words
 from ctxd.formats.fields import Json, mapping, objects, positive, string
+from ctxd.history import History
 from ctxd.tiers.policy import is_fetched, is_too_small
 
 _CUT_BYTES = 40_000
@@ -52,15 +53,14 @@ async def answer(payload: Json, host: Host) -> Json | None:
             await to_thread.run_sync(_remove, string(call.path))
         case "AfterTool":
             tail, brief = await _catch_up(hook, payload)
-            return await _tier(hook, call, payload, tail, brief, is_fetch=is_fetched(result_of(call), host.config))
+            return await _tier(hook, call, payload, tail, brief)
         case "BeforeAgent":
             _, brief = await _catch_up(hook, payload)
             await hook.prompt(payload.get("prompt"))
             return hook.hook_reply(event, additionalContext=brief or hook.notice)
         case "AfterAgent":
-            path = payload.get("transcript_path")
-            await _transcribe(hook, path)
-            tail = await search_transcript(path, _read_tail)
+            tail, steps = await _tail_and_steps(payload.get("transcript_path"))
+            await hook.submit(steps)
             await hook.said(tail.said if tail.usage else payload.get("prompt_response"))  # which joins a turn's answers
             if tail.usage:
                 await hook.submit(replace(tail.usage, may_warn=False))
@@ -70,21 +70,21 @@ async def answer(payload: Json, host: Host) -> Json | None:
 async def _catch_up(hook: HookCall, payload: Json) -> tuple[_Tail, str | None]:
     """Reports the latest model call. It comes with the brief if a compression came just before it."""
     path = payload.get("transcript_path")
-    tail = await search_transcript(path, _read_tail)
+    tail, steps = await _tail_and_steps(path)
     brief = None
     if tail.compression:  # no hook marks one, so several may find the same in the transcript
         await hook.compacted(tail.compression, lambda: history_in(path, GEMINI, saved.messages))
         brief, hook.notice = hook.notice, None
-    await _transcribe(hook, path)
+    await hook.submit(steps)
     await hook.said(tail.said)
     if tail.usage:
         await hook.submit(tail.usage)
     return tail, brief
 
 
-async def _transcribe(hook: HookCall, path: object) -> None:
-    """No hook tells of a call that is refused or has bad arguments."""
-    await hook.submit(await latest_steps(path, GEMINI, saved.latest_messages))
+async def _tail_and_steps(path: object) -> tuple[_Tail, History]:
+    """The steps are needed because no hook tells of a call that is refused or has bad arguments."""
+    return await search_with_latest_steps(path, _read_tail, GEMINI, saved.latest_messages)
 
 
 def _read_tail(rows: Iterator[Json]) -> _Tail:
@@ -105,9 +105,7 @@ def _read_tail(rows: Iterator[Json]) -> _Tail:
     return tail
 
 
-async def _tier(
-    hook: HookCall, call: ToolCall, payload: Json, tail: _Tail, brief: str | None, *, is_fetch: bool
-) -> Json | None:
+async def _tier(hook: HookCall, call: ToolCall, payload: Json, tail: _Tail, brief: str | None) -> Json | None:
     hook.cut_bytes = _CUT_BYTES
     response, folder = mapping(payload.get("tool_response")), _temporary_folder(string(payload.get("transcript_path")))
     error = string(mapping(response.get("error")).get("message"))
@@ -119,7 +117,7 @@ async def _tier(
         replacement = await _tier_text(hook, call, words(content), failed=bool(error))
     else:
         await hook.note(result_of(call), words(content))
-    if not (replacement or is_fetch):
+    if not (replacement or is_fetched(result_of(call), hook.config)):
         await _store(hook, call, content)
     notice = "\n\n".join(filter(None, (brief, hook.notice))) or None
     if error and (replacement or notice):  # it is an error already, and stays one

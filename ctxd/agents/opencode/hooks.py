@@ -24,7 +24,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
     hook = HookCall(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
     event = payload.get("hook", "tool.execute.after")  # opencode's own arguments, as `ctxd hook` takes them, name none
     refuse_if_stale("opencode", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, payload))
-    hook.is_kept = payload.get("fitted") is True and hook.may_cut
+    hook.has_cuts = payload.get("fitted") is True and hook.may_cut
     hook.takes_long_notice = True
     match event:
         case "tool.execute.after" | "tool.error":

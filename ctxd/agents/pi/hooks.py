@@ -22,7 +22,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
     event, context = mapping(payload.get("event")), mapping(payload.get("ctx"))
     hook = HookCall(host, context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
     refuse_if_stale("pi", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, context))
-    hook.is_kept = context.get("fitted") is True and hook.may_cut
+    hook.has_cuts = context.get("fitted") is True and hook.may_cut
     hook.takes_long_notice = True
     content = None
     match event.get("type"):
