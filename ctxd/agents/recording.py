@@ -38,22 +38,23 @@ class Transcript(Struct):
     cwd: str | None = None
     model: str | None = None
     window: int | None = None
-    exchanges: list[RecordedCall] = []
+    calls: list[RecordedCall] = []
+    is_fork: bool = False  # set only by an agent that gives the copied calls new times
 
     @property
     def request(self) -> str | None:
         """The first that a person wrote, but for a bare slash command."""
-        prompts = (each for exchange in self.exchanges for each in exchange.given if isinstance(each, Prompt))
+        prompts = (each for call in self.calls for each in call.given if isinstance(each, Prompt))
         typed = (_typed(prompt).strip() for prompt in prompts)
         return next((text for text in typed if text and not _BARE_COMMAND.fullmatch(text)), None)
 
 
 class Builder:
-    """Sorts events into exchanges. Agents write a call or a result more than once, and the first one counts."""
+    """Sorts events into model calls. Agents write a tool call or a result more than once, and the first one counts."""
 
     def __init__(self, source: str, session: str, agent: str | None = None, cwd: str | None = None) -> None:
-        self.transcript = Transcript(source, session, agent, cwd, exchanges=[RecordedCall()])
-        self._calls: dict[str, ToolCall] = {}
+        self.transcript = Transcript(source, session, agent, cwd, calls=[RecordedCall()])
+        self._tool_calls: dict[str, ToolCall] = {}
         self._answered: set[str] = set()
         self._latest_answered: RecordedCall | None = None
         self._billed: set[tuple[str | int, int, int | None]] = set()
@@ -77,46 +78,46 @@ class Builder:
             elif isinstance(event, ModelSeen):
                 self.transcript.window = event.window or self.transcript.window
             elif isinstance(event, Compacted):
-                self.transcript.exchanges.append(RecordedCall(after_compaction=True))
+                self.transcript.calls.append(RecordedCall(after_compaction=True))
                 self._latest_answered = None
 
     def add_compaction(self, summarising: Usage) -> None:
         self.add([Compacted()])
-        self.transcript.exchanges[-1].summarising = summarising
+        self.transcript.calls[-1].summarising = summarising
 
     def add_silent_call(self, usage: Usage) -> None:
         """One that is no part of the conversation, such as to keep the cache warm."""
         if usage.input_tokens:
-            self.transcript.exchanges[-1].usages.append(usage)
+            self.transcript.calls[-1].usages.append(usage)
 
     def finish(self) -> list[Transcript]:
         """Nothing, if the model never answered."""
-        return [self.transcript] if any(exchange.answer for exchange in self.transcript.exchanges) else []
+        return [self.transcript] if any(call.answer for call in self.transcript.calls) else []
 
     def _add_answer(self, event: ToolCall | Said, time: object) -> None:
         if isinstance(event, ToolCall):
-            if event.id in self._calls and (event.id not in self._answered or self._calls[event.id] == event):
+            if event.id in self._tool_calls and (event.id not in self._answered or self._tool_calls[event.id] == event):
                 return
-            self._calls[event.id] = event
+            self._tool_calls[event.id] = event
             self._answered.discard(event.id)  # some servers number each answer's calls from zero
-        self._latest_answered = self.transcript.exchanges[-1]
+        self._latest_answered = self.transcript.calls[-1]
         self._latest_answered.at = self._latest_answered.at or _seconds(time)
         self._latest_answered.answer.append(replace(event, session=None, agent=None, model=None))
 
     def _add_usage(self, usage: Usage, call_id: str | None) -> None:
         """Agents write a call's usage before its answer, with it, or after its results."""
-        exchange = self._latest_answered
-        if not exchange or exchange.tokens not in (0, usage.input_tokens):
-            exchange = self.transcript.exchanges[-1]
-        exchange.tokens = usage.input_tokens
+        call = self._latest_answered
+        if not call or call.tokens not in (0, usage.input_tokens):
+            call = self.transcript.calls[-1]
+        call.tokens = usage.input_tokens
         # A proxy may give every call one id, or none.
-        call = call_id or len(self.transcript.exchanges), usage.input_tokens, usage.cached_tokens
-        if call not in self._billed:
-            self._billed.add(call)
-            exchange.usages.append(usage)
+        key = call_id or len(self.transcript.calls), usage.input_tokens, usage.cached_tokens
+        if key not in self._billed:
+            self._billed.add(key)
+            call.usages.append(usage)
 
     def _add_result(self, result: ToolResult) -> None:
-        call = self._calls.get(result.id or "")
+        call = self._tool_calls.get(result.id or "")
         if call is None or call.id in self._answered:
             return
         self._answered.add(call.id)
@@ -124,9 +125,9 @@ class Builder:
         self._unanswered().given.append(replace(joined(bare, call), keep=result.keep))
 
     def _unanswered(self) -> RecordedCall:
-        if self.transcript.exchanges[-1].answer:
-            self.transcript.exchanges.append(RecordedCall())
-        return self.transcript.exchanges[-1]
+        if self.transcript.calls[-1].answer:
+            self.transcript.calls.append(RecordedCall())
+        return self.transcript.calls[-1]
 
 
 def _seconds(time: object) -> float | None:

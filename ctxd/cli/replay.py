@@ -29,6 +29,7 @@ from ctxd.config import Config
 from ctxd.config_sources import Sources
 from ctxd.errors import ConfigError, CtxdError
 from ctxd.report import transcript_files
+from ctxd.report.forks import Forks
 from ctxd.report.replay import replay
 
 MIN_WINDOW, MAX_WINDOW = 1000, 10**9
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     config = Sources(args.config, socket=os.devnull).load()  # a named socket spares a second read, as of a pipe
     places = [place for argument in args.paths for place in transcript_files.places(argument)]
     window = args.window or (_SAMPLE_WINDOW if places == [transcript_files.SAMPLE] else None)
-    with report_writer.Audience(args, replayed=True) as shown:
+    with report_writer.ReportWriter(args, replayed=True) as shown:
         with logs.silenced(), progress.showing("replaying") as show:
             reading = _Reading(places, show)
             anyio.run(_replay_all, reading, config, window, shown)
@@ -94,8 +95,9 @@ class _Reading:
         self._show(int(start + share * (stop - start)), self._all_bytes)
 
 
-async def _replay_all(reading: _Reading, config: Config, window: int | None, shown: report_writer.Audience) -> None:
+async def _replay_all(reading: _Reading, config: Config, window: int | None, shown: report_writer.ReportWriter) -> None:
+    forks = Forks()
     for transcript, path, tell in reading:
-        story, texts, cuts = await replay(transcript, config, window, tell)
+        story, texts, cuts = await replay(transcript, config, window, tell, forks.count_copied(transcript))
         story.file = str(path)
         shown.add(story, texts.__getitem__, cuts.__getitem__)

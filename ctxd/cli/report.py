@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         config = replace(config, models=sources.load().models)
     with (
         closing(Store(config.store)) as store,
-        report_writer.Audience(args, replayed=False, named=args.session is not None) as shown,
+        report_writer.ReportWriter(args, replayed=False, named=args.session is not None) as shown,
         logs.silenced(),
     ):
 

@@ -3,7 +3,7 @@
 import glob
 import json
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from copy import deepcopy
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from ctxd.budget.gauge import BYTES_PER_TOKEN
 from ctxd.config import ModelRule
 from ctxd.report.bill import Biller
 from ctxd.report.kinds import kind_of
-from ctxd.report.story import Cost, Counts, Cut, Fetch, Miss, OutputRow, PriceStep, Story, Total, Trial
+from ctxd.report.story import Cost, Counts, Cut, Fetch, Miss, OutputRow, Story, Total
 from ctxd.session import ledger
 from ctxd.tiers import naming
 
@@ -21,7 +21,12 @@ _RERUN_WITHIN_CALLS = 3
 _SUMMARY_TOKENS = 5000  # what an agent is taken to keep of a history that it compacts
 MAX_PRICE_STEPS = 20
 _SUMMED = [name for name in Counts.__struct_fields__ if isinstance(getattr(Counts(), name), int)]
-_Row = TypeVar("_Row", Cost, PriceStep, Trial)
+# For each list of rows, the field that tells them apart, and then those that add up.
+_SUMMED_ROWS = {
+    "costs": ("rule", "excerpts", "fetches", "reruns", "misses"),
+    "smaller": ("max_tokens", "bill_after", "cuts", "missed_turns_at_least"),
+    "price_steps": ("model", "turns_before", "turns_after", "extra_before", "extra_after"),
+}
 
 
 class ReportBuilder:
@@ -82,12 +87,17 @@ class ReportBuilder:
             self._cost_of(self.story.outputs[place]).misses += 1
         self.story.misses += misses
 
+    def mark_as_copied(self) -> None:
+        """All so far happened in another conversation, of which this one is a fork."""
+        so_far = deepcopy(self).finish()
+        self.story.copied = Counts(**{name: getattr(so_far, name) for name in Counts.__struct_fields__})
+
     def finish(self) -> Story:
         story = self.story
         story.calls, story.changed = len(story.outputs), len(self.shown)
         story.fetches, story.cuts = len(story.fetch_list), len(story.cut_list)
         story.net_bytes = story.bytes_before - story.bytes_after - story.fetched_bytes
-        story.costs = _ranked(cost for cost in self._costs.values() if cost.turns)
+        story.costs = _ranked(self._costs.values())
         if not story.turns:  # nothing reported the model's calls, so each output stands for one
             story.tokens_estimated = True
             for output, (before, after) in zip(story.outputs, self._sizes, strict=True):
@@ -200,29 +210,30 @@ def _each_call_once(entries: list[ledger.Entry]) -> list[ledger.Entry]:
 
 
 def add_up(total: Total, story: Story) -> None:
+    copied_turns = story.copied.turns if story.copied else 0
     total.sessions += 1
+    total.copied_turns += copied_turns
+    own_outputs = (output for output in story.outputs if not copied_turns or output.turn >= copied_turns)
+    total.largest = largest([*total.largest, *own_outputs])
+    _add_counts(total, story, sign=1)
+    if story.copied:
+        _add_counts(total, story.copied, sign=-1)
+    total.costs, total.price_steps = _ranked(total.costs), total.price_steps[:MAX_PRICE_STEPS]
+
+
+def _add_counts(total: Total, counts: Counts, sign: int) -> None:
     for name in _SUMMED:
-        setattr(total, name, getattr(total, name) + getattr(story, name))
-    for kind, size in story.fills.items():
-        total.fills[kind] += size
-    total.largest = largest([*total.largest, *story.outputs])
-    for part in story.bill_parts_before:
-        total.bill_parts_before[part] += story.bill_parts_before[part]
-        total.bill_parts_after[part] += story.bill_parts_after[part]
-    total.costs = _ranked(_merged([*total.costs, *story.costs], "rule", "excerpts fetches reruns misses"))
-    total.smaller = _merged([*total.smaller, *story.smaller], "max_tokens", "bill_after cuts missed_turns_at_least")
-    steps = [*total.price_steps, *story.price_steps]
-    total.price_steps = _merged(steps, "model", "turns_before turns_after extra_before extra_after")[:MAX_PRICE_STEPS]
-
-
-def _merged(rows: list[_Row], key: str, summed: str) -> list[_Row]:
-    """One row for each value of the field `key`, with the sums of the fields that `summed` names."""
-    merged: dict[object, _Row] = {}
-    for row in rows:
-        if known := merged.get(getattr(row, key)):
-            row = replace(known, **{name: getattr(known, name) + getattr(row, name) for name in summed.split()})
-        merged[getattr(row, key)] = row
-    return list(merged.values())
+        setattr(total, name, getattr(total, name) + sign * getattr(counts, name))
+    for name in ("fills", "bill_parts_before", "bill_parts_after"):
+        for key, number in getattr(counts, name).items():
+            getattr(total, name)[key] += sign * number
+    for name, (key, *summed) in _SUMMED_ROWS.items():
+        rows = {getattr(row, key): row for row in getattr(total, name)}
+        for row in getattr(counts, name):
+            if known := rows.get(getattr(row, key)):
+                row = replace(known, **{each: getattr(known, each) + sign * getattr(row, each) for each in summed})
+            rows[getattr(row, key)] = row
+        setattr(total, name, list(rows.values()))
 
 
 def largest(outputs: list[OutputRow]) -> list[OutputRow]:
@@ -230,7 +241,7 @@ def largest(outputs: list[OutputRow]) -> list[OutputRow]:
 
 
 def _ranked(costs: Iterable[Cost]) -> list[Cost]:
-    return sorted(costs, key=lambda cost: cost.turns, reverse=True)[:MAX_COSTS]
+    return sorted((cost for cost in costs if cost.turns > 0), key=lambda cost: cost.turns, reverse=True)[:MAX_COSTS]
 
 
 def _is_same_call(earlier: OutputRow, later: OutputRow) -> bool:

@@ -163,6 +163,7 @@ class Story(Counts, kw_only=True):
     fetch_list: list[Fetch] = []
     cut_list: list[Cut] = []
     misses: list[Miss] = []
+    copied: Counts | None = None  # of a fork: the share of its first turns, which the total leaves out
 
     @property
     def first_overflow(self) -> int | None:
@@ -173,6 +174,7 @@ class Story(Counts, kw_only=True):
 
 class Total(Counts, kw_only=True):
     sessions: int = 0
+    copied_turns: int = 0
     largest: list[OutputRow] = []
 
 

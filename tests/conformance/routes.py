@@ -54,7 +54,7 @@ async def stream(engine, turns, agent, home):
 
 async def transcript(engine, turns, agent, home):
     ((found, _),) = TranscriptFile(save(agent, turns, home)).read()
-    for exchange in found.exchanges:
+    for exchange in found.calls:
         for event in (*exchange.given, *exchange.answer):
             await engine.submit(event, SESSION)
 

@@ -24,7 +24,7 @@ def read(path):
 
 
 def results(transcript):
-    return [each for exchange in transcript.exchanges for each in exchange.given if isinstance(each, ToolResult)]
+    return [each for exchange in transcript.calls for each in exchange.given if isinstance(each, ToolResult)]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_each_call_comes_once_with_its_command_its_exit_code_and_the_usage(file,
     assert len(results(transcript)) == calls and "Run the checks." in transcript.request
     assert (check.command, check.exit_code, check.text.count("part 7 differs")) == ("./check 150 3", 3, 1)
     assert "return n * 7" in source.text and "iVBOR" not in image.text
-    assert transcript.exchanges[0].tokens == 12_000
+    assert transcript.calls[0].tokens == 12_000
 
 
 @pytest.mark.parametrize("file", ["codex/rollout.jsonl", "gemini/session.jsonl"])
@@ -68,13 +68,13 @@ def test_rows_on_a_stream_give_the_same_exit_codes(file):
     ],
 )
 def test_the_request_is_the_first_that_a_person_wrote(opening, request_):
-    assert Transcript("any", "s", exchanges=[RecordedCall([opening, Prompt(text="Go on.")])]).request == request_
+    assert Transcript("any", "s", calls=[RecordedCall([opening, Prompt(text="Go on.")])]).request == request_
 
 
 def prompts_in(home, *rows):
     (home / "t.jsonl").write_bytes(jsonl(*rows))
     (transcript,) = read(home / "t.jsonl")
-    return [(each.author, each.text) for each in transcript.exchanges[0].given]
+    return [(each.author, each.text) for each in transcript.calls[0].given]
 
 
 def test_codex_gives_each_text_once_with_the_author_that_its_kind_shows(home):
@@ -116,7 +116,7 @@ def test_what_opencode_flags_as_its_own_is_kept_as_the_agents(home):
 )
 def test_a_compaction_starts_the_history_anew_from_its_summary(file):
     (transcript,) = read(SAVED / file)
-    (resumed,) = [exchange for exchange in transcript.exchanges if exchange.after_compaction]
+    (resumed,) = [exchange for exchange in transcript.calls if exchange.after_compaction]
     assert resumed.given[0].text and resumed.given[0].author == "model"
 
 

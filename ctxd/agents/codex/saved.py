@@ -67,9 +67,10 @@ def latest_messages(newest_first: Iterator[Json]) -> Iterator[Json]:
 def _builder(meta: Json, file: Path) -> Builder:
     thread, cwd = name(meta.get("id")) or file.name.partition(".")[0], name(meta.get("cwd"))
     spawn = mapping(mapping(mapping(meta.get("source")).get("subagent")).get("thread_spawn"))
-    if parent := name(meta.get("parent_thread_id") or spawn.get("parent_thread_id")):
-        return Builder("codex", parent, thread, cwd)
-    return Builder("codex", thread, None, cwd)
+    parent = name(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
+    builder = Builder("codex", parent or thread, thread if parent else None, cwd)
+    builder.transcript.is_fork = bool(meta.get("forked_from_id"))
+    return builder
 
 
 def _unwrapped(event: Event) -> Event:

@@ -29,7 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="also write a page that only you can read")
 
 
-class Audience(ExitStack):
+class ReportWriter(ExitStack):
     def __init__(self, args: argparse.Namespace, *, replayed: bool, named: bool = False) -> None:
         """`named` says that one session was asked for, so that it is told in full with all its sub-agents."""
         super().__init__()

@@ -66,6 +66,7 @@ def details(story: Story, *, replayed: bool, alone: bool = False) -> Iterator[st
 
 def in_all(total: Total, *, replayed: bool) -> Iterator[str]:
     yield f"In all: {counted(total.sessions, 'session')}, {counted(total.turns, 'turn')}, {counted(total.cuts, 'cut')}"
+    yield from wrapped(wording.copied(total))
     yield from _fills(total, total.largest)
     yield from section("On arrival", wording.arrival(total))
     yield from _bill(total, replayed=replayed)

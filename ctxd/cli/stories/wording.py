@@ -4,7 +4,7 @@ from collections import Counter
 
 from ctxd.agents import TITLES
 from ctxd.cli.terminal import counted, size
-from ctxd.report.story import Cost, Counts, Cut, Story
+from ctxd.report.story import Cost, Counts, Cut, Story, Total
 
 LOWER_BOUND = "This is a lower bound: what the agent read without quoting leaves no trace."
 CUT_REASONS = {
@@ -42,6 +42,11 @@ def arrival(counts: Counts) -> str:
         f"{counts.changed:,} of {counted(counts.calls, 'output')} changed. Tool output went from "
         f"{size(counts.bytes_before)} to {size(counts.bytes_after)}, {saved} less."
     )
+
+
+def copied(total: Total) -> str:
+    turns = counted(total.copied_turns, "turn")
+    return f"The total leaves out {turns} that forks copied from other sessions." if total.copied_turns else ""
 
 
 def left_whole(story: Story) -> list[tuple[str, int]]:
