@@ -11,7 +11,7 @@ import pytest
 
 from ctxd.cli.dispatch import COMMANDS, parser_for
 from ctxd.config_sources import Sources
-from tests.harness import CTXD, ROOT
+from tests.harness import CTXD, FIXTURES, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,3 +55,16 @@ def test_links_commands_and_flags_exist(page):
         if name in COMMANDS:
             for flag in re.findall(r"--[a-z-]+", rest.partition(" -- ")[0]):
                 assert flag in parser_for(name).format_help(), (name, flag)
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = " ".join(page.read_text() for page in [*PAGES, ROOT / "config.toml"])
+    names = set(re.findall(r"\w+", (FIXTURES / "public-surface.txt").read_text()))
+    labels = {"__init__", "async", "keyword", "required", "gauge", "counter", "metric"}  # that file's own words
+    assert not names - labels - set(re.findall(r"\w+", manual))
+
+
+def test_every_module_that_the_architecture_names_exists():
+    modules = [path.as_posix() for path in (ROOT / "ctxd").rglob("*")]
+    for name in re.findall(r"`(?!tests/|ctxd/)([\w/]+(?:\.py|\.js|/))`", (ROOT / "docs/architecture.md").read_text()):
+        assert any(module.endswith("/" + name.rstrip("/")) for module in modules), name

@@ -1,4 +1,4 @@
-"""How long a provider's prompt cache lasts. docs/breaks.md gives the sources."""
+"""How long a provider's prompt cache lasts. docs/how-it-works.md gives the sources."""
 
 import re
 from collections.abc import Iterable, Mapping

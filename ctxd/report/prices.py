@@ -1,4 +1,4 @@
-"""What providers charge for input, as multiples of a model's base price. docs/bill.md gives the sources."""
+"""What providers charge for input, as multiples of a model's base price. docs/replay.md gives the sources."""
 
 import re
 

@@ -189,7 +189,8 @@ def test_with_no_daemon_a_run_is_cut_and_searched_all_the_same(framework, caplog
 @pytest.mark.slow
 @pytest.mark.parametrize("number", range(3))
 def test_the_manuals_examples_run(daemon, monkeypatch, capsys, number):
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL)[number]
+    section = (ROOT / "docs/own-agent.md").read_text().partition("\n## Frameworks\n")[2]
+    code = re.findall(r"```python\n(.*?)```", section, re.DOTALL)[number]
     model = ScriptedModel([("shell", {"command": "make"})], 100_000)
     with endpoint(model) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

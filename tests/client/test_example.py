@@ -1,4 +1,4 @@
-"""Runs the example agent in docs/python-client.md as it is printed."""
+"""Runs the example agent in docs/own-agent.md as it is printed."""
 
 import json
 import os
@@ -16,7 +16,7 @@ WINDOW = 512
 
 
 def run_agent(url, *requests, window=WINDOW):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-client.md").read_text(), re.DOTALL)[1]
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/own-agent.md").read_text(), re.DOTALL)[1]
     return subprocess.run(
         [sys.executable, "-c", f"import gc; gc.disable()\n{code}", f"{url}/v1", MODEL, str(window)],
         input="".join(f"{request}\n" for request in requests),
