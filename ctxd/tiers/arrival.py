@@ -30,14 +30,14 @@ def shorten(data: bytes, shown_bytes: int, terms: Decision, focus: Focus, link: 
     is_small = len(data) < terms.l1_bytes * focus.room
     if is_small and terms.is_read:
         return Verdict("a read")
-    log_room = room if is_small else min(room, int((MAX_LOG_BYTES - NOTES_BYTES) * focus.room))
+    log_room = room if is_small else min(room, MAX_LOG_BYTES - NOTES_BYTES + summariser.results_bytes)
     log_room = len(data) if terms.routine_only else log_room
     may_thin = not terms.lossless and focus.room == 1  # more room means that the agent wanted the routine lines
     thinned = summariser.thinned(min(log_room, shown_bytes - MIN_LOG_SAVING_BYTES)) if may_thin else None
     if thinned:
         return Verdict("a log without its routine lines", thinned, min(MAX_LOG_BYTES, worth_it))
-    fold_limit = min(int(shown_bytes * (1 - MIN_FOLD_SAVING)), shown_bytes - MIN_SAVING_BYTES)
-    fold_limit = fold_limit if terms.lossless or terms.routine_only else min(fold_limit, room)
+    worth_folding = min(int(shown_bytes * (1 - MIN_FOLD_SAVING)), shown_bytes - MIN_SAVING_BYTES)
+    fold_limit = worth_folding if terms.lossless or terms.routine_only else min(worth_folding, room)
     if not terms.is_read and len(data) <= _BEST_FOLD * fold_limit and (folded := summariser.folded(fold_limit)):
         return Verdict("folded, with nothing left out", folded)
     if terms.lossless:
@@ -50,9 +50,12 @@ def shorten(data: bytes, shown_bytes: int, terms: Decision, focus: Focus, link: 
     if may_stay and summariser.is_document():
         return Verdict("a document")
     limit = min(room, worth_it)
-    text = summariser.excerpt(limit - NOTES_BYTES)
+    # Nothing is left out merely to make the saving: an output that needs more than `limit` stays as it is.
+    text = summariser.excerpt((room if may_stay else limit) - NOTES_BYTES)
     if may_stay and not summariser.names_every_removal:
         return Verdict("a plan with more removals than an excerpt could name")
+    if len(text.encode()) > limit and (folded := summariser.folded(worth_folding)):
+        return Verdict("folded, with nothing left out", folded)
     return _within(limit, f"an excerpt of {'a log' if summariser.is_log else 'an answer'}", text)
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 from ctxd.refs import to_bytes
 from ctxd.tiers.focus import Focus
-from ctxd.tiers.summaries import envelope, matches, removals, routine
+from ctxd.tiers.summaries import envelope, matches, removals, results, routine
 from ctxd.tiers.summaries.envelope import add_notes, bytes_outside_summaries, is_excerpt, own_ref, room_for_notes
 from ctxd.tiers.summaries.folds import fold
 from ctxd.tiers.summaries.json import outline
 from ctxd.tiers.summaries.json.source import Source, Wrapper, parse
 from ctxd.tiers.summaries.kinds import (
+    dependencies,
     diagnostics,
     diffs,
     documents,
@@ -20,6 +21,7 @@ from ctxd.tiers.summaries.kinds import (
     listings,
     logs,
     long_lines,
+    manifests,
     markup,
     snapshots,
     tables,
@@ -59,8 +61,10 @@ _KINDS: tuple[Callable[[Output], Selection | None], ...] = (
     hits.choose,
     long_lines.choose,
     snapshots.choose,
+    dependencies.choose,
     diagnostics.choose,
     documents.choose,
+    manifests.choose,
     tables.choose,
     listings.choose,
 )
@@ -103,16 +107,21 @@ class Summariser:
         )
 
     def sparing_excerpt(self, max_bytes: int, with_matches: int = 0, least_usual: int = 0) -> str:
-        """`with_matches` is how far failed tests and the lines that match the request may add to the room."""
+        """`with_matches` is how far failed tests, results and the lines that match the request may add to the room."""
         output, room = self._output, min(max_bytes - NOTES_BYTES, max(len(self._data) - 1, 1000))
         usual = _USUAL_BYTES + (len(output.text) + len(output.data)) // (2 * _USUAL_PART)
         usual = max(usual, least_usual)
         usual = int(self._focus.room * min(usual, room * (2 if output.failed else 1)))
-        selection = self.select(min(room, 2 * usual))
+        selection = self.select(min(room, 2 * usual), with_matches)
         extra = min(_MATCH_BYTES, selection.matched_bytes)
         owed = sum(min(len(selection.lines[at]), _OWED_LINE_BYTES) + _GAP_BYTES for at in selection.owed)
-        room = max(room, min(max(room, owed + _LEAST_USUAL_BYTES) + extra, with_matches))
+        room = max(room, min(max(room, owed + _LEAST_USUAL_BYTES) + extra + self.results_bytes, with_matches))
         return self._written(selection, max(int(selection.spend * usual), int(_OWED_SHARE * owed)) + extra, room)
+
+    @property
+    def results_bytes(self) -> int:
+        """The size of the results that a log holds, which may have the room of an answer."""
+        return 0 if self._is_json else results.of(self._output).size
 
     @lazy
     def is_log(self) -> bool:
@@ -131,12 +140,14 @@ class Summariser:
             return self._known_kind.is_document
         return not self.is_log and documents.is_prose_or_code(self._output)
 
-    def select(self, room: int) -> Selection:
-        """What each line is worth. JSON is laid out to suit the room."""
+    def select(self, room: int, most_room: int = 0) -> Selection:
+        """What each line is worth. JSON is laid out to suit the room, and results may take up to `most_room`."""
         if self._json and self._is_json:
             selection, self.names_every_removal = outline.choose(self._json, matches.Terms(self._focus), room)
             return selection
         selection = self._known_kind or self._log
+        if not self._known_kind or selection.is_table:
+            results.choose(self._output, selection, max(room, most_room))
         if not self.is_log and not self._known_kind:
             routine.fill(self._output, selection)
         if not self.is_log:

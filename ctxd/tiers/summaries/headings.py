@@ -56,10 +56,11 @@ class Headings:
         return [*parents[:_MAX_PARENTS], *parents[-1:], *names, *self.banners(at)]
 
     def outline(self) -> list[int]:
-        """The lines that open the output's records, or else those at the margin that head indented ones."""
-        return self._records() or [
-            at for at, (depth, below) in enumerate(pairwise(self._indents)) if depth == 0 < below < _BLANK
-        ]
+        """The lines that open the output's records or paragraphs, or else those that head indented ones."""
+        depths = list(pairwise(self._indents))
+        paragraphs = [at + 1 for at, (above, depth) in enumerate(depths) if above == _BLANK and depth == 0]
+        heads = [at for at, (depth, below) in enumerate(depths) if depth == 0 < below < _BLANK]
+        return self._records() or (paragraphs if 2 * len(paragraphs) > len(heads) else heads)
 
     def parents(self, at: int) -> list[int]:
         """The less indented lines above this one, nearest first."""

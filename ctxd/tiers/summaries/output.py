@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import accumulate, compress, count, repeat
 from operator import contains
+from typing import NamedTuple
 
 from ctxd.text import CONTROL_BYTES, ESCAPE_BYTES
 from ctxd.tiers.focus import Focus
@@ -39,6 +40,12 @@ _VARYING = b"0123456789abcdef \t"
 _WORDS = (string.ascii_letters + string.digits + "_-+ \t").encode() + bytes(range(128, 256))
 
 
+class Results(NamedTuple):
+    measured: list[int]  # rows that give a count, a size, a time or a share, the most needed first
+    listed: list[int]  # other lines of one form, each with a name of its own
+    size: int  # in bytes, of those that add to a log's room
+
+
 class Output:
     """Item `i` of `lines` covers the original from `bounds[i]` up to `bounds[i + 1]`, counted in `unit`."""
 
@@ -53,6 +60,7 @@ class Output:
         self.purpose = purpose_of(focus.tool, focus.command)
         self.is_partial = HOLE in text
         self.routine: list[bool] | None = None  # for each line, once `routine.flags` has been asked
+        self.results: Results | None = None  # once `results.of` has been asked
         self.odd_values: list[tuple[int, float]] | None = None  # once `rarity.choose_odd_values` has looked
 
     def whole_text(self) -> bytes:
@@ -65,6 +73,11 @@ class Output:
         if self.unit == "byte":
             return f"bytes {first}:{beyond - 1}"
         return f"line {first}" if beyond == first + 1 else f"lines {first}-{beyond - 1}"
+
+    @lazy
+    def has_steps(self) -> bool:
+        """Whether this is a job that ran several commands, as on a CI service."""
+        return b"\n$ " in self.text or b"##[group]" in self.text
 
     @lazy
     def headings(self) -> Headings:

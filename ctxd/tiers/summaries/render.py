@@ -6,6 +6,7 @@ from heapq import heapify, heappop, heappush
 from itertools import pairwise
 
 from ctxd.tiers.summaries.clipping import clip
+from ctxd.tiers.summaries.folds.padding import without_padding
 from ctxd.tiers.summaries.output import HOLE, RED
 from ctxd.tiers.summaries.selection import Selection
 
@@ -33,6 +34,7 @@ def render(selection: Selection, usual_bytes: int, max_bytes: int, *, keep_ends:
         page.fit(at, selection.worth.get(at, 0), max_bytes)
     _spend(page, selection, usual_bytes, max_bytes)
     page.close_holes(max_bytes)
+    _fill(page, selection, max_bytes)
     # Quoted text must not pass for the edge of a summary.
     return (opening + page.write()).replace("[ctxd: ", "(ctxd: ")
 
@@ -62,6 +64,14 @@ def _spend(page: "_Page", selection: Selection, usual_bytes: int, max_bytes: int
                 heappush(queue, entry)
         else:
             misses += 1
+
+
+def _fill(page: "_Page", selection: Selection, max_bytes: int) -> None:
+    misses = 0
+    for at in selection.rest:
+        misses += selection.lines[at] != HOLE and not page.fit(at, _MAJOR, max_bytes)
+        if misses == _MAX_MISSES:
+            break
 
 
 def _bulk(selection: Selection, at: int) -> float:
@@ -122,6 +132,7 @@ class _Page:
 
     def _text(self, at: int, width: int) -> bytes:
         line = self.selection.lines[at]
+        line = without_padding(line) if at in self.selection.unpadded else line
         width = min(width, _ONE_OF_MANY_BYTES) if at in self.selection.narrow else width
         return clip(line, len(line) if at in self.selection.unclipped else width, self.selection.asked)
 

@@ -8,10 +8,10 @@ from operator import gt, not_
 
 from ctxd.events import NO_TOOL
 from ctxd.refs import to_bytes
-from ctxd.tiers.summaries import matches
-from ctxd.tiers.summaries.alarms import TROUBLE, has_passed
-from ctxd.tiers.summaries.failures import LIBRARY
+from ctxd.tiers.summaries import matches, results
+from ctxd.tiers.summaries.alarms import TROUBLE
 from ctxd.tiers.summaries.output import Output
+from ctxd.tiers.summaries.progress import STAMPED, has_gone_well, is_dull, tells_of_progress
 from ctxd.tiers.summaries.rarity import choose_odd_fields, choose_odd_values
 from ctxd.tiers.summaries.selection import Selection
 from ctxd.tiers.summaries.tracebacks import library_lines
@@ -32,27 +32,18 @@ _OUTLINE, _MAX_OUTLINE_LINES = 0.55, 200
 _FIRST_LINES = 30
 _MAX_FILLER_LINES = 1000
 _MAX_SHAPES = 5000  # with more, the other lines would fit in no room
-_STAMPED = re.compile(rb".{0,40}?\d\d:\d\d:\d\d.{0,40}?\b(?:INFO|DEBUG|TRACE|WARN|WARNING|ERROR|info|debug)\b")
-_WENT_WELL = re.compile(rb"(?i)(?:\bpass(?:ed)?|[:.] ?ok)\b(?: in| after)?[\W\d]*+(?:m?s\W*+)?$")
 _OF_TESTS = re.compile(rb"(?m)(?<![a-z])(?i:(?:py|unit|vi)?tests?|r?specs?)(?![a-z])|\d pass(?:ed|ing)\b|^1\.\.\d")
-_PROGRESS = re.compile(
-    rb"\s*+(?:\[[\s\d/%]+\] |#\d+ [\d.]+ |\[INFO\] |go: )?(?:[Cc]ompiling|[Dd]ownload(?:ing|ed)|Building"
-    rb"|Checking \S+ v\d|Collecting|Fetching|Unpacking|Preparing to|Selecting previously|Setting up|Get:\d"
-    rb"|Using cached|Extracting|Requirement already|=== (?:RUN|PAUSE|CONT) |--- PASS"
-    rb"|\w{12}: (?:Pull|Wait|Download|Verif|Already))"
-    rb"|\S+ [.s]+ +\[ *\d+%\]$"
-)
 
 
 def flags(output: Output) -> list[bool]:
     """For each line, whether it is routine. The first of each repeated line is not."""
     if output.routine is None:
         firsts, lines = output.first_of_shape, output.lines
-        dull = {shape for shape, at in islice(firsts.items(), _MAX_SHAPES) if _is_dull(lines[at][:400])}
+        dull = {shape for shape, at in islice(firsts.items(), _MAX_SHAPES) if is_dull(lines[at][:400])}
         least = _MIN_REPEATS_IN_A_JOB if output.purpose == "job" else _MIN_REPEATS
         repeated = {shape for shape, times in output.shape_counts.items() if times >= least and _has_words(shape)}
         if is_final := output.focus.link_tool == NO_TOOL:  # like rows may be the answer, and could not be had back
-            is_routine = _has_gone_well if _is_a_run(output) else _tells_of_progress
+            is_routine = has_gone_well if _is_a_run(output) else tells_of_progress
             dull, repeated = (
                 {one for one in each if is_routine(lines[firsts[one]][:400])} for each in (dull, repeated)
             )
@@ -65,6 +56,8 @@ def flags(output: Output) -> list[bool]:
         for at in () if is_final else list(compress(count(), map(not_, found))):
             found[at] = lines[at] in seen and len(lines[at].strip()) >= _MIN_COPY_BYTES
             seen.add(lines[at])
+        for at in results.of(output).measured:
+            found[at] = False
         output.routine = found
     return output.routine
 
@@ -74,7 +67,7 @@ def may_fit(output: Output, max_bytes: int) -> bool:
     firsts = list(output.first_of_shape.values())
     step = len(firsts) // _SAMPLE_SHAPES + 1
     sample = (output.lines[at][:400] for at in firsts[::step])
-    if step * sum(len(line) for line in sample if not _is_dull(line)) > _SAMPLE_MARGIN * max_bytes:
+    if step * sum(len(line) for line in sample if not is_dull(line)) > _SAMPLE_MARGIN * max_bytes:
         return False
     routine = flags(output)
     return _other_bytes(output) + _GAP_BYTES * sum(map(gt, routine[1:], routine)) <= max_bytes
@@ -85,7 +78,7 @@ def _other_bytes(output: Output) -> int:
 
 
 def looks_like_a_log(output: Output) -> bool:
-    if output.failed or output.share(_STAMPED.match) >= _LOG_SHARE:
+    if output.failed or output.share(STAMPED.match) >= _LOG_SHARE:
         return True
     return _other_bytes(output) <= (1 - _LOG_SHARE) * len(output.data)
 
@@ -113,7 +106,7 @@ def choose_others(output: Output, events: Selection) -> Selection:
 
 
 def _may_explain(output: Output, at: int) -> bool:
-    return output.shape_counts[output.shapes[at]] < _FLOOD and not _is_dull(output.lines[at])
+    return output.shape_counts[output.shapes[at]] < _FLOOD and not is_dull(output.lines[at])
 
 
 def _alarms(output: Output, events: Selection) -> Iterator[int]:
@@ -173,17 +166,3 @@ def _is_a_run(output: Output) -> bool:
     named = to_bytes(f"{output.focus.tool} {output.focus.command}")
     ends = b"\n".join((named, output.text[:_END_BYTES], output.text[-_END_BYTES:]))
     return output.purpose == "job" or bool(_OF_TESTS.search(ends))
-
-
-def _has_gone_well(line: bytes) -> bool:
-    return _is_dull(line) or bool(_STAMPED.match(line) or _WENT_WELL.search(line))
-
-
-def _tells_of_progress(line: bytes) -> bool:
-    return bool(_STAMPED.match(line) or _PROGRESS.match(line))
-
-
-def _is_dull(line: bytes) -> bool:
-    if line.lstrip().startswith(b"at ") and LIBRARY.search(line):
-        return True
-    return bool(_PROGRESS.match(line)) or (has_passed(line) and b"SKIP" not in line and b"skipped" not in line)

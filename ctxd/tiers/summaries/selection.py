@@ -22,6 +22,7 @@ class Selection:
         self.option = option  # the `ctxd get` option that reads what `span` names
         self.spend = 1.0  # scales the usual budget
         self.worth: dict[int, float] = {}
+        self.rest: Sequence[int] = ()  # data, which takes all the room that is then left; the most needed first
         self.explains: dict[int, int] = {}  # a line that is of no use without another
         self.notes: dict[int, str] = {}  # shown in brackets under the line
         self.groups: dict[int, Sequence[int]] = {}
@@ -30,11 +31,14 @@ class Selection:
         self.unclipped: set[int] = set()
         self.owed: set[int] = set()  # lines that are no routine however they repeat, and that add to a log's room
         self.narrow: set[int] = set()  # lines of which there are too many to give each its full width
+        self.unpadded: set[int] = set()  # rows of a table that is too large to keep its alignment
         self.asked: re.Pattern[bytes] | None = None  # a long line is clipped around this
         self.matched_bytes = 0
         self.is_ranked = False  # every line has a fair worth, which only a clear match should upset
         self.keeps_ends = True
         self.is_log = False
+        self.has_failed = False  # by its exit code, or by its last lines
+        self.is_table = False
         self.is_document = False
         self.alarms: dict[int, float] = {}
 

@@ -17,7 +17,7 @@ REF = "0123456789abcdef0123"
 LINK = f"/home/dev/.local/state/ctxd/originals/{REF}"
 GAP = re.compile(r"\[… (?:line (\d+)|lines (\d+)-(\d+)|bytes (\d+):(\d+))\]")
 COUNT = re.compile(
-    r"\[(?:\+\d+ similar|by file.*|failed: .*|all \d+, by folder.*|lines of .*"
+    r"\[(?:\+\d+ similar|by file.*|failed: .*|all \d+, by folder.*|lines of .*|\d+ (?:names|packages in).*"
     r"|\d+ (?:rows;|under|hits in|tests in|findings|files|lines tell).*)\]"
 )
 CUT = re.compile(r"\[…\d+ bytes…\]")
@@ -63,7 +63,8 @@ def assert_quotes(summary, text):
             assert int(gap[1] or gap[2]) == at + 1
             at = int(gap[1] or gap[3])
         elif not COUNT.fullmatch(line):
-            assert all(part in plain(originals[at]) for part in CUT.split(line)), (at, line)
+            forms = plain(originals[at]), re.sub(r"(?<=\S)  +", "  ", plain(originals[at]))
+            assert any(all(part in form for part in CUT.split(line)) for form in forms), (at, line)
             at += 1
     assert at == len(originals)
     return None

@@ -29,8 +29,12 @@ def fold(lines: list[bytes]) -> list[bytes] | None:
     # Without bars, only its place shows which column a cell is in, so no row may lack one.
     widths = {len(_PADDING.findall(line.strip())) for line in filled}
     if len(widths) == 1 and widths != {0}:
-        return [_PADDING.sub(b"  ", line.rstrip()) for line in lines]
+        return [without_padding(line) for line in lines]
     return None
+
+
+def without_padding(line: bytes) -> bytes:
+    return _PADDING.sub(b"  ", line.rstrip())
 
 
 def _drawn(line: bytes, bar: bytes, bars: int) -> bytes:

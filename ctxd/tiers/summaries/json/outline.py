@@ -28,6 +28,9 @@ _MAX_TABLES = 40
 _VALUES_SHARE = 0.35  # of the room is kept for the values outside tables, if they need it
 _CURSOR = 1.6
 _ITEM = 0.3  # of a plain list; its first items are worth twice that
+_SHORT_NAME, _SHORT_NAME_BYTES = 0.9, 32  # such an item is cheap: a version, a tag
+_NAMES_BYTES = 4000  # so far into a list, it is worth half as much
+_LONG = 30  # members
 
 
 def choose(source: Source, terms: Terms, room: int) -> tuple[Selection, bool]:
@@ -98,11 +101,17 @@ class _Walk:
             listed = f"keys: {', '.join(map(str, keys[:200]))}" if is_object else "items"
             overview = clip(f"[{len(keys)} {plain(listed)}]".replace("\n", " ").encode(), TEXT_BYTES // (1 + depth))
             yield Line(at_pointer(pointer, overview), worth, pointer or "the top")
-        odd = odd_rows([cells]) if len(cells) > 30 else {}
+        odd = odd_rows([cells]) if len(cells) > _LONG else {}
         run: list[int] = []
         run_worth = size = 0.0
         for at, (key, cell) in enumerate(zip(keys, cells, strict=True)):
-            share = self._share(key, cell) / (1 + at / 400) if is_object else _ITEM * (1 + 1 / (1 + at / 10))
+            inward = min(at, len(cells) - 1 - at) if len(cells) > _LONG else at  # the newest may be at either end
+            if is_object:
+                share = self._share(key, cell) / (1 + inward / 400)
+            elif len(cell) <= _SHORT_NAME_BYTES and cell.startswith(b'"'):
+                share = _SHORT_NAME / (1 + inward * len(cell) / _NAMES_BYTES)
+            else:
+                share = _ITEM * (1 + 1 / (1 + at / 10))
             here = worth * max(share, odd.get(at, 0))
             if run and (size + len(cell) > LINE_BYTES or (here < fields.MINOR) != (run_worth < fields.MINOR)):
                 yield _run(pointer, [keys[each] for each in run], [cells[each] for each in run], run_worth)

@@ -49,7 +49,7 @@ def choose(output: Output) -> Selection | None:
     if len(output.lines) > _MAX_LINES or output.is_partial or output.purpose == "search":
         return None
     least = max(_MIN_FINDINGS, _COVERED * len(output.lines) // _MAX_LINES_EACH)
-    if b"\n$ " in output.text or b"##[group]" in output.text:
+    if output.has_steps:
         return None  # a job of many steps is a log, whatever one of them found
     if len(_PLACE.findall(output.text)) < least and not output.share(_UNDER_FILE.match):
         return None

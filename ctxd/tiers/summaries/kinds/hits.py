@@ -9,7 +9,7 @@ from ctxd.tiers.summaries.kinds.diagnostics import SEVERITY
 from ctxd.tiers.summaries.kinds.diffs import GENERATED
 from ctxd.tiers.summaries.matches import Terms
 from ctxd.tiers.summaries.output import RED, Output
-from ctxd.tiers.summaries.selection import Selection
+from ctxd.tiers.summaries.selection import Selection, best_first
 
 _MAX_LINES = 50_000
 _HITS_SHARE, _HITS_SHARE_IF_ASKED = 0.8, 0.5
@@ -101,6 +101,7 @@ def _choose_from_files(files: dict[bytes, dict[int, bytes]], output: Output, sel
     for path in Terms(output.focus, is_log=True).files_named(files):
         selection.want_run(islice(files[path], 500), _NAMED, 0.999)
     selection.want_run(range(min(len(selection.lines), 500)), _OTHER, 0.999)
+    selection.rest = [at for _, at in best_first((worth, at) for at, worth in selection.worth.items())]
 
 
 def _odd(texts: dict[int, bytes]) -> list[tuple[int, float]]:

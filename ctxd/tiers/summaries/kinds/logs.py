@@ -30,6 +30,7 @@ def choose(output: Output) -> Selection:
     forwards = range(len(output.lines))
     # Many agents give no exit code, and a pipe hides it.
     failed = output.failed or any(alarms.get(at, 0) >= FAILURE for at in forwards[-_LAST_LINES:])
+    selection.has_failed = failed
     choose_failures(output, alarms, selection, failed=failed)
     if failed:
         failed_tests.choose(output, selection)

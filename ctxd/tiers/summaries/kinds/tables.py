@@ -50,6 +50,7 @@ def choose(output: Output) -> Selection | None:
     selection.want_run([*range(header), *strays], 0.5, 0.9)
     for row, worth in odd_rows(columns).items():
         selection.want(places[row], worth)
+    selection.is_table = True
     return selection
 
 
