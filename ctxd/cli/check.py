@@ -1,4 +1,4 @@
-"""Validate the config file, together with the environment's settings. The exit code is 1 when they are bad.
+"""Check the config file, and the environment variables that override it. It exits 1 if a setting is wrong.
 
 example:
   ctxd check --config ./config.toml

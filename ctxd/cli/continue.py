@@ -1,7 +1,7 @@
-"""Start an agent in this folder, and have it carry on a session's work, as when another has reached a usage limit.
+"""Start an agent in this folder, and have it carry on a session's work.
 
-With no SESSION it takes this project's last one that has work in it, whichever agent's that is.
-`ctxd sessions` lists them. What follows `--` goes to the agent.
+Use it to change agents, as when one has reached a usage limit. With no SESSION it takes this project's latest session
+in which any agent did some work. `ctxd sessions` lists them. What follows `--` goes to the agent.
 
 examples:
   ctxd continue codex

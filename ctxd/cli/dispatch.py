@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+import textwrap
 from typing import NoReturn
 
 from ctxd import __version__
@@ -15,35 +16,54 @@ from ctxd.cli.terminal import complain
 from ctxd.errors import CtxdError
 from ctxd.refs import REF_PATTERN
 
-COMMANDS = {
-    "replay": "show what ctxd would have done to an agent's saved sessions",
-    "run": "run a command and print its output, shortened",
-    "pipe": "pass an SSE or JSONL stream through ctxd",
-    "get": "print a stored original, or part of it",
-    "search": "search what was said, done and printed",
-    "serve": "run the daemon",
-    "status": "show sessions, windows and savings",
-    "top": "show them live",
-    "report": "show what ctxd did in a session, and why",
-    "watch": "print signals as they fire",
-    "sessions": "list this project's sessions, or find one by its words",
-    "continue": "carry on a session's work in another agent",
-    "handoff": "print a session's brief",
-    "install": "plug ctxd into systemd or an agent",
-    "uninstall": "undo an install",
-    "doctor": "check the daemon, config, store and agents",
-    "check": "validate the config file",
-    "fsck": "verify and repair the store",
-    "gc": "trim the store to its limits",
-    "forget": "remove one session, or one text such as a leaked key",
-    "purge": "remove all that is stored",
-    "sync": "wait until the remote store has every original",
-    "hook": "answer an agent's hook",
-    "mcp": "wrap an MCP server, or offer get and search as tools",
-    "wrap": "run an agent through a gateway",
-    "gateway": "serve a model API, shortening and cutting what is sent to it",
-    "completion": "print a script for your shell's tab completion",
+_GROUPS = {
+    "get started": {
+        "replay": "show what ctxd would have done to your saved sessions",
+        "install": "plug ctxd into an agent, or set up its systemd service",
+        "doctor": "check the whole setup, and say what to fix",
+        "uninstall": "undo an install",
+    },
+    "find things, and carry on": {
+        "search": "search all that was said, done and printed in this project",
+        "get": "print a stored text, or a part of it",
+        "sessions": "list this project's sessions, or find one by its words",
+        "continue": "start an agent that carries on a session's work",
+        "handoff": "print what another agent needs to carry on a session",
+    },
+    "see what ctxd does": {
+        "status": "show how full each session's window is, and what was saved",
+        "top": "show the same, live",
+        "report": "show what ctxd did in a session, and why",
+        "watch": "print each warning, overflow and cut as it happens",
+    },
+    "use it without an install": {
+        "run": "run a command and print its output, shortened",
+        "wrap": "run an agent with its model calls going through ctxd",
+        "gateway": "give any program a model API that goes through ctxd",
+        "mcp": "shorten an MCP server's results, or offer get and search as tools",
+        "pipe": "pass an SSE or JSONL stream through ctxd",
+    },
+    "look after the store": {
+        "forget": "remove one session, or one text such as a leaked key",
+        "purge": "remove all that is stored",
+        "gc": "trim the store to its limits",
+        "fsck": "verify and repair the store",
+        "sync": "wait until the remote copy is complete",
+    },
+    "other": {
+        "serve": "run the daemon",
+        "check": "check the config file",
+        "completion": "print a script for your shell's tab completion",
+        "hook": "answer an agent's hook; an installed agent runs this",
+    },
 }
+COMMANDS = {name: job for group in _GROUPS.values() for name, job in group.items()}
+_HELP_WIDTH = 78
+_INTRODUCTION = (
+    "Keeps an LLM agent within its model's context window, and loses nothing. Large tool outputs are shortened as "
+    "they arrive. When the window fills, a cut moves old turns to a store on your disk, where the model can still "
+    "read and search them."
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,6 +73,13 @@ class _Parser(argparse.ArgumentParser):
         raise SystemExit(2)
 
 
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def _format_args(self, action: argparse.Action, default_metavar: str) -> str:
+        """argparse would show another program's command line as a bare "..."."""
+        is_rest = action.nargs == argparse.REMAINDER
+        return str(action.metavar) if is_rest else super()._format_args(action, default_metavar)
+
+
 def parser_for(name: str) -> argparse.ArgumentParser:
     gc.disable()  # importing makes no garbage, and looking for it takes a fifth of the time
     module = importlib.import_module(f"ctxd.cli.{name}")
@@ -60,8 +87,8 @@ def parser_for(name: str) -> argparse.ArgumentParser:
     gc.enable()
     parser = _Parser(
         prog=f"ctxd {name}",
-        description=module.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description=_wrapped(module.__doc__ or ""),
+        formatter_class=_Formatter,
         allow_abbrev=False,  # an abbreviation would stop working when a flag is added
     )
     module.configure(parser)
@@ -108,10 +135,16 @@ def _not_a_command(name: str) -> str:
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:10} {job}" for name, job in COMMANDS.items())
-    return (
-        "usage: ctxd COMMAND [ARGUMENTS]\n\n"
-        "Keeps an agent within its model's window, and loses nothing: large tool outputs are shortened as they\n"
-        f"arrive, and old turns move to a store when the window fills.\n\ncommands:\n{commands}\n\n"
-        "example:\n  ctxd run -- pytest -v\n\n`ctxd COMMAND --help` says more."
+    groups = (
+        "\n".join([f"{title}:", *(f"  {name:10} {job}" for name, job in group.items())])
+        for title, group in _GROUPS.items()
     )
+    examples = "examples:\n  ctxd replay sample\n  ctxd install claude"
+    ending = "`ctxd COMMAND --help` says more, and `ctxd --version` prints the version."
+    return "\n\n".join(["usage: ctxd COMMAND [ARGUMENTS]", _wrapped(_INTRODUCTION), *groups, examples, ending])
+
+
+def _wrapped(text: str) -> str:
+    """Fits prose to a narrow terminal. A paragraph with indented lines, such as the examples, stays as it is."""
+    wrapper = textwrap.TextWrapper(_HELP_WIDTH, break_on_hyphens=False)
+    return "\n\n".join(each if "\n  " in each else wrapper.fill(each) for each in text.split("\n\n"))

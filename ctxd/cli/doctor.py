@@ -1,8 +1,7 @@
-"""Check the config, the store, the daemon, its gateway and each installed agent, and say how to mend what is wrong.
+"""Check the config, the store, the daemon, its gateway and each installed agent, and say what to fix.
 
-Each check is a real round trip: a sample is stored and read back, and sent
-through the command that each agent runs. Each upstream of the gateway is asked
-for its list of models, with no key. It exits 1 if any check fails.
+A sample is stored and read back, and sent through the hook command of each agent. Each server behind the gateway is
+asked for its list of models, with no key. No agent is started. It exits 1 if any check fails.
 
 example:
   ctxd doctor
@@ -130,7 +129,7 @@ def _check_leftovers(name: str, args: argparse.Namespace) -> None:
     """Settings that came from another machine hold an install's rules, but there is no receipt of it."""
     leak = None
     with suppress(CtxdError):  # with no install, files that cannot be read are no concern of ctxd's
-        leak = _leak(name, installs.target_for(installs.flags_of(args)))
+        leak = _leak(name, installs.target_for(options.location_flags(args)))
     if leak:
         raise CtxdError(leak)
 

@@ -1,12 +1,14 @@
-"""Serve a model API on loopback, shortening tool results and cutting long histories on their way to it.
+"""Give any program a model API on loopback that shortens tool results and cuts long histories on the way.
 
-The first line of stdout is the base URL to use in place of the upstream's. It holds a secret, which stays the same
-across restarts. With --upstream this command is the gateway: it logs to stderr, and works with or without the daemon.
-With --url it only prints the base URL at which the daemon serves one of the config file's [gateway.upstreams].
+The first line of stdout is the base URL to use in place of the real server's, the upstream. Keep it private: it holds a
+secret, which stays the same across restarts.
+
+With --upstream this command is the gateway. It logs to stderr, and works with or without the daemon. With --url the
+daemon is the gateway, for a server that is listed under [gateway.upstreams] in the config file.
 
 examples:
-  ctxd gateway --url local
   ctxd gateway --upstream http://127.0.0.1:8080/v1 --listen 8401
+  ctxd gateway --url local
 """
 
 import argparse
@@ -27,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     job = parser.add_mutually_exclusive_group(required=True)
     job.add_argument("--upstream", metavar="URL", help="the base URL of the model's API")
     job.add_argument("--url", metavar="NAME", help="print the base URL for this upstream of the daemon's gateway")
-    parser.add_argument("--listen", metavar="[HOST:]PORT", help="on loopback (default: any free port)")
+    parser.add_argument("--listen", metavar="[HOST:]PORT", help="where to listen, on loopback (default: any free port)")
     options.add_locations(parser)
 
 

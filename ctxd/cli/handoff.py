@@ -1,6 +1,7 @@
-"""Print the brief from which a fresh context can carry on a session's work.
+"""Print a session's brief: your messages, the state of the work and a link to the whole transcript.
 
-With no SESSION it takes this project's last session that has work in it. `ctxd sessions` lists them.
+Give it to any agent to carry the work on. With no SESSION it takes this project's latest session in which some work was
+done. `ctxd sessions` lists them.
 
 example:
   ctxd handoff > brief.md
@@ -21,9 +22,9 @@ from ctxd.session.listing import Listed
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "session", metavar="SESSION", nargs="?", help="a session's name, or the start of one in this project"
+        "session", metavar="SESSION", nargs="?", help="a session's id, or the start of one in this project"
     )
-    parser.add_argument("--agent", metavar="ID", help="a sub-agent of that session")
+    parser.add_argument("--agent", metavar="ID", help="print the brief of this sub-agent instead")
     options.add_locations(parser)
 
 

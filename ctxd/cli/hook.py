@@ -1,7 +1,7 @@
 """Answer an agent's hook: the payload is JSON on stdin, and any reply goes to stdout.
 
-`ctxd install AGENT` sets this up. It always exits 0. With no daemon it asks
-nothing of the agent, which carries on with the original.
+`ctxd install AGENT` has the agent run this, so you rarely need to. It always exits 0. With no daemon it says so, and
+the agent carries on with its own output.
 
 example:
   ctxd hook claude < payload.json

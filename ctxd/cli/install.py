@@ -1,12 +1,14 @@
-"""Plug ctxd into an agent, or into systemd as a user service.
+"""Plug ctxd into an agent. With `systemd`, set the daemon up as a user service.
 
-It merges into your settings, keeps a backup beside each file that it changes,
-and is safe to repeat. Run it again after you upgrade ctxd or move its socket
-or store. Location flags are written into the hooks or units. If no daemon
-is running, it also starts the user service, where systemd can run one.
+It adds hooks or a plugin to the agent's settings, and keeps a backup beside each file that it changes. If no daemon is
+running, it also starts the user service, where systemd can run one.
 
-example:
+It is safe to repeat. Do so after you upgrade ctxd, or move its socket or store. Any --config, --socket and --store are
+written into the install.
+
+examples:
   ctxd install claude --dry-run
+  ctxd install claude
 """
 
 import argparse
@@ -14,7 +16,7 @@ import shlex
 
 from ctxd import __version__
 from ctxd.agents import switched_off
-from ctxd.cli import installs, user_service
+from ctxd.cli import installs, options, user_service
 from ctxd.client import wire
 from ctxd.errors import CtxdError
 from ctxd.install import manager
@@ -30,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     if args.name == "systemd":
         return user_service.install(args)
     installation = Installation(args.name)
-    target = installs.target_for(installs.flags_of(args))
+    target = installs.target_for(options.location_flags(args))
     edits = installation.install(installs.plan_for(args.name), target)
     if not installs.carry_out(installation, edits, dry_run=args.dry_run, adding=True):
         print(f"ctxd is already installed for {args.name}; nothing changed")

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 
-from ctxd import paths
 from ctxd.agents import INSTALLABLE
 from ctxd.cli import options
 from ctxd.cli.terminal import printable
@@ -38,11 +37,6 @@ def _systemd_plan(target: Target, read: Read) -> Iterator[Edit]:
         yield WholeFile(path, "a user unit", content)
 
 
-def flags_of(args: argparse.Namespace) -> dict[str, str]:
-    given = {"--config": args.config, "--socket": args.socket, "--store": args.store}
-    return {flag: paths.absolute(path) for flag, path in given.items() if path}
-
-
 def target_for(flags: dict[str, str]) -> Target:
     config = Sources(flags.get("--config"), flags.get("--socket"), flags.get("--store")).load()
     target = Target(_executable(), flags, config.daemon.socket, config.store.dir)
@@ -70,7 +64,7 @@ def note_if_off_path() -> None:
 
 def draft_uninstall(args: argparse.Namespace) -> tuple[Installation, list[Edit]]:
     installation = Installation(args.name)
-    target = installation.receipt.target if installation.receipt else target_for(flags_of(args))
+    target = installation.receipt.target if installation.receipt else target_for(options.location_flags(args))
     return installation, installation.uninstall(plan_for(args.name), target)
 
 

@@ -1,7 +1,7 @@
-"""Wrap a stdio MCP server, so that its large results reach the model as summaries.
+"""Wrap a stdio MCP server, so that its large results reach the model shortened, with a link to the whole.
 
-It adds the tools ctxd_get and ctxd_search, which read the originals. With no server, it offers only those.
-Put `ctxd mcp --` before the server's command in your MCP client's settings.
+Put `ctxd mcp --` before the server's command in your MCP client's settings. It adds the tools ctxd_get and ctxd_search,
+which read what is stored. With no server, it offers only those two.
 
 example:
   ctxd mcp -- npx -y @modelcontextprotocol/server-filesystem ~/project

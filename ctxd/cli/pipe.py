@@ -1,10 +1,10 @@
-"""Pass an SSE or JSONL stream from stdin to stdout, with large tool results shortened and signals added.
+"""Pass an agent's or a model API's stream, in SSE or JSONL, from stdin to stdout.
 
-It goes through the daemon. With none, or if the daemon dies midway, the same work is done in this process
-until the daemon is back.
+Large tool results are shortened, and a `ctxd.signal` frame is added when the window is filling. All else passes byte
+for byte. This works with or without the daemon, and goes on if the daemon dies midway.
 
 example:
-  claude -p "fix the tests" --output-format stream-json --verbose | ctxd pipe --session fix-tests
+  claude -p "fix the tests" --output-format stream-json --verbose | ctxd pipe
 """
 
 import argparse
@@ -27,7 +27,7 @@ _LOOK_EVERY_S = 0.5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--session", metavar="ID", help="the session that the stream belongs to")
-    parser.add_argument("--model", metavar="M", help="its model, where the stream does not say")
+    parser.add_argument("--model", metavar="NAME", help="the model, where the stream does not say")
     options.add_locations(parser)
 
 

@@ -1,10 +1,10 @@
 """Show what ctxd would have done to sessions that an agent has saved. It needs no daemon, and changes nothing.
 
-It also shows where the cost of their input went, and what a smaller `history.max_tokens` would save and hide.
+You see each output that would be shortened, each cut, and what the input would have cost with ctxd and without.
 
 An agent's name stands for the folder where it saves its sessions, and `sample` for a short, made-up session.
 
-example:
+examples:
   ctxd replay sample
   ctxd replay claude --html sessions.html
   ctxd replay session.jsonl --window 100000 --config trial.toml

@@ -1,8 +1,8 @@
-"""Show what ctxd did: each output and why it was or was not changed, what was fetched back, and each cut.
+"""Show what ctxd did: which outputs it shortened and why, each cut, what the model fetched back, and the cost.
 
 With no SESSION it covers the 50 most recent. It works with the daemon down.
 
-example:
+examples:
   ctxd report
   ctxd report 3fa9c2 --cut 2
   ctxd report 3fa9c2 --html session.html

@@ -1,10 +1,13 @@
 """Run a command and print its output, shortened if it is large. The exit code is the command's.
 
-Its stdout and stderr are read as one, and no shell is involved. This works with or without the daemon.
-A command that runs on for more than 2 seconds shows its progress, and its output is on the disk meanwhile.
+A shortened output links to the whole, which `ctxd get` prints. This works with or without the daemon.
 
-example:
+The command's stdout and stderr are read as one, and no shell is involved. If it prints and then runs on for 2 seconds,
+you see its progress.
+
+examples:
   ctxd run -- pytest -v
+  ctxd run -- sh -c 'make && make test'
 """
 
 import argparse
@@ -33,7 +36,7 @@ MAX_OUTPUT_BYTES = 47 * 2**20  # in base64, this fits the default `max_frame_byt
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--session", metavar="ID", help="the session to count the output in")
     options.add_locations(parser)
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...", help="the program to run")
 
 
 def run(args: argparse.Namespace) -> int:

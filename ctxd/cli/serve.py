@@ -1,9 +1,10 @@
-"""Run the daemon until SIGTERM. It reloads the config file when that is saved, and on SIGHUP.
-It also serves the gateway that [gateway] in that file describes.
+"""Run the daemon in the foreground. To keep it running as a service, use `ctxd install systemd`.
 
-The log goes to stderr: in colour on a terminal, otherwise as JSON lines.
+It reloads the config file when you save that, and on SIGHUP. If the file has a [gateway] section, it serves that
+gateway too. The log goes to stderr: in colour on a terminal, otherwise as JSON lines.
 
-example:
+examples:
+  ctxd serve
   ctxd serve 2>&1 | jq -c 'select(.event == "tiered")'
 """
 

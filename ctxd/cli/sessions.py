@@ -1,7 +1,8 @@
 """List this project's sessions, newest first. It works with the daemon down.
 
-With WORDS it lists those that hold them all, in what was said or in any output. The exit status is then 1 if none
-does. The project is the current folder's git repository with its worktrees, or else the folder.
+With WORDS it lists only the sessions that have them all, in a message or an output. It exits 1 if there is none, except
+with --json. The project is the current folder's git repository with its worktrees, or else the folder.
+
 To carry one on, say "continue ID" to an agent, or run `ctxd continue AGENT ID`.
 
 examples:
@@ -35,10 +36,12 @@ _MAX_WORDS = 32
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("words", metavar="WORDS", nargs="*", help="what a session must hold")
-    parser.add_argument("--all", action="store_true", help="of every project")
-    parser.add_argument("--json", action="store_true", help="as one JSON object")
-    parser.add_argument("--limit", metavar="N", type=int, help=f"at most N (default: {_SHOWN}, or with --json all)")
+    parser.add_argument("words", metavar="WORDS", nargs="*", help="words that a session must have")
+    parser.add_argument("--all", action="store_true", help="list the sessions of every project")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--limit", metavar="N", type=int, help=f"list at most N (default: {_SHOWN}, or with --json all)"
+    )
     options.add_locations(parser)
 
 

@@ -1,8 +1,9 @@
-"""Show each session's window, folder and task, and what has been saved.
+"""Show each session's folder and task, how full its window is, and what has been saved.
 
 With no daemon it shows what the store remembers, and exits 1.
 
-example:
+examples:
+  ctxd status
   ctxd status --json | jq '.sessions[] | {session, percent}'
 """
 
@@ -22,9 +23,9 @@ from ctxd.framing import jsontext
 
 def configure(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--json", action="store_true", help="as one JSON object")
+    formats.add_argument("--json", action="store_true", help="print one JSON object")
     formats.add_argument(
-        "--prometheus", action="store_true", help="for node_exporter's textfile collector; exits 0 with no daemon"
+        "--prometheus", action="store_true", help="print Prometheus metrics, and exit 0 even with no daemon"
     )
     options.add_locations(parser)
 

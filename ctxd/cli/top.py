@@ -1,4 +1,6 @@
-"""Show each session's window, recent signals and savings, live. `q` or Ctrl-C ends. Into a pipe it prints once.
+"""Show how full each session's window is, the latest warnings and cuts, and what has been saved, live.
+
+`q` or Ctrl-C ends it. Into a pipe it prints once.
 
 example:
   ctxd top

@@ -1,7 +1,7 @@
 """Undo `ctxd install`.
 
-A file that you have not changed since goes back to its exact bytes. From any
-other, only what ctxd added is taken. The store stays; `ctxd purge` empties it.
+A file that you have not changed since the install gets its exact bytes back. From any other, only ctxd's entries are
+removed. The store stays; `ctxd purge` empties it.
 
 example:
   ctxd uninstall claude

@@ -4,7 +4,7 @@ import argparse
 from contextlib import suppress
 from typing import NamedTuple
 
-from ctxd.cli import installs
+from ctxd.cli import installs, options
 from ctxd.errors import CtxdError
 from ctxd.install import manager, units
 from ctxd.install.installation import Installation
@@ -32,7 +32,7 @@ def start(flags: dict[str, str]) -> Started:
 
 
 def install(args: argparse.Namespace) -> int:
-    flags = installs.flags_of(args)
+    flags = options.location_flags(args)
     if args.dry_run:
         _write_units(flags, dry_run=True)
     else:

@@ -1,4 +1,6 @@
-"""Print every session's signals as they fire, one JSON object a line, until the daemon stops.
+"""Print every session's signals as they happen, one JSON object a line, until the daemon stops.
+
+A signal says that a window is filling or has overflowed, or that a cut has made room.
 
 example:
   ctxd watch | jq -r '"\\(.session): \\(.message)"'

@@ -1,8 +1,10 @@
-"""Run an agent through a gateway that lives exactly as long. No file of the agent's is edited.
+"""Run an agent with its model calls going through ctxd, which shortens outputs and makes room. No file is edited.
 
-For an agent that ctxd knows, the upstream is the one that the agent is set to use. Any other program
-gets the gateway's address in OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT and their like. They all lead to
---upstream. Without it, each one that is set leads to the server that it named.
+The calls pass through a gateway on loopback, which ends with the agent. For an agent that ctxd knows, they go on to the
+server that the agent is set to use.
+
+Any other program gets the gateway's address in OPENAI_BASE_URL, ANTHROPIC_BASE_URL and similar variables. Its calls go
+on to --upstream, or else to the servers that those variables named before.
 
 examples:
   ctxd wrap codex exec "Fix the failing test"
@@ -14,7 +16,6 @@ import os
 import shutil
 import tempfile
 
-from ctxd import paths
 from ctxd.agents import WRAPPABLE
 from ctxd.agents.launching import WrapOptions
 from ctxd.cli import options
@@ -42,8 +43,7 @@ def run(args: argparse.Namespace) -> int:
     listener, secret = addresses.listen(addresses.Address()), addresses.new_secret()
     scratch = tempfile.mkdtemp(prefix="ctxd-wrap-")
     try:
-        places = {"--config": args.config, "--socket": args.socket, "--store": args.store}
-        flags = tuple(f"{flag}={paths.absolute(path)}" for flag, path in places.items() if path)
+        flags = tuple(f"{flag}={path}" for flag, path in options.location_flags(args).items())
         gateway = addresses.address_of(listener).base_url(secret)
         config = last_good.usable(sources := options.sources(args), sources.read())
         breaks = config.history.cuts_after_break

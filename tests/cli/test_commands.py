@@ -15,6 +15,16 @@ def test_each_help_has_an_example(name):
     assert re.search(rf"examples?:\n(.*\n)*.*ctxd {name}\b", parser_for(name).format_help())
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_helps_prose_fits_a_narrow_terminal(name):
+    assert max(map(len, parser_for(name).description.partition("\nexample")[0].splitlines())) < 80
+
+
+def test_the_overview_lists_every_command_in_a_narrow_terminal():
+    lines = ctxd("--help").stdout.decode().splitlines()
+    assert max(map(len, lines)) < 80 and {line.split()[0] for line in lines if line} >= COMMANDS.keys()
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

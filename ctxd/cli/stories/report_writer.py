@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object")
     form.add_argument("--cut", metavar="N", type=int, help="print what a session's Nth cut did")
-    parser.add_argument("--html", metavar="FILE", help="also write a page that only you can read")
+    parser.add_argument("--html", metavar="FILE", help="also write an HTML page that shows each change")
 
 
 class ReportWriter(ExitStack):
