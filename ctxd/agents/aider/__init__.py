@@ -1,7 +1,9 @@
 """aider. It comes through the gateway, and there is nothing to install."""
 
+import re
+
 from ctxd.agents.agent import Agent
-from ctxd.agents.aider import requests
+from ctxd.agents.callers import NO_SESSION, Incoming, Speaker
 from ctxd.formats.inserts import Insert
 
 _INSERTS = (
@@ -17,6 +19,18 @@ _USUAL_SERVERS = {
     "DEEPSEEK_API_BASE": "https://api.deepseek.com/beta",
     "OLLAMA_API_BASE": "http://localhost:11434",
 }
+# For a commit message or a summary: the system prompt, or the message where an API has that prompt elsewhere.
+_SIDE = re.compile(
+    rb'"(?:You are an expert software engineer that generates concise, one-line Git commit'
+    rb"|\*Briefly\* summarize this partial conversation about programming|# USER\\n|\\nUSER: |# Diffs:\\n)"
+)
+_OPENING_BYTES = 200
+
+
+def _speaker(request: Incoming) -> Speaker | None:
+    """aider's headers do not name it. What it asks beside the conversation is known by the way that it opens."""
+    is_side = not request.has_tools and _SIDE.search(request.messages[0], 0, _OPENING_BYTES)
+    return NO_SESSION if is_side else None
 
 
 AGENT = Agent(
@@ -24,5 +38,5 @@ AGENT = Agent(
     title="aider",
     inserts=_INSERTS,
     usual_servers=_USUAL_SERVERS,
-    speaker=requests.speaker,
+    speaker=_speaker,
 )
