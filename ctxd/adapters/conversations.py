@@ -75,11 +75,11 @@ class Conversations:
         return self.step(stamp, shown, list(map(digest_of, views.essence(shown))))
 
     def step_on_server(self, conversation: str) -> Step:
-        """Where the provider holds the conversation, and so its id does name one."""
+        """The model call for a conversation that the provider holds, whose id can therefore be trusted."""
         return Step(self._session(f"{self._framework}-{digest_of(conversation)}"), None)
 
     def stamp(self, step: Step) -> str:
-        """For the step's answer. Where two histories were the same so far, the second answer begins another session."""
+        """A stamp for the step's answer. If two histories were the same so far, the second gets a new session."""
         own = f"{time.time_ns() // 1000}-{secrets.token_hex(6)}/{len(step.said)}-{digest_of(step.said)}"
         stamp = f"{step.session.id}/{own}"
         if step.follows and (first := self._first(step.session, step.follows, "answer", stamp)) != stamp:

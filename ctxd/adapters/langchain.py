@@ -82,12 +82,12 @@ class CtxdMiddleware(AgentMiddleware[Any, Any, Any]):
 
 
 def _stamp(messages: list[AnyMessage]) -> object:
-    """The latest one. A program may add words of its own in the model's name, and those have none."""
+    """The latest stamp. A program may add words of its own in the model's name, and those have none."""
     return next(filter(None, (message.response_metadata.get(_STAMP) for message in reversed(messages))), None)
 
 
 def _callers_stamp(runtime: ToolRuntime) -> object:
-    """No earlier one will do: it may have come with an opening that other conversations share."""
+    """The stamp of the answer that called the tool. An earlier one may belong to an opening that others share."""
     return _caller(runtime).get(_STAMP)
 
 

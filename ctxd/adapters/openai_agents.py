@@ -199,7 +199,7 @@ def _said(items: list[Any]) -> list[str]:
 
 
 def _mark(said: list[str]) -> str | None:
-    """By which a later run finds an answer's stamp. Whole histories that are alike have nothing to hide."""
+    """The key by which a later run finds an answer's stamp. Equal histories may share one, as they hold the same."""
     return digest_of(said) if said else None
 
 

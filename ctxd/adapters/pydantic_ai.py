@@ -83,12 +83,12 @@ class Ctxd(AbstractCapability[Any]):
 
 
 def _stamp(messages: list[own.ModelMessage]) -> object:
-    """The latest one. A program may add words of its own in the model's name, and those have none."""
+    """The latest stamp. A program may add words of its own in the model's name, and those have none."""
     return next(filter(None, ((message.metadata or {}).get(_STAMP) for message in reversed(messages))), None)
 
 
 def _callers_stamp(ctx: RunContext[Any]) -> object:
-    """No earlier one will do: it may have come with an opening that other conversations share."""
+    """The stamp of the answer that called the tool. An earlier one may belong to an opening that others share."""
     return _stamp([message for message in ctx.messages if isinstance(message, own.ModelResponse)][-1:])
 
 

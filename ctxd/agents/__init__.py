@@ -11,7 +11,6 @@ from ctxd.agents.agent import Hooks, Launcher, Saved, Setup, SetupWithSwitch
 from ctxd.agents.host import Disabled, Host
 from ctxd.errors import CtxdError
 from ctxd.formats.fields import Json, WrongShape
-from ctxd.scoped import set_to
 
 # Where a frame or a request could be either of two agents', the earlier one is asked first.
 AGENTS = (
@@ -37,13 +36,10 @@ WRAPPABLE: dict[str, Callable[[], Launcher]] = loaders("launch")
 
 async def answer_hook(agent: str, payload: Json, host: Host, *, disabled: bool = False) -> Json | None:
     """What the agent's hook or plugin should do about the payload; None for nothing."""
-    from ctxd.agents import hook_call
-
     if agent not in HOOKED:
         raise CtxdError(f"no hooks for {agent[:40]!r}; ctxd has them for {', '.join(HOOKED)}")
     try:
-        with set_to(hook_call.program, agent):
-            return await HOOKED[agent]().answer(payload, Disabled(host) if disabled else host)
+        return await HOOKED[agent]().answer(payload, Disabled(host) if disabled else host)
     except WrongShape as error:
         raise CtxdError(f"the hook's payload or the transcript is malformed: {error}") from None
 

@@ -1,7 +1,6 @@
-"""One hook call's dealings with the daemon, for one agent of one session."""
+"""What all agents' hooks share: submitting events to the engine, and wording the reply."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, Literal
 
 from anyio import to_thread
@@ -33,18 +32,23 @@ from ctxd.refs import to_bytes
 from ctxd.session import handoff
 from ctxd.session.wishes import wish_in
 
-program: ContextVar[str | None] = ContextVar("program", default=None)  # the agent whose hook is being answered
-
 
 class HookCall:
     """Submits events under one session, and keeps what the model and the user should be told."""
 
     def __init__(
-        self, host: Host, session: object, *, agent: object = None, model: object = None, cwd: object = None
+        self,
+        host: Host,
+        program: str,
+        session: object,
+        *,
+        agent: object = None,
+        model: object = None,
+        cwd: object = None,
     ) -> None:
         if not (session_id := name(session)):
             raise CtxdError("the hook's payload names no session")
-        self._host, self.config, self.session = host, host.config, session_id
+        self._host, self.config, self.program, self.session = host, host.config, program, session_id
         self.agent, self.model, self.cwd = name(agent), name(model), name(cwd)
         self.cut_bytes: int | None = None  # where the agent cuts a result after its hook has run
         self.notice: str | None = None  # for the model: the brief, or the latest signal's message
@@ -55,20 +59,20 @@ class HookCall:
         self.takes_long_notice = False  # one of 20 KB would reach the model whole
 
     @classmethod
-    def of_command_hook(cls, host: Host, payload: Json) -> "HookCall":
+    def of_command_hook(cls, host: Host, program: str, payload: Json) -> "HookCall":
         """From the fields that the hooks of Claude Code, Codex and Gemini CLI share."""
         agent, model, cwd = payload.get("agent_id"), payload.get("model"), payload.get("cwd")
-        return cls(host, payload.get("session_id"), agent=agent, model=model, cwd=cwd)
+        return cls(host, program, payload.get("session_id"), agent=agent, model=model, cwd=cwd)
 
     @property
     def may_cut(self) -> bool:
         return self.config.history.enabled
 
     async def submit(self, event: Event) -> Outcome:
-        event = replace(event, session=self.session, agent=self.agent, program=program.get())
+        event = replace(event, session=self.session, agent=self.agent, program=self.program)
         outcome = await self._host.submit(replace(event, model=self.model or event.model, cwd=self.cwd))
         if isinstance(event, Failure):
-            self.line = self.way_out = way_out_of(f"{event.code} {event.message}")
+            self.line = self.way_out = self.way_out_of(f"{event.code} {event.message}")
         if (signal := outcome.signal) and signal.signal == "cut":
             self.line = signal.message
         elif signal and not self.has_cuts:
@@ -99,7 +103,7 @@ class HookCall:
             return
         wish = wish_in(asked, TITLES) if self.cwd and not self.agent else None
         notes: NotesIn = "whole" if self.takes_long_notice else "fitted"
-        if wish and (carried := await self._host.carry_on(self.session, string(self.cwd), notes, wish, program.get())):
+        if wish and (carried := await self._host.carry_on(self.session, string(self.cwd), notes, wish, self.program)):
             self.notice, self.line = carried.text or self.notice, carried.line
         await self.submit(Prompt(text=asked, window=window))
 
@@ -133,15 +137,14 @@ class HookCall:
         """Tell of a result that stays as it is."""
         await self.submit(replace(result, text=text, keep=keep))
 
+    def way_out_of(self, failure: str) -> str | None:
+        """A line that tells the user how to go on in another agent, if this one has reached a usage limit."""
+        return handoff.at_a_usage_limit(failure, [each for each in WRAPPABLE if each != self.program])
+
     def hook_reply(self, event: str, **fields: object) -> Json | None:
         """A reply in the command-hook format that Claude Code, Codex and Gemini CLI share."""
         output = reply_of(**fields)
         return reply_of(hookSpecificOutput=output and {"hookEventName": event, **output}, systemMessage=self.line)
-
-
-def way_out_of(failure: str) -> str | None:
-    """A line for the user, if the agent has reached a usage limit."""
-    return handoff.at_a_usage_limit(failure, [each for each in WRAPPABLE if each != program.get()])
 
 
 def call_in(payload: Json) -> ToolCall:

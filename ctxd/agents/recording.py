@@ -43,7 +43,7 @@ class Transcript(Struct):
 
     @property
     def request(self) -> str | None:
-        """The first that a person wrote, but for a bare slash command."""
+        """The first message that a person wrote, other than a bare slash command."""
         prompts = (each for call in self.calls for each in call.given if isinstance(each, Prompt))
         typed = (_typed(prompt).strip() for prompt in prompts)
         return next((text for text in typed if text and not _BARE_COMMAND.fullmatch(text)), None)
@@ -86,12 +86,12 @@ class Builder:
         self.transcript.calls[-1].summarising = summarising
 
     def add_silent_call(self, usage: Usage) -> None:
-        """One that is no part of the conversation, such as to keep the cache warm."""
+        """Bills a call that is no part of the conversation, such as one that keeps the cache warm."""
         if usage.input_tokens:
             self.transcript.calls[-1].usages.append(usage)
 
     def finish(self) -> list[Transcript]:
-        """Nothing, if the model never answered."""
+        """The transcript in a list, which is empty if the model never answered."""
         return [self.transcript] if any(call.answer for call in self.transcript.calls) else []
 
     def _add_answer(self, event: ToolCall | Said, time: object) -> None:

@@ -36,7 +36,7 @@ class Command:
         return not self._pipe.closed
 
     def output(self) -> Iterator[bytes]:
-        """Until the command has ended. In a silence, an empty chunk comes now and then."""
+        """Yields chunks until the command has ended. While it is silent, an empty one comes now and then."""
         while self._process.poll() is None:
             yield self._read()
         draining_s = 0.0  # without the time that the caller takes
@@ -96,7 +96,7 @@ class Command:
 
 
 def _hears_the_keyboard() -> bool:
-    """Then so does the command, and many programs take a second Ctrl-C as an order to skip their cleaning up."""
+    """If so, the command gets a Ctrl-C too. Many programs take a second one as an order to skip their cleaning up."""
     for descriptor in (0, 1, 2):
         with suppress(OSError):
             return os.tcgetpgrp(descriptor) == os.getpgrp()

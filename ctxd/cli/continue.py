@@ -75,7 +75,7 @@ def _has_hooks(agent: str, sources: Sources) -> bool:
 
 
 def _written_for_this_run(brief: str) -> Path:
-    """Any user can read an argument. This folder is private, and holds nothing else that the agent should not see."""
+    """Puts the brief in a private folder of its own, since any user could read it in an argument."""
     folder = tempfile.mkdtemp(prefix="ctxd-continue-")
     wrapping.remove_at_the_end(folder)
     file = Path(folder, "brief.md")

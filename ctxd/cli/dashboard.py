@@ -11,7 +11,6 @@ from ctxd.cli.terminal import counted, printable, size
 from ctxd.engine.snapshot import AgentState, SignalState, Snapshot
 
 _COLOURS = {"ok": "green", "warn": "yellow", "handoff": "red", "stop": "bold red", "cut": "cyan"}
-_SOURCES = {"config": "config", "stream": "stream", "learnt": "learnt", "table": "built-in", "default": "default"}
 _HEADINGS = "SESSION MODEL GAUGE FULL USED WINDOW FROM LIMIT STATE CUTS SAVED IDLE FOLDER TASK"
 _WIDE = 200  # enough for the last two
 _NAME_CELLS = 14  # beside a task
@@ -117,7 +116,7 @@ def _cells(agent: AgentState, now: float, *, under_its_session: bool) -> list[Te
         Text("-" if agent.percent is None else f"{about}{agent.percent}%", colour),
         Text(f"{about}{agent.used:,}"),
         Text(f"{agent.window:,}" if agent.window else "unknown"),
-        Text(_SOURCES.get(agent.window_source or "", "-"), "dim"),
+        Text("built-in" if agent.window_source == "table" else agent.window_source or "-", "dim"),
         Text(_limit(agent) or "-"),
         Text("no usage", "dim") if agent.state == "ok" and not agent.used else Text(agent.state, colour),
         Text(f"{agent.cuts:,}" if agent.cuts else "-"),

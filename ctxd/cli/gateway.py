@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_url(sources: Sources, name: str) -> None:
-    """From the file, which the daemon may be just about to read. A service may have another file than this shell."""
+    """Goes by the daemon's config file, which may not be this shell's, and may be newer than what it serves."""
     daemon = embedded.find_daemon(sources, tiering=False)
     theirs = Sources(str(daemon["config"]), store=str(daemon["store"])) if daemon else sources
     config = theirs.load()

@@ -62,7 +62,7 @@ def _listening(config: Config, has_daemon: bool, gateway: GatewayHealth | None) 
 
 
 def _reached(address: str, store: str, name: str, upstream: UpstreamHealth) -> str:
-    """No key is sent, so a refusal will do. Not every API has that path."""
+    """Asks for /models. No key is sent and not every API has that path, so a refusal counts as an answer."""
     if upstream.problem:
         raise CtxdError(upstream.problem)
     secret = addresses.secret_for(name, addresses.kept_secret(store))

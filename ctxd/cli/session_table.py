@@ -41,7 +41,7 @@ def session_table(sessions: Sequence[Listed], titles: Mapping[str, str], now: fl
 
 
 def folder_text(folder: str | None, chars: int) -> Text:
-    """Its end tells the most."""
+    """Clips a long path at its start, since its end tells the most."""
     home = os.path.expanduser("~")
     if folder and sys.stdout.isatty() and f"{folder}/".startswith(f"{home}/"):
         folder = f"~{folder.removeprefix(home)}"

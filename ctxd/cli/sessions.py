@@ -79,7 +79,7 @@ def _holding(words: list[str], sessions: list[Listed], args: argparse.Namespace)
 
 
 def _recorded(store: Store, session: Listed) -> str:
-    """An older store has no transcript for most sessions."""
+    """The texts in a session's record. They are searched too, since an older store has few transcripts."""
     texts = [session.request or "", session.session]
     for value in store.load_records(records.SESSION, [records.session_key(session.session, None)]).values():
         with suppress(msgspec.DecodeError):

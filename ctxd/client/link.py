@@ -55,7 +55,7 @@ _known_daemon = lru_cache(MAX_KNOWN_DAEMONS)(_Daemon)
 
 
 class Link:
-    """One conversation's. It stays with the store in which it began, since its cuts and originals are there."""
+    """One conversation's way to an engine. It stays with its first store, since its cuts and originals are there."""
 
     def __init__(self, socket: str | None, timeout_s: float) -> None:
         is_named = bool(socket or os.environ.get("CTXD_SOCKET"))
@@ -65,7 +65,7 @@ class Link:
         self._settings: Settings | None = None  # that lead to that store
 
     def talk(self, session: str | None, steps: Callable[[Send], T]) -> T:
-        """The result of `steps`, which raise DaemonUnavailable to be run again elsewhere. So does this, in the end."""
+        """Runs `steps` on the daemon, or on a stand-in if they raise DaemonUnavailable. Raises that if both fail."""
         daemon = self._daemon
         if time.monotonic() >= daemon.rests_until:
             send = partial(exchange, daemon.socket, timeout_s=self._timeout_s)
@@ -85,7 +85,7 @@ class Link:
             return self._talk_to_standin(session, steps)
 
     def store(self) -> str:
-        """Its folder. Raises DaemonUnavailable."""
+        """The store's folder. Raises DaemonUnavailable."""
         return self._store if self._settings else self.talk(None, lambda _: self._store)
 
     def _talk_to_standin(self, session: str | None, steps: Callable[[Send], T]) -> T:
@@ -115,6 +115,6 @@ class Link:
 
 
 def have_saved(send: Send) -> None:
-    """An engine stores its sessions before it answers any request, and whichever is next starts from there."""
+    """Has the engine store its sessions, as it does before any ping, so that another engine could take over."""
     with suppress(DaemonUnavailable):
         send([HELLO, _PING])

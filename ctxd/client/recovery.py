@@ -96,7 +96,7 @@ class ModelCall:
         return self._must_retry(error)
 
     def answered(self, answer: object) -> bool:
-        """The same for an answer, which may have run into the end of the window."""
+        """Reports the answer, and says whether to ask again, as when it ran into the end of the window."""
         if not self._heard.overflow:
             self.report_answer(answer)
         return self._must_retry(None)
@@ -109,7 +109,7 @@ class ModelCall:
             self._session.report_answer(frames, None if told_otherwise else type(answer).__name__)
 
     def _afresh(self, fitted: list[Any]) -> list[Any]:
-        """What the store cannot keep stays."""
+        """Replaces the history with its brief, unless the store cannot keep what would leave."""
         try:
             fresh = self._session.afresh(self._given)
         except CtxdError as error:

@@ -9,8 +9,8 @@ from ctxd.client import wire
 from ctxd.config_sources import Sources
 from ctxd.daemon import embedded
 from ctxd.errors import CtxdError, DaemonUnavailable
+from ctxd.formats.fields import Json
 from ctxd.mcp import protocol
-from ctxd.mcp.protocol import Json
 from ctxd.projects import current_folder
 
 REST_AFTER_STALL_S = 60.0

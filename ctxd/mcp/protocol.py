@@ -1,11 +1,8 @@
 """The little of MCP that ctxd speaks itself, in the handshake revisions and in the stateless one. No I/O."""
 
-from typing import Any
-
 from ctxd import __version__
+from ctxd.formats.fields import Json, mapping
 from ctxd.framing import jsontext
-
-Json = dict[str, Any]
 
 HANDSHAKE_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_REVISION = "2026-07-28"
@@ -45,8 +42,7 @@ def called_tool(request: Json) -> str | None:
 
 def table(parent: Json, key: str) -> Json:
     """The object at `key`; empty when it is missing or something else."""
-    value = parent.get(key)
-    return value if isinstance(value, dict) else {}
+    return mapping(parent.get(key))
 
 
 def success(request: Json, result: Json) -> Json:

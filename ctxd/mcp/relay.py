@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from ctxd.formats.fields import Json
 from ctxd.formats.schemas import NOTHING_FREE
 from ctxd.mcp import protocol
 from ctxd.mcp.link import Link
-from ctxd.mcp.protocol import Json, table
+from ctxd.mcp.protocol import table
 from ctxd.mcp.tools import TOOLS
 from ctxd.recent import remember
 

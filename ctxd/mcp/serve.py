@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from ctxd.formats.fields import Json
 from ctxd.mcp import protocol
 from ctxd.mcp.child import Child
 from ctxd.mcp.link import Link
-from ctxd.mcp.protocol import Json
 from ctxd.mcp.relay import McpRelay
 from ctxd.mcp.stdio import MAX_LINE_BYTES, LineWriter, LongLine, lines
 from ctxd.mcp.tools import TOOLS, Tools

@@ -7,8 +7,8 @@ from typing import Self
 import msgspec
 
 from ctxd.errors import CtxdError
+from ctxd.formats.fields import Json
 from ctxd.mcp import protocol
-from ctxd.mcp.protocol import Json
 from ctxd.mcp.stdio import LineWriter
 from ctxd.retrieval.retriever import Retriever
 

@@ -78,7 +78,7 @@ class Biller:
 
     @property
     def fetched_tokens(self) -> int:
-        """That the history still holds."""
+        """The fetched tokens that the history still holds."""
         return self._after.fetched_held + self._after.fetched_since
 
     def has_missed(self, call: ModelCall) -> bool:
@@ -141,7 +141,7 @@ class Biller:
         self._after.fetched_since += tokens
 
     def imagine_fetch(self, tokens: int) -> None:
-        """One more call, with this much more text."""
+        """Bills one more call, which brings this many tokens back."""
         after = self._after
         after.parts["fetches"] += after.held * self._price_of_old + tokens * self._write_price
         after.fetched_since += tokens
@@ -177,7 +177,7 @@ class Biller:
         return replace(call, cached_tokens=read, written_tokens=written)
 
     def _charge(self, call: ModelCall) -> _Charge:
-        """Also learns from the call how the provider's cache works."""
+        """Prices a real call, and learns from it how the provider's cache works."""
         self._at, self.stated_lifetime_s = call.at, call.cache_s or self.stated_lifetime_s
         self._has_cache |= bool(call.cached_tokens or call.written_tokens)
         if call.written_tokens:
@@ -199,7 +199,7 @@ class Biller:
         return head + (real.read - head) * (old - head) // (sent_old - head)
 
     def _rest(self, call: ModelCall, real: _Charge, unread: int) -> float:
-        """As much goes past the cache as really did, and what is left is written to it."""
+        """The cost of a modelled call's unread tokens. As many bypass the cache as really did; the rest are written."""
         if unread == real.tokens - real.read:
             return real.rest
         plain = min(unread, real.tokens - real.read - (call.written_tokens or 0))

@@ -71,7 +71,7 @@ def read(store: Store, session: str, told: story.Cut, key: str | None, *, is_liv
 
 
 def _from_anchor(anchor: str) -> CutContents:
-    """It is the brief, or else a list of what was set aside."""
+    """For a cut with no account. Its anchor is the brief, or else a list of what was set aside."""
     if brief_reader.spans(anchor):
         return CutContents(brief=mask_keys(anchor), brief_after=len(to_bytes(anchor)), notes=_notes_in(anchor))
     return CutContents(set_aside=_LISTED_REF.findall(anchor))
@@ -91,7 +91,7 @@ def _row(store: Store, cut: Cut, item: Item, latest: int) -> Row:
 
 
 def _turn_of(told: story.Cut, transcript: str, items: list[Item]) -> int | None:
-    """That of the latest model call. A user's message after it has opened the next."""
+    """The turn of the last model call before the cut. A user's message after that call has opened the next turn."""
     heading = drafts.of_cut(told.before, told.after).entry.heading
     if (at := transcript.find(f": {heading} |")) < 0:
         return None

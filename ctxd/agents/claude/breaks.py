@@ -13,7 +13,7 @@ _SHORTEST_LIFETIME_S = 300  # of Claude Code's two
 
 
 def is_worth_trying(cache: Json, cut_at: int, config: Config) -> bool:
-    """Spares most prompts the sending of their history. One that is due an ordinary cut gets only that."""
+    """Whether a cut after a break is possible, so that the history is worth sending. An ordinary cut comes first."""
     if (tokens := positive(cache.get("tokens"))) and not LEAST_TOKENS_AFTER_BREAK < tokens < cut_at:
         return False
     stated = seconds(cache.get("lifetime_s")) or _SHORTEST_LIFETIME_S
@@ -22,7 +22,7 @@ def is_worth_trying(cache: Json, cut_at: int, config: Config) -> bool:
 
 
 def would_cost_thinking(prompt: str, api: object) -> bool:
-    """Any compaction drops it, which only a person's message allows. A job's end or a timer also starts a turn."""
+    """A compaction drops all thinking, which the API allows only if a person began the turn, and not a job or timer."""
     kinds = {str(block.get("type")) for _, message in objects(api) for block in blocks_of(message)}
     return bool(kinds & {"thinking", "redacted_thinking"}) and not typed_in(JUDGE.passages(prompt))
 

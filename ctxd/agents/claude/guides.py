@@ -66,7 +66,7 @@ def in_passage(passage: Passage) -> Iterator[Guide]:
 
 
 def _verdict_on_plan(result: ToolResult) -> Iterator[Guide]:
-    """Either way the file is out of date: the user may have edited the plan that they accept."""
+    """Accepted or not, the plan's file as last seen is out of date, since the user may have edited the plan."""
     yield NO_PLAN_FILE
     text = output_of(result)
     if approval := _APPROVED.match(text):
@@ -101,7 +101,7 @@ def _report_in(output: str) -> str:
 
 
 def _notified(text: str) -> Iterator[Guide]:
-    """A shell job's notification has no result."""
+    """The reports in notifications that sub-agents have ended. A shell job's notification has none."""
     for notification in _NOTIFICATION.split(text, _MAX_PARTS)[1:]:
         head, _, rest = notification.partition("<result>")
         conclusion = rest.rpartition("</result>")[0].strip()

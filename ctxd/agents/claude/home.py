@@ -10,5 +10,5 @@ def home() -> str:
 
 
 def state_file() -> str:
-    """It lies beside the usual folder, but inside one that was moved."""
+    """It lies beside `~/.claude`, or inside the folder that the variable names."""
     return f"{agent_home(_VARIABLE, '~')}/.claude.json"

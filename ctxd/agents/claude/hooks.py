@@ -10,7 +10,7 @@ from ctxd.agents.agent_files import search_transcript
 from ctxd.agents.claude import breaks, restored, results, rows
 from ctxd.agents.claude.limit import ANSWER_TOKENS, limit_of, usable_window
 from ctxd.agents.claude.stream import usage_of
-from ctxd.agents.hook_call import HookCall, call_in, reply_of, way_out_of
+from ctxd.agents.hook_call import HookCall, call_in, reply_of
 from ctxd.agents.host import Host
 from ctxd.agents.stamps import refuse_if_stale
 from ctxd.events import Event, Failure, Noted, Said, Usage
@@ -31,7 +31,7 @@ _NO_ANSWER = {
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    hook = HookCall.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, "claude", payload)
     if event.startswith("session."):
         return await _answer_module(hook, event, payload)
     call = call_in(payload)
@@ -60,7 +60,7 @@ async def answer(payload: Json, host: Host) -> Json | None:
 async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | None:
     # By the main agent's first result, the module has read Claude Code's limit.
     owes_limit = event == "session.append" and not hook.agent and bool({"can_cut", "context_tokens"} & payload.keys())
-    refuse_if_stale("claude", hook.session, payload, PROTOCOL, looks_stale=owes_limit and not payload.get("limit"))
+    refuse_if_stale(hook, payload, PROTOCOL, looks_stale=owes_limit and not payload.get("limit"))
     if isinstance(said := payload.get("said"), list):
         for text in said:
             await hook.said(text)
@@ -78,7 +78,7 @@ async def _answer_module(hook: HookCall, event: str, payload: Json) -> Json | No
         case "session.idle":
             return {"cuts_on_return": True} if hook.config.history.cuts_after_break else None
         case "session.failed":  # the command hook tells of the failure itself, but its reply is not shown
-            return reply_of(systemMessage=way_out_of(string(payload.get("said"))))
+            return reply_of(systemMessage=hook.way_out_of(string(payload.get("said"))))
     return await _answer_step(hook, event, payload)
 
 
@@ -120,7 +120,7 @@ async def _answer_step(hook: HookCall, event: str, payload: Json) -> Json | None
 
 
 async def _would_cut_after_break(hook: HookCall, payload: Json) -> bool:
-    """The prompt is not among the rows yet."""
+    """Tries the cut with the prompt added, since that is not among the rows yet."""
     prompt = string(payload.get("prompt"))
     if breaks.would_cost_thinking(prompt, payload.get("api")):
         return False
@@ -146,7 +146,7 @@ async def _cut(hook: HookCall, payload: Json) -> Json:
 
 
 def _history(payload: Json, *, has_earlier_rows: bool = False) -> tuple[History, list[Message]]:
-    """The same for notes as for a cut, which finds them by the turns that the two share."""
+    """Notes and cuts must both build it here, since a cut finds its notes by the turns that the two share."""
     offered, api = ([each for _, each in objects(payload.get(key))] for key in ("rows", "api"))
     present = rows.since_compaction(offered, api) if has_earlier_rows else offered
     messages = rows.as_messages(present, api, string(payload.get("model")))
@@ -165,7 +165,7 @@ def _encoded(messages: object) -> tuple[bytes, ...]:
 
 
 def _noted(id: str, result: Json) -> Noted:
-    """From what `$.model.stream` gave."""
+    """The outcome of a request for notes, from the result of `$.model.stream`."""
     usage = usage_of(result) or Usage(input_tokens=0)
     spent = Noted(id=id, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
     if any(block.get("type") == "tool_use" for _, block in objects(result.get("content"))):

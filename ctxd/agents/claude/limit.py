@@ -9,7 +9,7 @@ ANSWER_TOKENS = 20_000  # Claude Code keeps this much of the window for the answ
 
 
 def usable_window(facts: Json) -> int | None:
-    """What its percentages are of."""
+    """The auto-compact window less the room for an answer. Claude Code's percentages are shares of this."""
     return positive((positive(facts.get("window")) or 0) - ANSWER_TOKENS)
 
 

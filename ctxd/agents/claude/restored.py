@@ -21,12 +21,12 @@ def is_note(row: Json) -> bool:
 
 
 def most_bytes(work: Json) -> int:
-    """`work` is as files.js tells it."""
+    """The largest size that the note can have. `work` comes from `stateOfWork` in files.js."""
     return sum(len(each.encode(errors="replace")) for each in _paragraphs(work, "", knows_the_mode=False))
 
 
 def with_note(rows: list[int | Json], offered: list[Json], messages: list[Message], work: Json) -> list[int | Json]:
-    """The note stands before the model's first row, where nothing comes to ride with it."""
+    """Puts the note before the model's first row, where Claude Code attaches nothing to it."""
     whole = [offered[row] if isinstance(row, int) else row for row in rows]
     planning = [message["rows"][0] for message in messages if message.get("tells_of_planning")]
     knows_the_mode = bool(planning) and planning[-1] in rows

@@ -1,4 +1,4 @@
-"""What rides with a row unseen: images, a skill's text, reminders. Only the history in API form shows those."""
+"""A row's *riders* are sent with it but are not in it: images, a skill's text, reminders. The API form has them."""
 
 import re
 from collections import defaultdict, deque
@@ -34,7 +34,7 @@ class Riders(Struct):
 
 
 def reminder(text: str) -> str:
-    """No tag inside it can end it, and so make what follows pass for the user's."""
+    """Wraps a text as a reminder. A closing tag in it is escaped, or the rest would pass for the user's words."""
     return OPENING + text.replace("</system-reminder>", "<\\/system-reminder>") + CLOSING
 
 
@@ -48,7 +48,7 @@ def blocks_of(message: Json) -> list[Json]:
 
 
 def riders_in(api: list[Json], rows: list[Json]) -> dict[str, Riders]:
-    """By a result's id, or else by the stripped text of a row."""
+    """Each row's riders, keyed by its result's id, or else by its stripped text."""
     results = (result for row in rows for _, result in objects(row.get("toolResults")))
     outputs = {string(result.get("tool_use_id")): string(result.get("text")).strip() for result in results}
     reader = _Reader(outputs, {string(row.get("text")).strip() for row in rows if row.get("role") == "user"})

@@ -139,7 +139,7 @@ def _names(blocks: list[Json]) -> Counter[str]:
 
 
 def _thinking_by_call(api: list[Json]) -> dict[str, list[Json]]:
-    """Under the id of the first call that follows it."""
+    """Each answer's thinking, keyed by the id of that answer's first call."""
     found = {}
     for blocks in map(blocks_of, api):
         if id := next((string(block.get("id")) for block in blocks if block.get("type") == "tool_use"), None):
@@ -148,7 +148,7 @@ def _thinking_by_call(api: list[Json]) -> dict[str, list[Json]]:
 
 
 def _users_row(row: Json, at: int, sent: dict[str, Riders]) -> list[Message]:
-    """Its message, then those that ride with it."""
+    """The row as a message, and then a message for each rider that must last."""
     text, content, riders = string(row.get("text")), list[Json](), list[Riders]()
     for _, result in objects(row.get("toolResults")):
         output = string(result.get("text"))

@@ -131,7 +131,7 @@ class _Message:
         return self._rest_of(next((at for at in later if _REPLY_TO_COMPLETION.match(self._texts[at])), index + 1), 0)
 
     def _rest_of(self, index: int, start: int) -> Span:
-        """Of a text, up to the status and any reminder before that."""
+        """The rest of a text, up to the status and any reminder before that."""
         text = self._texts[index]
         if index < len(self._texts) - 1:
             return Span(index, start, len(text))
@@ -166,7 +166,7 @@ class _Message:
         return Observation(call, place, Span(index, start, end), frame, exit_code, failed, follows_links=True)
 
     def _ends_with_feedback(self, output: Span) -> bool:
-        """Otherwise the agent ends it with words of its own. The command may print a reminder, so none may follow."""
+        """True only at the very end of the output, where Cline always writes, so that no command can forge it."""
         text = self._text_of(output)
         is_whole = output.text < len(self._texts) - 1 or output.end == self._status_at
         return is_whole and text.rstrip().endswith("\n</feedback>") and _INTERJECTED in text
@@ -182,7 +182,7 @@ def _opens_with_own_words(call: ToolCall) -> bool:
 
 
 def _call_in(label: re.Match[str]) -> ToolCall:
-    """Where the agent has dropped the message that made the call."""
+    """The call as its result's label names it, for when the agent has dropped the message that made it."""
     tool, subject = label["tool"], _SUBJECT.match(label["of"] or "")
     key = "command" if tool == "execute_command" else "path" if tool in ("read_file", *EDITING_TOOLS) else None
     return tool_call(None, tool, {key: subject[1]} if key and subject else None)

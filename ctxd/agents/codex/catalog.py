@@ -14,7 +14,7 @@ MAX_WAIT_S = 5
 
 
 def read(program: str, home: str, settings: Mapping[str, object], *, is_openai: bool) -> list[Json]:
-    """The user's list, or else what Codex last fetched from OpenAI, before what it shipped with. Sends nothing."""
+    """The user's own list, or else the one that Codex last fetched and then its built-in one. Uses no network."""
     if own := string(settings.get("model_catalog_json")):
         return _in_file(os.path.join(home, os.path.expanduser(own)))
     return [*(_in_file(f"{home}/models_cache.json") if is_openai else ()), *_bundled(program)]

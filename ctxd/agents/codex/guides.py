@@ -46,5 +46,5 @@ def in_passage(passage: Passage) -> Iterator[Guide]:
 
 
 def _report(found: re.Match[str]) -> Guide:
-    """One report may come both ways, and one agent may be given more work, so its text tells the run."""
+    """A report is known by its text: it may come twice, and one sub-agent may write several."""
     return report(found[1], None, found[2])

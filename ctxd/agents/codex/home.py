@@ -8,6 +8,6 @@ _VARIABLE = "CODEX_HOME"
 
 
 def home() -> str:
-    """As Codex spells it in the key of a trusted hook."""
+    """The folder, spelt as in the key under which Codex trusts a hook."""
     folder = agent_home(_VARIABLE, "~/.codex")
     return os.path.realpath(folder) if os.environ.get(_VARIABLE) else folder

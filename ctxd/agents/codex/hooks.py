@@ -34,7 +34,7 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    hook = HookCall.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, "codex", payload)
     call = call_in(payload)
     replacement = None
     match event:

@@ -39,7 +39,7 @@ def with_exit_code(output: str, exit_code: int) -> str:
 
 
 def output_and_exit_code(text: str) -> tuple[str, int | None]:
-    """Of a result. Early versions wrapped both in JSON, and later ones put a header above the output."""
+    """Early versions wrapped both in JSON. Later ones put a header above the output, and that header stays."""
     if text.startswith('{"output":'):
         with suppress(ValueError, RecursionError):
             wrapped = json.loads(text)

@@ -83,7 +83,7 @@ def _header_to_borrow(home: str) -> tuple[str, str]:
 
 
 def default_upstream(headers: Mapping[str, str]) -> str:
-    """Each request shows its login, which Codex may keep in a keyring."""
+    """Goes by each request's headers, since Codex may keep its login in a keyring that ctxd cannot read."""
     return "https://chatgpt.com/backend-api/codex" if "chatgpt-account-id" in headers else "https://api.openai.com/v1"
 
 

@@ -74,5 +74,5 @@ def _builder(meta: Json, file: Path) -> Builder:
 
 
 def _unwrapped(event: Event) -> Event:
-    """A live hook is told a command's bare output."""
+    """Takes a command's output out of Codex's JSON, since a live hook gets it bare."""
     return replace(event, text=output_and_exit_code(event.text)[0]) if isinstance(event, ToolResult) else event

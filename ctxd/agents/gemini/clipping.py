@@ -24,7 +24,7 @@ _FROM_HOOK = Gemini()
 
 
 def may_be_clipped(history: History) -> bool:
-    """A plugin's history is another agent's."""
+    """False for a history that a plugin sends, since Gemini CLI has no plugin."""
     return isinstance(history.shape, Gemini) and not history.results_seen and history.want != "shorten"
 
 

@@ -45,7 +45,7 @@ class _Tail:
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event = string(payload.get("hook_event_name"))
-    hook = HookCall.of_command_hook(host, payload)
+    hook = HookCall.of_command_hook(host, "gemini", payload)
     call = tool_call(None, payload.get("tool_name"), payload.get("tool_input"))
     folder = _temporary_folder(string(payload.get("transcript_path")))
     match event:

@@ -62,7 +62,7 @@ def replies_in(result: ToolResult) -> Iterator[Reply]:
 
 
 def _opens_with_own_words(result: ToolResult) -> bool:
-    """Even if the call ran. Another agent's `read`, with other arguments, may give a file as it is."""
+    """Whether no document can open the result. Another agent's `read`, with other arguments, may give a bare file."""
     if result.tool == "bash":
         return is_quiet(result.command)
     return not {"filePath", "patchText"}.isdisjoint(result.input or ())

@@ -21,9 +21,9 @@ _SHELL_NOTE = re.compile(r"\n\n<(bash|shell)_metadata>\n.{0,2000}</\1_metadata>\
 async def answer(payload: Json, host: Host) -> Json | None:
     given, output = mapping(payload.get("input")), mapping(payload.get("output"))
     info = mapping(given.get("info"))
-    hook = HookCall(host, given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
+    hook = HookCall(host, "opencode", given.get("sessionID"), model=info.get("modelID"), cwd=payload.get("cwd"))
     event = payload.get("hook", "tool.execute.after")  # opencode's own arguments, as `ctxd hook` takes them, name none
-    refuse_if_stale("opencode", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, payload))
+    refuse_if_stale(hook, payload, PROTOCOL, looks_stale=_looks_stale(event, payload))
     hook.has_cuts = payload.get("fitted") is True and hook.may_cut
     hook.takes_long_notice = True
     match event:

@@ -20,8 +20,8 @@ _CUT = re.compile(r"\[Showing .{1,200}\. Full output: (/.*pi-bash-\w+\.log)\]")
 
 async def answer(payload: Json, host: Host) -> Json | None:
     event, context = mapping(payload.get("event")), mapping(payload.get("ctx"))
-    hook = HookCall(host, context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
-    refuse_if_stale("pi", hook.session, payload, PROTOCOL, looks_stale=_looks_stale(event, context))
+    hook = HookCall(host, "pi", context.get("sessionId"), model=context.get("model"), cwd=context.get("cwd"))
+    refuse_if_stale(hook, payload, PROTOCOL, looks_stale=_looks_stale(event, context))
     hook.has_cuts = context.get("fitted") is True and hook.may_cut
     hook.takes_long_notice = True
     content = None

@@ -50,7 +50,7 @@ def _as_roos(found: Observation, text: str) -> Iterator[Observation]:
 
 
 def _each_file(found: Observation, text: str) -> Iterator[Observation]:
-    """As a read of its own, so that a cut can keep one file and set another aside."""
+    """Makes each file a read of its own, so that a cut can keep one and set another aside."""
     index, start, end = found.output
     files = list(islice(_FILE.finditer(text, start, end), _MAX_FILES))
     for at, (file, stop) in enumerate(zip(files, [*(each.start() for each in files[1:]), end], strict=True)):

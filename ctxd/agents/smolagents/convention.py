@@ -50,7 +50,7 @@ def _observations(said: str, texts: Sequence[str]) -> list[Observation]:
 
 
 def _action_in(said: str) -> tuple[ToolCall, tuple[int, int] | None, bool]:
-    """With its place, and whether smolagents listed it. That list repeats the code, and so goes with it."""
+    """The call, its place, and whether smolagents listed it. The place includes that list, which repeats the code."""
     listed = _LISTED.search(said)
     own = said[: listed.start()] if listed else said
     for opening, closing in _AROUND_CODE:

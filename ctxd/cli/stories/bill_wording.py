@@ -77,8 +77,8 @@ def price_step(step: PriceStep) -> str:
     )
 
 
-def telling_trials(counts: Counts) -> list[Trial]:
-    """Those that would change anything."""
+def trials_that_matter(counts: Counts) -> list[Trial]:
+    """The trials that would change the bill or the number of cuts."""
     return [each for each in counts.smaller if (each.bill_after, each.cuts) != (counts.bill_after, counts.cuts)]
 
 
@@ -86,7 +86,7 @@ def advice(counts: Counts) -> str:
     """On `history.max_tokens`: the largest size that gives most of what can be saved."""
     if not counts.smaller:
         return ""
-    if not (trials := telling_trials(counts)):
+    if not (trials := trials_that_matter(counts)):
         return f"Even `max_tokens = {counts.smaller[-1].max_tokens}` under `[history]` would change nothing here."
     enough = _WORTH_A_SETTING * counts.bill_before
     cheapest = min(each.bill_after for each in trials)

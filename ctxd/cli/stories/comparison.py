@@ -49,7 +49,7 @@ def _shown_spans(original: str, excerpt: str) -> Iterator[tuple[int, int]]:
 
 
 def _find(original: str, piece: str, at: int) -> tuple[int, int] | None:
-    """Right here, else ahead, else behind. What is short could be anywhere, so it must be close."""
+    """Looks at `at`, then after it, then before it. A short piece could match anywhere, so it must be close."""
     if piece and original.startswith(piece, at):
         return at, at + len(piece)
     piece = piece.strip()

@@ -143,7 +143,7 @@ def _smaller(counts: Counts) -> Iterator[str]:
     if not counts.smaller:
         return
     yield from section("With a smaller history, modelled")
-    if trials := bill_wording.telling_trials(counts):
+    if trials := bill_wording.trials_that_matter(counts):
         yield f"  {'max_tokens':>10} {'BILL':>14} {'':10} {'CUTS':>6}  TURNS THAT USED SOMETHING HIDDEN, AT LEAST"
     rows: list[tuple[str, Counts | Trial]] = [(str(trial.max_tokens), trial) for trial in trials]
     for label, each in [("as it is", counts), *rows] if trials else ():
