@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> int:
     if settings.remote and (refs := [ref for each in removed for ref in each.originals]):
         print(printable(f"any copies in {settings.remote} remain; remove these with that store's own tools:"))
         print(*refs, sep="\n")
+    elif settings.remote:
+        print(printable(f"{settings.remote} was not searched, and any copies there remain"))
     return 0
 
 

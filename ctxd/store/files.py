@@ -1,6 +1,7 @@
 """The store's plain files. An original is written once: temporary file, fsync, rename, fsync of the folder."""
 
 import errno
+import glob
 import os
 import re
 import stat
@@ -180,7 +181,12 @@ class Files:
 
     def everything(self) -> list[str]:
         """The path of every file here that holds an output."""
-        return paths_in(self.originals, self.incoming, self.damaged, self.running, self.edits)
+        return paths_in(self.originals, self.incoming, self.damaged, self.running) + self.edits_of()
+
+    def edits_of(self, name: str = "") -> list[str]:
+        """The paths of one session's edits or of all, with any temporary copy that a killed writer has left."""
+        found = glob.glob(f"{name}*", root_dir=self.edits)
+        return [f"{self.edits}/{each}" for each in found if is_ref(each.partition(".")[0])]
 
     def new_generation(self) -> None:
         """Has every process drop what it holds of the store in memory."""

@@ -1,10 +1,13 @@
-"""Removes one session, or one text, from every part of a store. It may run beside daemons."""
+"""Removes one session, or one text, from every part of a store. It may run beside daemons.
+
+It may also be killed, or meet a full disk. A record then says where it began, so that the next run finishes the job.
+"""
 
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +24,7 @@ from ctxd.transcript import form
 
 _MAX_PASSES = 20
 _SETTLE_S = 0.2  # for a write that a daemon had begun before it heard of the change
+_UNFINISHED = "ctxd.forgetting"  # a kind of record. Its value is the id of the last tombstone before the job
 _OWNED_TABLES = ("records", "entries")
 _REF = re.compile(REF_PATTERN.encode())
 
@@ -33,10 +37,13 @@ class Removed(Struct):
 
 
 def has_session(store: Store, session: str) -> bool:
-    query = "SELECT 1 FROM sessions WHERE key = ?1 UNION ALL SELECT 1 FROM sightings WHERE session = ?1"
-    return os.path.exists(_edits_of(store, session)) or store.index.read(
-        lambda sql: bool(sql.execute(query, (index.digest(session),)).fetchone() or session in _owners(sql).values())
-    )
+    def is_known(sql: Sql) -> bool:
+        query = "SELECT 1 FROM sessions WHERE key = ?1 UNION ALL SELECT 1 FROM sightings WHERE session = ?1"
+        is_in_use = sql.execute(query, (key,)).fetchone() or session in _owners(sql).values()
+        return bool(is_in_use or records.load(sql, _UNFINISHED, key))
+
+    key = index.digest(session)
+    return bool(_edits_of(store, session)) or store.index.read(is_known)
 
 
 def names_from(store: Store, start: str) -> set[str]:
@@ -57,7 +64,7 @@ def forget_session(store: Store, session: str) -> Removed:
         # What `ctxd run` or `ctxd pipe` stored for this session is also noted under a name that nobody goes by.
         named = {index.digest(name) for name in _owners(sql).values()} | sessions.named_and_live(sql)
         refs, query = list[str](), "SELECT session FROM sightings WHERE ref = ? AND session != ?"
-        for ref in index.seen_in(sql, session):
+        for ref in index.seen_in(sql, session) | _unnoted_transcripts(sql, store, session):
             is_shared = any(other in named for (other,) in sql.execute(query, (ref, key)).fetchall())
             owner = transcripts.owner_of(store.files, ref)  # a transcript is one session's, whoever links to it
             (removed.shared if (is_shared if owner is None else owner != session) else refs).append(ref)
@@ -65,11 +72,12 @@ def forget_session(store: Store, session: str) -> Removed:
             _drop_original(sql, store, ref)
         return refs
 
-    with explained(f"change {store.files.root}"):
+    with _job(store, key) as earlier:
+        removed.originals += earlier
         _until_none_is_left(store, one_pass)
-        removed.files = int(os.path.exists(_edits_of(store, session)))
-        remove(_edits_of(store, session))
-        _erase_traces(store)
+        for path in _edits_of(store, session):
+            remove(path)
+            removed.files += 1
     return removed
 
 
@@ -92,12 +100,29 @@ def forget_text(store: Store, redaction: Redaction, progress: maintenance.Progre
         removed.records += (rows := _redact_rows(store, redaction, rests))
         return len(rests) - before + len(now) + rows
 
-    with explained(f"change {store.files.root}"):
-        maintenance.reconcile(store)
+    with _job(store, index.digest()) as earlier:
+        rests.update((ref, rest) for ref, rest in earlier.items() if rest)
         _until_none_is_left(store, one_pass)
         removed.originals, removed.files = [*rests, *changed], _redact_files(store, redaction)
-        _erase_traces(store)
     return removed
+
+
+@contextmanager
+def _job(store: Store, key: bytes) -> Iterator[dict[str, str | None]]:
+    """Gives the tombstones of any earlier run that did not finish, and at the end erases the traces."""
+
+    def begin(sql: Sql) -> dict[str, str | None]:
+        first = records.keep_first(sql, _UNFINISHED, key, str(tombstones.last_id(sql)))
+        return tombstones.since(sql, int(first or 0))
+
+    try:
+        with explained(f"change {store.files.root}"):
+            maintenance.reconcile(store)
+            yield store.index.write(begin, synced=True)
+            _erase_traces(store)
+        store.index.write(lambda sql: records.discard(sql, _UNFINISHED, key))
+    except StoreError as error:
+        raise StoreError(f"{error}. Not all is forgotten yet, so run this again") from None
 
 
 def _until_none_is_left(store: Store, one_pass: Callable[[], int]) -> None:
@@ -108,7 +133,7 @@ def _until_none_is_left(store: Store, one_pass: Callable[[], int]) -> None:
         if not one_pass():
             return
     _erase_traces(store)
-    raise StoreError("an agent keeps storing it again; stop that agent, and run this once more")
+    raise StoreError("an agent keeps storing it again; stop that agent")
 
 
 def _erase_traces(store: Store) -> None:
@@ -118,6 +143,12 @@ def _erase_traces(store: Store) -> None:
     store.index.rewrite()
     if os.path.isdir(store.files.originals):
         sync_folder(store.files.originals)
+
+
+def _unnoted_transcripts(sql: Sql, store: Store, session: str) -> set[str]:
+    """A daemon that was killed as it began one has not noted whose it is."""
+    adopted = sql.execute("SELECT ref FROM originals WHERE tool IS NULL AND NOT held").fetchall()
+    return {ref for (ref,) in adopted if transcripts.owner_of(store.files, ref) == session}
 
 
 def _drop_original(sql: Sql, store: Store, ref: str, rest: str | None = None) -> None:
@@ -163,10 +194,11 @@ def _replace_original(store: Store, ref: str, data: bytes) -> str:
             (rest, len(data), ref),
         )
         sql.execute("INSERT OR IGNORE INTO sightings SELECT ?, session, seen FROM sightings WHERE ref = ?", (rest, ref))
-        _drop_original(sql, store, ref, rest)
+        tombstones.add(sql, ref, rest)
 
     with store.files.staged([data]) as staged:
         store.index.write(replace)
+    store.index.write(lambda sql: _drop_original(sql, store, ref, rest))  # a removed file cannot be rolled back
     return rest
 
 
@@ -181,7 +213,9 @@ def _redact_transcript(store: Store, ref: str, redaction: Redaction, rests: Mapp
 
     def rewrite(sql: Sql) -> None:
         if new := redacted():  # read again, now that nobody can be adding to it
-            transcripts.enter(sql, ref, transcripts.extend(store.files, ref, new, 0).size)
+            transcripts.enter(sql, ref, len(new))
+            with store.files.staged([new]) as staged:
+                store.files.place(staged[0], ref)
 
     if has_it := bool(redacted()):
         store.index.write(rewrite)
@@ -219,7 +253,7 @@ def _redact_rows(store: Store, redaction: Redaction, rests: Mapping[str, str]) -
 
 def _redact_files(store: Store, redaction: Redaction) -> int:
     files, changed = store.files, 0
-    for path in paths_in(files.edits):
+    for path in files.edits_of():
         if new := redaction.of_value(read_file(path) or b""):
             write_whole(path, new)
             changed += 1
@@ -242,5 +276,5 @@ def _owners(sql: Sql) -> dict[int, str]:
     return {number: owner for number, name in rows if (owner := records.owner(records.SESSION, to_text(name)))}
 
 
-def _edits_of(store: Store, session: str) -> str:
-    return os.path.join(store.files.edits, ref_of(to_bytes(session)))
+def _edits_of(store: Store, session: str) -> list[str]:
+    return store.files.edits_of(ref_of(to_bytes(session)))

@@ -99,7 +99,7 @@ def save(sql: Sql, kind: str, key: bytes, value: bytes | None, name: str = "", s
     row = (kind, key, time.time(), to_bytes(name), value, session, session is not None)
     if sql.execute(_REWRITE_NEWEST, row).rowcount:
         return
-    sql.execute("DELETE FROM records WHERE key = ? AND kind = ?", (key, kind))
+    discard(sql, kind, key)
     sql.execute("INSERT INTO records(kind, key, saved, name, value, session, held) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     sql.execute(
         "DELETE FROM records WHERE id IN (SELECT id FROM records WHERE kind = ?1 ORDER BY held, id"
@@ -132,6 +132,10 @@ def expired(sql: Sql, before: float, limit: int, crowded: bool) -> list[int]:
 
 def remove(sql: Sql, ids: list[int]) -> None:
     sql.executemany("DELETE FROM records WHERE id = ?", [(number,) for number in ids])
+
+
+def discard(sql: Sql, kind: str, key: bytes) -> None:
+    sql.execute("DELETE FROM records WHERE key = ? AND kind = ?", (key, kind))
 
 
 def recount(sql: Sql) -> None:

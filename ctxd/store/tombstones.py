@@ -22,3 +22,12 @@ def among(sql: Sql, refs: Iterable[str]) -> dict[str, str | None]:
 def clear(sql: Sql, refs: Iterable[str]) -> None:
     """They have arrived anew."""
     sql.executemany("DELETE FROM forgotten WHERE ref = ?", [(ref,) for ref in refs])
+
+
+def last_id(sql: Sql) -> int:
+    return int(sql.execute("SELECT coalesce(max(id), 0) FROM forgotten").fetchone()[0])
+
+
+def since(sql: Sql, last: int) -> dict[str, str | None]:
+    """As `among`, for those that came after the one with this id."""
+    return dict(sql.execute("SELECT ref, rest FROM forgotten WHERE id > ? ORDER BY id", (last,)))

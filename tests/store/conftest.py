@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from ctxd.config import StoreSettings
@@ -29,11 +27,3 @@ def open_store(home, reports):
 @pytest.fixture
 def store(open_store):
     return open_store()
-
-
-@pytest.fixture
-def small_disk(home):
-    (disk := home / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
