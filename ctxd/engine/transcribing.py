@@ -1,5 +1,6 @@
 """Keeps each session's transcript. It is written behind, so only what links to it or reads it has to wait."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -82,8 +83,9 @@ class Transcriber:
         """
         if not indexed:
             self._take_in_chain(session)
-        more = [Told(self._of_history(indexed, start), time.time(), 0)] if indexed else []
-        return await self._write(self._target(session), more, synced=True)
+        target, write = self._target(session), self._of_history(indexed, start) if indexed else None
+        told = Told(write, time.time(), follows=session.record.told_at.get(target.ref, 0))
+        return await self._write(target, [told], synced=True)
 
     async def catch_up(self, session: Session) -> None:
         """Returns once all that it was told can be read, with no wait for a sync. Raises CtxdError."""
@@ -93,7 +95,7 @@ class Transcriber:
     async def restore(self, session: Session, ref: str, indexed: IndexedHistory) -> None:
         """Writes a transcript that has gone from a whole history, which has all that the link was for."""
         with suppress(CtxdError):
-            told = [Told(self._of_history(indexed, 0), time.time(), 0)]
+            told = [Told(self._of_history(indexed, 0), time.time())]
             await self._write(self._target(session)._replace(ref=ref), told, synced=True)
 
     async def keep_up(self, session: Session) -> None:
@@ -144,12 +146,12 @@ class Transcriber:
                 log.warning("transcript_incomplete", session=session.name, agent=session.agent)
                 self._behind.add(target)
             return
-        told = [Told(write, time.time(), max(size, _LEAST_BYTES))]
-        if target in self._behind:
-            self._behind.discard(target)
-            told.insert(0, Told(partial(Pen.mark, draft=drafts.GAP), time.time(), 0))
-        self._waiting.setdefault(target, []).extend(told)
-        self._waiting_bytes += told[-1].size
+        follows = math.inf if target in self._behind else session.record.told_at.get(target.ref, 0)
+        self._behind.discard(target)
+        told = Told(write, time.time(), max(size, _LEAST_BYTES), follows)
+        session.see_transcript_told(target.ref, told.at)
+        self._waiting.setdefault(target, []).append(told)
+        self._waiting_bytes += told.size
         self._work_waits.set()
 
     async def _write(self, target: Target, more: list[Told], *, synced: bool) -> int:

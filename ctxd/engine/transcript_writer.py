@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from ctxd.store.generations import as_of
 from ctxd.store.project_lists import working_in
 from ctxd.store.redaction import MARK
 from ctxd.store.remote import Remote
-from ctxd.store.transcripts import Version
+from ctxd.store.transcripts import Growth, Version
 from ctxd.transcript import drafts, form
 from ctxd.transcript.contents import Contents
 from ctxd.transcript.pen import Pen
@@ -43,9 +44,10 @@ class Target(NamedTuple):
 
 
 class Told(NamedTuple):
-    write: Callable[[Pen], None]
+    write: Callable[[Pen], None] | None  # None only has any gap before it marked
     at: float
-    size: int  # of what it keeps in memory
+    size: int = 0  # of what it keeps in memory
+    follows: float = 0  # the `at` of the one before. If that was never written, as after a crash, there is a gap
 
 
 class Writer:
@@ -77,11 +79,10 @@ class Writer:
         with explained(f"read {store.path(ref)}"):
             version, contents, data = self._open(target)
         pen = Pen(ref, contents, JUDGE, self._read)
-        for each in told:
-            pen.date = _date(each.at)
-            if not (contents or self._new.get(ref)):  # it has been evicted
-                pen.mark(drafts.GAP)
-            each.write(pen)
+        if version.size and data:  # its last entry is torn
+            pen.date = _date(time.time())
+            pen.mark(drafts.GAP)
+        written_until = self._tell(pen, ref, contents, told)
         if not contents:
             return 0
         most = store.max_original_bytes()
@@ -94,15 +95,26 @@ class Writer:
             with explained(f"read {store.path(ref)}"):
                 data = (read_file(store.path(ref), count=version.size) or b"") + data
                 data = self._shed(target, data, min(most, size) // 2)
-        if data or synced:
-            grown = store.extend(ref, data, version, session=target.session, synced=synced, replaces=is_too_large)
-            if not grown:
-                return None
-            version = grown
+        growth = Growth(ref, target.session, data, version, written_until, replaces=is_too_large)
+        if not (grown := store.extend(growth, synced=synced)):
+            return None
         self._new.pop(ref)
         if not is_too_large:
-            self._known.put(ref, (version, contents))
+            self._known.put(ref, (grown, contents))
         return pen.history_turn or contents.turn
+
+    def _tell(self, pen: Pen, ref: str, contents: Contents, told: Sequence[Told]) -> float:
+        """Marks each gap on the way. Returns the time of the latest that the transcript has now been told."""
+        written_until = self._store.index.read(partial(transcripts.written_until, ref=ref))
+        for each in (each for each in told if each.write or contents):
+            pen.date = _date(each.at)
+            is_evicted = not (contents or self._new.get(ref))
+            if (is_evicted or each.follows > (written_until or each.at)) and not contents.ends_with_a_gap:
+                pen.mark(drafts.GAP)
+            if each.write:
+                each.write(pen)
+            written_until = max(written_until, each.at)
+        return written_until
 
     def _open(self, target: Target) -> tuple[Version, Contents, bytes]:
         """With what must precede the next entry."""

@@ -53,6 +53,7 @@ class Record(Struct):
     notes: Pacing = field(default_factory=Pacing)
     cache_uses: dict[str, Use] = {}  # the main agent keeps all, by a digest of each conversation's opening
     transcripts: dict[str, str] = {}  # refs, by folder: a program may use one session's name in many projects
+    told_at: dict[str, float] = {}  # when each was last given something to write, by its ref
     program: str | None = None  # see Event
     project: str | None = None  # that of `cwd`, as it was while the session ran
     process: str | None = None  # the program's, which is the same after /clear

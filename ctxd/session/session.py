@@ -289,6 +289,9 @@ class Session(Room):
         remember(refs, self.folder, ref := known or random_ref(), _MAX_FOLDERS)
         return ref, not known
 
+    def see_transcript_told(self, ref: str, now: float) -> None:
+        remember(self.record.told_at, ref, now, _MAX_FOLDERS)
+
     def see_past_result(self, result: ToolResult) -> None:
         """One that the model had before ctxd joined the session. It concerns only the brief."""
         self._note_in_journal(with_stated_ending(calls.bounded(result)), Answer(len(result.text)))

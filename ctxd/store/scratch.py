@@ -6,7 +6,7 @@ from ctxd.refs import ref_of
 from ctxd.store import transcripts
 from ctxd.store.files import append, explained, make_private_folder
 from ctxd.store.store import Store
-from ctxd.store.transcripts import Version
+from ctxd.store.transcripts import Growth, Version
 
 
 class ScratchStore(Store):
@@ -19,8 +19,6 @@ class ScratchStore(Store):
                     append(self.path(ref), data, create=True)
         return refs
 
-    def extend(
-        self, ref: str, data: bytes, version: Version, *, session: str, synced: bool, replaces: bool = False
-    ) -> Version | None:
+    def extend(self, growth: Growth, *, synced: bool) -> Version | None:
         with explained(f"write to {self.files.root}"):
-            return transcripts.extend(self.files, ref, data, 0 if replaces else version.size)
+            return transcripts.extend(self.files, growth)

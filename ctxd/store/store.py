@@ -29,7 +29,7 @@ from ctxd.store.search import Search
 from ctxd.store.search_hits import Hit
 from ctxd.store.search_index import SearchIndex
 from ctxd.store.stalls import Disk
-from ctxd.store.transcripts import Version
+from ctxd.store.transcripts import Growth, Version
 from ctxd.store.values import RENEW_WAIT_S, Values
 from ctxd.transcript import form
 
@@ -118,31 +118,37 @@ class Store(Values):
                 evicted = self.evict(before=stamp)
         return refs
 
-    def extend(
-        self, ref: str, data: bytes, version: Version, *, session: str, synced: bool, replaces: bool = False
-    ) -> Version | None:
-        """Adds to a transcript, begins it or `replaces` it. None if it is no longer that `version`.
+    def extend(self, growth: Growth, *, synced: bool) -> Version | None:
+        """Adds to a transcript. None if another process has changed it meanwhile.
 
         What is `synced` is on the disk when this returns. The rest outlasts a killed process.
         """
-        grown: Version | None = None
+        ref, grown = growth.ref, None
 
         def enter(sql: Sql) -> Evicted | None:
             nonlocal grown
             refuse_outdated(self.generation)
-            if not grown and transcripts.version_of(self.files, ref) != version:
+            if not grown and transcripts.version_of(self.files, ref) != growth.version:
                 return None
             stamp, limits = clock.stamp(sql), self._limits.record(sql, self.settings)
             self.projects.create(sql)
-            self.projects.add_for_session(sql, [ref], session)
-            if not grown:  # else the transaction is being repeated
-                grown = transcripts.extend(self.files, ref, data, 0 if replaces else version.size)
-            transcripts.enter(sql, ref, grown.size)
-            index.sight(sql, [ref], sessions.use(sql, session))
+            self.projects.add_for_session(sql, [ref], growth.session)
+            grown = grown or transcripts.extend(self.files, growth)  # once, though the transaction be repeated
+            if growth.data or synced:
+                transcripts.enter(sql, ref, grown.size)
+            key = sessions.use(sql, growth.session)
+            index.sight(sql, [ref], key)
+            transcripts.note_written(sql, growth, key)
             return eviction.evict(sql, self.files, limits, before=stamp)
 
         with self._disk.waited_for(writing=True), explained(f"write to {self.files.root}"):
-            if (evicted := self.index.write(enter)) and synced:
+            try:
+                evicted = self.index.write(enter)
+            except StoreError:
+                if grown:
+                    transcripts.take_back(self.files, growth, grown)
+                raise
+            if evicted and synced:
                 system.sync_files([self.path(ref)])
                 sync_folder(self.files.originals)
         self._tell(evicted or Evicted())

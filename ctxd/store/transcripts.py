@@ -3,10 +3,12 @@
 import os
 from typing import NamedTuple
 
-from ctxd.store import index
+from ctxd.store import index, records
 from ctxd.store.database import Sql
-from ctxd.store.files import Files, append, read_file
+from ctxd.store.files import Files, append, read_file, remove
 from ctxd.transcript import form
+
+_WRITTEN = "ctxd.transcribed"  # a kind of record
 
 
 class Version(NamedTuple):
@@ -14,6 +16,17 @@ class Version(NamedTuple):
 
     inode: int = 0
     size: int = 0
+
+
+class Growth(NamedTuple):
+    """What is to be added to a transcript that is still this `version`. One of size 0 begins."""
+
+    ref: str
+    session: str
+    data: bytes
+    version: Version
+    told_at: float = 0  # when the latest of the events that it covers took place
+    replaces: bool = False  # all that the file has
 
 
 def version_of(files: Files, ref: str) -> Version:
@@ -41,18 +54,39 @@ def latest_of(sql: Sql, files: Files, session: str) -> str | None:
     return next((ref for ref in refs if owner_of(files, ref) == session), None)
 
 
-def extend(files: Files, ref: str, data: bytes, size: int) -> Version:
-    """Writes the data after the first `size` bytes, which are all or none. A full disk leaves no part of it."""
-    if not size:
-        with files.staged([data]) as staged:
-            files.place(staged[0], ref)
-        return version_of(files, ref)
-    try:
-        append(files.path(ref), data)
-    except OSError:
-        os.truncate(files.path(ref), size)
-        raise
-    return version_of(files, ref)
+def extend(files: Files, growth: Growth) -> Version:
+    """A full disk leaves no part of the data."""
+    if growth.replaces or not growth.version.size:
+        with files.staged([growth.data]) as staged:
+            files.place(staged[0], growth.ref)
+    else:
+        try:
+            append(files.path(growth.ref), growth.data)
+        except OSError:
+            os.truncate(files.path(growth.ref), growth.version.size)
+            raise
+    return version_of(files, growth.ref)
+
+
+def take_back(files: Files, growth: Growth, grown: Version) -> None:
+    """For data that the index could not take note of. The next try would otherwise add some of it twice."""
+    if growth.replaces or version_of(files, growth.ref) != grown:
+        return
+    if growth.version.size:
+        os.truncate(files.path(growth.ref), growth.version.size)
+    else:
+        remove(files.path(growth.ref))
+
+
+def written_until(sql: Sql, ref: str) -> float:
+    """The latest `Growth.told_at`, or 0 if that is not known."""
+    row = records.load(sql, _WRITTEN, index.digest(ref))
+    return float(row.value) if row and row.value else 0
+
+
+def note_written(sql: Sql, growth: Growth, session_key: bytes) -> None:
+    if growth.told_at > written_until(sql, growth.ref):
+        records.save(sql, _WRITTEN, index.digest(growth.ref), repr(growth.told_at).encode(), session=session_key)
 
 
 def enter(sql: Sql, ref: str, size: int) -> None:

@@ -31,6 +31,10 @@ class Contents:
     def __len__(self) -> int:
         return len(self._keys)
 
+    @property
+    def ends_with_a_gap(self) -> bool:
+        return self._keys[-1:] == [_key(GAP.entry)]
+
     def turn_for(self, entry: Entry) -> int:
         """A turn opens with the user's message, or with the model's first answer to some results."""
         is_asked = entry.heading == "user" and self._last_kind != "user"

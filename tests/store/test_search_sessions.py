@@ -26,7 +26,7 @@ def say(store, session, turn, *said, links=(), agent=None, replaces=False):
     entries = (Entry(heading, text, form.digest_of(text), "", links, turn, DATE) for heading, text in said)
     opening = "" if version.size and not replaces else form.opening(ref, session, agent)
     data = opening + "".join(form.written(entry, store.files.originals) for entry in entries)
-    assert store.extend(ref, data.encode(), version, session=session, synced=False, replaces=replaces)
+    assert store.extend(transcripts.Growth(ref, session, data.encode(), version, replaces=replaces), synced=False)
     return ref
 
 
