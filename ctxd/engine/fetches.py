@@ -9,6 +9,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import msgspec
@@ -22,7 +23,7 @@ from ctxd.events import Event, ToolResult
 from ctxd.refs import REF_DIGITS
 from ctxd.session.ledger import UNNAMED, Fetch, Route, Source, label
 from ctxd.session.names import is_private, key_of, private_name
-from ctxd.store import Store, names, uncounted
+from ctxd.store import Store, names, records, uncounted
 
 MAX_WAITING = 64
 WAIT_S = 600
@@ -94,8 +95,12 @@ class Fetches:
         refs = list(filter(None, map(self._ref_named, prefixes)))
         stored = self._store.load_records(SOURCES, refs)
         return {
-            ref: msgspec.json.decode(stored[ref], type=Source) if ref in stored else Source(UNNAMED) for ref in refs
+            ref: msgspec.json.decode(stored[ref], type=Source) if ref in stored else self._holder(ref) for ref in refs
         }
+
+    def _holder(self, ref: str) -> Source:
+        """For what did not arrive as a shortened output, such as the text behind a stub."""
+        return Source(self._store.index.read(partial(records.last_to_link, ref=ref)) or UNNAMED)
 
     def _ref_named(self, prefix: str) -> str | None:
         with suppress(CtxdError, OSError):

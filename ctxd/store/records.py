@@ -56,6 +56,16 @@ def owner(kind: str, name: str) -> str | None:
     return None
 
 
+def last_to_link(sql: Sql, ref: str) -> str | None:
+    """Of the sessions with a record that link to this original, the one that was used last."""
+    query = (
+        "SELECT name FROM sightings s JOIN sessions ON sessions.key = s.session"
+        " JOIN records r ON r.session = s.session WHERE ref = ? AND +kind = ? ORDER BY used DESC LIMIT 1"
+    )
+    row = sql.execute(query, (ref, SESSION)).fetchone()
+    return owner(SESSION, to_text(row[0])) if row else None
+
+
 def folder_of(sql: Sql, session: bytes) -> str | None:
     """The folder in which a session began, as its records say."""
     query = f"SELECT {_FOLDER} FROM records WHERE session = ? AND +kind = ? ORDER BY length(name)"

@@ -1,6 +1,7 @@
 """`ctxd report`, and the count of fetches behind it, through a real daemon."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from ctxd.cli.status import snapshot
 from ctxd.config_sources import Sources
 from tests.agents.installs import forget_agent_homes, succeed
 from tests.agents.profiles import Claude, Pi
+from tests.cuts.loop import Loop, OnSocket
 from tests.harness import ctxd, jsonl
 from tests.report.sessions import printed, source, stories, write_check
 from tests.samples import link_in, log_of
@@ -172,3 +174,10 @@ def test_a_get_inside_a_real_agent_counts_once(home, daemon, kind, monkeypatch):
     (story,) = stories("report")
     assert (story["calls"], story["changed"], story["fetches"]) == (2, 1, 1)
     assert story["fetched_bytes"] == status_of()["savings"]["fetched_bytes"] == story["outputs"][1]["bytes_after"]
+
+
+def test_reading_what_a_cut_set_aside_counts_in_that_session(daemon):
+    loop = Loop(OnSocket(daemon), 8000)
+    loop.read_until_cut()
+    read = sum(len(ctxd("get", ref).stdout) for ref in set(re.findall(r"\b[0-9a-f]{20}\b", loop.text)))
+    assert [(story["session"], story["fetched_bytes"]) for story in stories("report")] == [("s", read)]
