@@ -76,6 +76,7 @@ class Opaque(Struct, frozen=True):
 
 
 Part = Words | Called | Result | Media | Thought | Opaque
+_OF_TOOLS = frozenset({Called, Result})
 # Text for Words, a Result or Media; arguments for a call; None removes a Thought.
 Change = str | dict[str, Any] | None
 # What the provider shows the model. "fleeting": this message, until a user's follows. "summary": none before this one.
@@ -94,6 +95,10 @@ class ParsedMessage(Struct, frozen=True):
     stays: str = ""  # the kind of thing for which it must outlast its turn, such as a setting or an unknown block
     sight: Sight = "all"
     access: Access | None = None  # where its parts do not tell
+
+    @property
+    def has_calls_or_results(self) -> bool:
+        return not _OF_TOOLS.isdisjoint(map(type, self.parts))
 
 
 class Rules(Struct, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from ctxd.events import NO_TOOL
-from ctxd.history import Access, Called, History, ParsedMessage, Result, Words
+from ctxd.history import Access, History, ParsedMessage, Words
 from ctxd.session.brief_form import READ_IT_WITH
 
 _FILE_CHARS = 2000  # a fenced text of this size may be a file that the model has to work on
@@ -15,7 +15,7 @@ def shown_by(parsed: ParsedMessage) -> Access:
     """Not every caller shows ctxd its tools. So a real call is a sign of them, and so is a brief that replaced one."""
     if parsed.access:
         return parsed.access
-    if any(isinstance(part, Called | Result) for part in parsed.parts):
+    if parsed.has_calls_or_results:
         return "links"
     passages = [passage for part in parsed.parts if isinstance(part, Words) for passage in part.passages]
     if any(author == "ctxd" and READ_IT_WITH in text for author, text in passages):

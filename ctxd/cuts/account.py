@@ -105,10 +105,10 @@ def _item(
     """None for an empty text, or for a short call, which its result's label stands for."""
     indexed = inputs.indexed
     role = indexed.outlines[index].role
-    kind, label, text = _described(inputs, spot, part, role)
+    kind, text = _kind_and_text(part, role)
     text = text_of(before) or text
     size = len(media_bytes(part) if isinstance(part, Media) and not before else to_bytes(text))
-    links = marks.in_part(part, role, stub or before)
+    links = marks.in_part(part, role, stub or before) if stub or before or indexed.outlines[index].links else ()
     fate: Fate = "old stub" if links and " set aside: " in text else "kept"
     fate = "gone" if is_gone else "new stub" if stub and stub != before else fate
     if not size or (kind == "call" and size < MIN_TEXT_CHARS and fate in ("kept", "gone")):
@@ -116,27 +116,33 @@ def _item(
     turn = (kind == "user") - indexed.age(index) if indexed.step_start(index) else None
     is_command = isinstance(part, Called) and bool(part.call.command)
     opening = _start((mask_command if is_command else mask_keys)(text[:_MASKED_CHARS]), MAX_OPENING_CHARS)
-    refs = () if fate == "kept" else tuple(link.ref for link in links[:_MAX_REFS])
-    return [Item(kind, fate, size, turn, label, opening, spot if stub else None, refs)]
+    refs = tuple(link.ref for link in links[:_MAX_REFS]) if links and fate != "kept" else ()
+    return [Item(kind, fate, size, turn, _label(inputs, spot, part), opening, spot if stub else None, refs)]
 
 
-def _described(inputs: CutInputs, spot: Spot, part: Part, role: str) -> tuple[Kind, str, str]:
-    """Its kind, its label and its text."""
-    match part:
-        case Called(call=call):
-            return "call", _label(call), text_of(call.input)
-        case Result():
-            return "result", _label(paired.result) if (paired := inputs.exchanges.get(spot)) else "", part.text
-        case Media():
-            return "file", _start(f"{part.media_type} {part.name}".strip(), _MAX_LABEL_CHARS), ""
-        case Words() if role in ("system", "assistant"):
-            return "system" if role == "system" else "model", "", part.text
-        case Words():
-            return "user" if typed_in(part.passages) else "notice", "", part.text
-    return "other", "", "" if isinstance(part, Thought) else part.text
+def _kind_and_text(part: Part, role: str) -> tuple[Kind, str]:
+    if isinstance(part, Called):
+        return "call", text_of(part.call.input)
+    if isinstance(part, Result):
+        return "result", part.text
+    if isinstance(part, Media):
+        return "file", ""
+    if not isinstance(part, Words):
+        return "other", "" if isinstance(part, Thought) else part.text
+    if role in ("system", "assistant"):
+        return "system" if role == "system" else "model", part.text
+    return "user" if typed_in(part.passages) else "notice", part.text
 
 
-def _label(call: ToolCall | ToolResult) -> str:
+def _label(inputs: CutInputs, spot: Spot, part: Part) -> str:
+    if isinstance(part, Result):
+        return _call_label(paired.result) if (paired := inputs.exchanges.get(spot)) else ""
+    if isinstance(part, Media):
+        return _start(f"{part.media_type} {part.name}".strip(), _MAX_LABEL_CHARS)
+    return _call_label(part.call) if isinstance(part, Called) else ""
+
+
+def _call_label(call: ToolCall | ToolResult) -> str:
     if call.command:
         return _start(mask_command(call.command[:_MASKED_CHARS]), _MAX_LABEL_CHARS)
     name = "/".join((call.path or next(iter(call.patched), "")).split("/")[-3:])

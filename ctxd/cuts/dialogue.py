@@ -39,10 +39,7 @@ class Read(Struct, frozen=True):
     plain: ParsedMessage  # as its API has it
     parsed: ParsedMessage
     spans: tuple[Span, ...] = ()  # where the two differ, the stretch of a plain part that each parsed part is
-
-    @property
-    def depends_on_neighbours(self) -> bool:
-        return bool(_texts(self.plain))
+    depends_on_neighbours: bool = True
 
 
 class _Found(Struct, frozen=True):
@@ -62,7 +59,7 @@ class Dialogue:
     def read(self, index: int) -> Read:
         message, plain = self._as_plain(index)
         if not (texts := _texts(plain)):
-            return Read(message, plain, plain)
+            return Read(message, plain, plain, depends_on_neighbours=False)
         if self._is_staged(index, texts):
             return Read(message, plain, replace(plain, role="system", access="staged"))
         if plain.role == "assistant":
@@ -166,7 +163,7 @@ def _in_words(action: Part, stub: dict[str, Any]) -> str:
 
 def _texts(plain: ParsedMessage) -> dict[int, Words]:
     """By their index among its parts. Empty where the message is a system's, or has real calls or results."""
-    if plain.role not in ("user", "assistant") or any(isinstance(part, Called | Result) for part in plain.parts):
+    if plain.role not in ("user", "assistant") or plain.has_calls_or_results:
         return {}
     return {at: part for at, part in enumerate(plain.parts) if isinstance(part, Words)}
 

@@ -9,7 +9,7 @@ import hashlib
 import json
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
@@ -198,15 +198,19 @@ class IndexedHistory:
     def parsed(self, index: int) -> ParsedMessage:
         if index not in self._read:
             read = self._dialogue.read(index)
-            self._read[index] = replace(read, parsed=self.judge.message(read.parsed))
+            judged = self.judge.message(read.parsed)
+            self._read[index] = read if judged is read.parsed else replace(read, parsed=judged)
         return self._read[index].parsed
 
     def parts(self, index: int) -> list[tuple[Spot, Part]]:
         """Those that a cut can name: no thought, and nothing of a system message."""
         if index not in self._parts:
             parts = self.parsed(index).parts if self.outlines[index].identity else ()
-            solid = [part for part in parts if not isinstance(part, Thought)]
-            self._parts[index] = [((self.places[index], slot), part) for slot, part in enumerate(solid)]
+            solid: list[tuple[Spot, Part]] = []
+            for part in parts:
+                if not isinstance(part, Thought):
+                    solid.append(((self.places[index], len(solid)), part))
+            self._parts[index] = solid
         return self._parts[index]
 
     def parts_and_thoughts(self, index: int) -> Iterator[tuple[Spot, Part]]:
@@ -216,8 +220,15 @@ class IndexedHistory:
             yield (self.places[index], slot), part
             slot += not isinstance(part, Thought)
 
-    def exchanges(self, indexes: Iterable[int]) -> dict[Spot, PairedResult]:
+    @cached_property
+    def all_exchanges(self) -> dict[Spot, PairedResult]:
+        return self._paired(range(len(self.places)))
+
+    def exchanges(self, indexes: Sequence[int]) -> dict[Spot, PairedResult]:
         """The results in these messages. A call may have several, and they may come any number of steps later."""
+        return self.all_exchanges if len(indexes) == len(self.places) else self._paired(indexes)
+
+    def _paired(self, indexes: Iterable[int]) -> dict[Spot, PairedResult]:
         found: dict[Spot, PairedResult] = {}
         waiting: dict[str, _Asked] = {}
         answered: dict[str, _Asked] = {}

@@ -16,8 +16,7 @@ HISTORY = "history"  # stands for the tool, where none printed it
 
 def of_parts(indexed: IndexedHistory, cut: Cut) -> Iterator[Original]:
     """Every text and file that a stub, a summary, the brief or the transcript can stand for."""
-    indexes = range(len(indexed.places))
-    exchanges = indexed.exchanges(indexes)
+    indexes, exchanges = range(len(indexed.places)), indexed.all_exchanges
     for index in indexes:
         for spot, part in indexed.parts(index):
             if isinstance(part, Result):

@@ -54,8 +54,13 @@ class Cutter:
         self._lane = lane
         self._transcriber = transcriber
 
-    async def cut(self, session: Session, inputs: CutInputs, goal: CutGoal) -> tuple[Cut, list[Shown], Signal] | None:
-        """None if it is not worth its price. Raises CtxdError."""
+    async def cut(
+        self, session: Session, inputs: CutInputs, goal: CutGoal, new_from: int
+    ) -> tuple[Cut, list[Shown], Signal] | None:
+        """None if it is not worth its price. Raises CtxdError.
+
+        A cut that is made gives the transcript the messages that it lacks, which begin at the index `new_from`.
+        """
         began = time.perf_counter()
         planned = await self._lane.in_thread(_plan, inputs, goal)
         size = load_of(inputs.indexed, planned.cut, planned.shown).weighed(goal.weights).size if planned else goal.size
@@ -66,7 +71,10 @@ class Cutter:
             why = ", since the model could not follow a link" * (inputs.links.tool == NO_TOOL)
             raise TooLarge(f"about {tokens:,} tokens would be left, for a window of {goal.window:,}{why}")
         if planned.cut.brief:
-            await self._transcriber.secure(session, inputs.indexed, inputs.indexed.index_of(inputs.earlier.gone[1]))
+            first_kept = inputs.indexed.index_of(inputs.earlier.gone[1])
+            await self._transcriber.secure(session, inputs.indexed, min(first_kept, new_from))
+        else:
+            self._transcriber.see_history(session, inputs.indexed, new_from)
         cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
         if inputs.notes.notes:
             session.see_latest_notes(inputs.notes.key, inputs.notes.notes)

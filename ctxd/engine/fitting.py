@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from ctxd.budget.goal import CutGoal
 from ctxd.config import Config
 from ctxd.cuts import after_break, originals, remedies
-from ctxd.cuts.cut import in_order, kept, show_from, size_of
-from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed, Spot
+from ctxd.cuts.cut import Answers, in_order, kept, show_from, size_of
+from ctxd.cuts.indexed import MADE_UP_ID, IndexedHistory, Malformed
+from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.loads import load_of
 from ctxd.cuts.speakers import heard_in, last_words
-from ctxd.cuts.view import Holding, Settled, View, Views
+from ctxd.cuts.view import Holding, View, Views
 from ctxd.engine.briefing import Briefing
 from ctxd.engine.cutting import Cutter, TooLarge
 from ctxd.engine.healing import Attempt, Healer
@@ -64,32 +65,21 @@ class Fitter:
         except Exception as error:  # to send the whole history now would undo what the model has seen, and overflow
             log.error("fallback", session=session.name, meanwhile="the edits in memory are repeated", **cause(error))
             session.see_fallback()
-            view = View() if history.want == "shorten" else self._views.get((session.name, session.agent))
-            return Outcome(messages=in_order(from_memory(history, view)))
+            return Outcome(messages=in_order(from_memory(history, self._last_view(session, history))))
         finally:
             self.in_hand -= 1
 
     async def _fit(self, session: Session, history: History, arrive: Arrive, config: Config) -> Outcome:
-        key = session.name, session.agent
-        view = View() if history.want == "shorten" else self._views.get(key)
         is_turn = history.want not in _ASIDES
         last = self.healer.take_last(session) if is_turn else None
         try:
+            view = self._last_view(session, history)
             reading = await self._lane.in_thread(self._reader.read, session.name, history, view, last)
         except Malformed as error:
             return _passed(session, "history_malformed", str(error), None)
-        indexed, view, answers = reading.indexed, reading.view, dict(reading.answers)
-        settled = reading.settled | (await self._take_in(session, reading, answers, arrive) if is_turn else {})
-        if is_turn or (history.want == "repeat" and history.results_seen):  # a plugin tells of a resumed session so
-            self._transcriber.see_history(session, indexed, reading.start if is_turn else 0)
-        shown = view.shown[: reading.start]
-        if sum(map(len, history.messages[reading.start :])) < _ON_LOOP_BYTES:
-            shown += show_from(indexed, reading.start, reading.cut, answers)
-        else:
-            shown += await self._lane.in_thread(show_from, indexed, reading.start, reading.cut, answers)
-        recent = dict(list((view.settled | settled).items())[-_REMEMBERED_ANSWERS:])
-        view = replace(view, hashes=indexed.hashes, outlines=indexed.outlines, shown=shown)
-        view = replace(view, cut=reading.cut, settled=recent)
+        if is_turn:
+            reading = await self._take_in(session, reading, arrive)
+        indexed, view = reading.indexed, await self._view_of(reading)
         if history.want in ("question", "delegate"):
             return Outcome(question=await self._have_notes_written(session, indexed, view, config))
         if history.want == "try break":
@@ -98,9 +88,37 @@ class Fitter:
         if history.warms_cache:
             session.breaks.renew(indexed.digest(1))
         if history.want in ("repeat", "shorten"):
-            return Outcome(messages=in_order(shown), signal=session.threshold() if is_turn else None)
-        self._views.put(key, view := replace(view, holding=held.holding))
-        if held.needs_new_cut:
+            if is_turn or history.results_seen:  # a plugin tells of a resumed session so
+                self._transcriber.see_history(session, indexed, reading.start if is_turn else 0)
+            return Outcome(messages=in_order(view.shown), signal=session.threshold() if is_turn else None)
+        self._views.put(session.key, view := replace(view, holding=held.holding))
+        outcome = await self._make_room(session, reading, view, config, starts_afresh=held.needs_new_cut)
+        self.healer.see_request(session, Attempt.of(indexed, self._views.get(session.key).cut, reading.answers, last))
+        await self._noter.follow_rewinds(session, indexed)
+        if not history.results_seen and session.notes_due(by_own_model=False):  # a plugin asks by itself
+            await self._have_notes_written(session, indexed, self._views.get(session.key), config)
+        return outcome
+
+    def _last_view(self, session: Session, history: History) -> View:
+        return View() if history.want == "shorten" else self._views.get(session.key)
+
+    async def _view_of(self, reading: Reading) -> View:
+        """What the model is sent unless there is a new cut."""
+        indexed, view, start = reading.indexed, reading.view, reading.start
+        show = partial(show_from, indexed, start, reading.cut, reading.answers)
+        is_small = sum(map(len, indexed.history.messages[start:])) < _ON_LOOP_BYTES
+        shown = view.shown[:start] + (show() if is_small else await self._lane.in_thread(show))
+        recent = dict(list((view.settled | reading.settled).items())[-_REMEMBERED_ANSWERS:])
+        return replace(
+            view, hashes=indexed.hashes, outlines=indexed.outlines, shown=shown, cut=reading.cut, settled=recent
+        )
+
+    async def _make_room(
+        self, session: Session, reading: Reading, view: View, config: Config, *, starts_afresh: bool
+    ) -> Outcome:
+        """Cuts if that is due, and then adds any recalled passages."""
+        indexed, history, is_cut = reading.indexed, reading.indexed.history, False
+        if starts_afresh:
             history, view = replace(history, want="cut"), replace(view, cut=view.cut.undone())
         remedy = remedies.still_to_plan(view.cut, indexed)
         if remedy == "brief alone" and not view.goal:
@@ -108,33 +126,39 @@ class Fitter:
         is_just_cut = reading.cut.is_planned and reading.cut.length >= indexed.firm_length
         is_just_cut |= remedies.recalls_anew(reading.cut, indexed) and reading.cut.length == indexed.length
         gap = session.breaks.see_request(indexed.history, indexed.digest(1), len(indexed.steps))
-        load, is_cold = load_of(indexed, reading.cut, shown), session.breaks.is_cold(gap)
+        load, is_cold = load_of(indexed, reading.cut, view.shown), session.breaks.is_cold(gap)
         goal = session.see_history(history, load, is_just_cut=is_just_cut, is_cold=is_cold)
         if remedy not in (None, "undo"):
             goal = view.goal or goal  # the refused cut has put the estimate out
-        if goal and not remedies.is_put_off(view.cut, indexed, goal):
-            is_read_whole = not (reading.start or held.needs_new_cut or settled != reading.settled)
-            outcome = await self._cut(session, indexed, view, goal, config, reading if is_read_whole else None)
-        else:
-            outcome = Outcome(messages=in_order(shown), signal=session.threshold())
+        try:
+            if goal and not remedies.is_put_off(view.cut, indexed, goal):
+                outcome = await self._cut(session, reading, view, goal, config)
+            else:
+                outcome = Outcome(messages=in_order(view.shown), signal=session.threshold())
+            is_cut = bool(outcome.signal and outcome.signal.signal == "cut")
+        finally:
+            if not is_cut:  # a cut gives the history to the transcript itself
+                self._transcriber.see_history(session, indexed, reading.start)
+        sent = self._views.get(session.key) if is_cut else view
         if gap:
-            session.breaks.see_sent(history.branch, after_break.prefix_of(indexed, shown, self._views.get(key).shown))
+            session.breaks.see_sent(history.branch, after_break.prefix_of(indexed, view.shown, sent.shown))
         if history.want == "fit" and not outcome.notice:
-            is_cut = outcome.signal and outcome.signal.signal == "cut"
-            view, start = (self._views.get(key), 0) if is_cut else (view, reading.start)
-            if recalling := await self.recaller.for_history(session, indexed, view, start, answers):
-                self._views.put(key, recalling)
-                outcome = replace(outcome, messages=in_order(recalling.shown))
-        self.healer.see_request(session, Attempt.of(indexed, self._views.get(key).cut, answers, last))
-        await self._noter.follow_rewinds(session, indexed)
-        if not history.results_seen and session.notes_due(by_own_model=False):  # a plugin asks by itself
-            await self._have_notes_written(session, indexed, self._views.get(key), config)
+            start = 0 if is_cut else reading.start
+            if recalling := await self.recaller.for_history(session, indexed, sent, start, reading.answers):
+                self._views.put(session.key, recalling)
+                return replace(outcome, messages=in_order(recalling.shown))
         return outcome
+
+    def _inputs(
+        self, session: Session, indexed: IndexedHistory, view: View, config: Config, answers: Answers | None = None
+    ) -> Callable[[], CutInputs]:
+        """To be called in a thread."""
+        return partial(self._reader.inputs, session, self._transcriber.path(session), indexed, view, config, answers)
 
     async def _have_notes_written(
         self, session: Session, indexed: IndexedHistory, view: View, config: Config
     ) -> Question | None:
-        inputs = partial(self._reader.inputs, session, self._transcriber.path(session), indexed, view, config, None)
+        inputs = self._inputs(session, indexed, view, config)
         if indexed.history.want == "question":
             question = await self._noter.question(session, inputs, size_of(indexed, view.shown))
             if question:
@@ -150,7 +174,7 @@ class Fitter:
         session.breaks.see_sent(indexed.history.branch, after_break.prefix_of(indexed, view.shown, view.shown))
         if not (session.breaks.is_cold(gap) and (goal := session.trial_after_break(size_of(indexed, view.shown)))):
             return False
-        inputs = partial(self._reader.inputs, session, self._transcriber.path(session), indexed, view, config, None)
+        inputs = self._inputs(session, indexed, view, config)
         return await self._lane.in_thread(lambda: after_break.plan(inputs(), goal)) is not None
 
     async def _hold(self, session: Session, indexed: IndexedHistory, view: View, stamp: int | None) -> Held:
@@ -163,8 +187,8 @@ class Fitter:
             view = replace(view, holding=Holding())
         return await self._holder.hold(session.name, given, added, view.holding, originals.of_parts(indexed, view.cut))
 
-    async def _take_in(self, session: Session, reading: Reading, answers: dict[Spot, str], arrive: Arrive) -> Settled:
-        """Tells the session what is new, and adds to `answers`. An older result has been seen whole, and stays so."""
+    async def _take_in(self, session: Session, reading: Reading, arrive: Arrive) -> Reading:
+        """Tells the session what is new, and adds its answers. An older result has been seen whole, and stays so."""
         indexed, history = reading.indexed, reading.indexed.history
         indexes = kept(indexed, reading.cut, reading.start)
         # Until the session knows of any work, the older results are new to it too.
@@ -173,16 +197,16 @@ class Fitter:
         await self._briefing.take_in(session, heard, from_start=not reading.start and history.want != "shorten")
         if said := last_words(indexed, indexes):
             session.see(Said(text=said))
-        settled: Settled = {}
+        answers, settled = dict(reading.answers), dict(reading.settled)
         for count, (spot, exchange) in enumerate(() if history.results_seen else reading.exchanges.items(), 1):
             if count % _RESULTS_PER_TURN == 0:
                 await anyio.lowlevel.checkpoint()
-            result = replace(exchange.result, agent=history.agent, cwd=history.cwd, link_tool=indexed.link_tool)
             is_old = indexed.age(exchange.index) > 0
             if history.want != "shorten" and is_old:
                 if is_joining:
-                    session.see_past_result(result)
+                    session.see_past_result(exchange.result)
                 continue
+            result = replace(exchange.result, agent=history.agent, cwd=history.cwd, link_tool=indexed.link_tool)
             if history.want == "shorten" and result.id and result.id.startswith(MADE_UP_ID):
                 result = replace(result, id=None)  # it counts turns, and the server holds the earlier ones
             if reading.cut.caution.whole_from is not None or (exchange.call is None and history.want != "shorten"):
@@ -192,22 +216,14 @@ class Fitter:
             if (text := (await arrive(result, warning)).replacement) and (key := answer_key(result)):
                 settled[key] = text
             answers |= {spot: text} if text else {}
-        return settled
+        return replace(reading, answers=answers, settled=settled)
 
-    async def _cut(
-        self,
-        session: Session,
-        indexed: IndexedHistory,
-        view: View,
-        goal: CutGoal,
-        config: Config,
-        whole: Reading | None,
-    ) -> Outcome:
+    async def _cut(self, session: Session, reading: Reading, view: View, goal: CutGoal, config: Config) -> Outcome:
         uncut = partial(Outcome, messages=in_order(view.shown))
+        answers = None if reading.start or reading.cut.brief else reading.answers  # if they are of every message
         try:
-            transcript = self._transcriber.path(session)
-            inputs = await self._lane.in_thread(self._reader.inputs, session, transcript, indexed, view, config, whole)
-            made = await self._cutter.cut(session, inputs, goal)
+            inputs = await self._lane.in_thread(self._inputs(session, reading.indexed, view, config, answers))
+            made = await self._cutter.cut(session, inputs, goal, reading.start)
         except TooLarge as error:
             return _passed(session, "history_too_large", f"no cut can make it fit: {error}", in_order(view.shown))
         except CtxdError as error:
@@ -217,10 +233,8 @@ class Fitter:
         if not made:
             return uncut(signal=session.threshold())
         cut, shown, signal = made
-        self._views.put(
-            (session.name, session.agent),
-            replace(view, shown=shown, cut=cut, goal=goal, holding=replace(view.holding, within={})),
-        )
+        holding = replace(view.holding, within={})
+        self._views.put(session.key, replace(view, shown=shown, cut=cut, goal=goal, holding=holding))
         return Outcome(messages=in_order(shown), signal=signal)
 
 

@@ -63,19 +63,19 @@ class Healer:
         self._attempts: Recent[Attempt] = Recent(MAX_AWAITED)
 
     def see_request(self, session: Session, attempt: Attempt) -> None:
-        self._attempts.put((session.name, session.agent), attempt)
+        self._attempts.put(session.key, attempt)
 
     def take_last(self, session: Session) -> Attempt | None:
-        return self._attempts.pop((session.name, session.agent))
+        return self._attempts.pop(session.key)
 
     def see_usage(self, session: Session, usage: Usage) -> None:
-        attempt = None if usage.ending == "running" else self._attempts.pop((session.name, session.agent))
+        attempt = None if usage.ending == "running" else self._attempts.pop(session.key)
         if attempt and attempt.remedy and not attempt.complaint:
             log.warning("refusal_healed", session=session.name, agent=session.agent, remedy=attempt.remedy)
 
     def see_failure(self, session: Session, failure: Failure) -> Signal | None:
         """For a failure that is no overflow. The signal asks for the one retry."""
-        attempt = self._attempts.get((session.name, session.agent))
+        attempt = self._attempts.get(session.key)
         if not (attempt and attempt.change and not attempt.is_refused and (complaint := _complaint_in(failure))):
             return None
         attempt = replace(attempt, is_refused=True)

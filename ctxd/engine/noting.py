@@ -61,7 +61,7 @@ class Noter:
         has_slot = self._in_hand < MAX_SESSIONS_AT_ONCE  # else a later request asks
         if self._tasks and has_slot and (due := session.weigh_notes(size, by_own_model=False)):
             self._in_hand += 1
-            self._tasks.start_soon(self._delegate, (session.name, session.agent), inputs, config, *due)
+            self._tasks.start_soon(self._delegate, session.key, inputs, config, *due)
 
     async def keep(self, session: Session, noted: Noted) -> None:
         """Only what this session has asked for, and once."""

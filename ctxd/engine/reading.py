@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxd.agents.judge import JUDGE
 from ctxd.config import Config
 from ctxd.cuts import imitation, remedies
-from ctxd.cuts.cut import NO_CUT, Cut, Shown, kept, show_from
+from ctxd.cuts.cut import NO_CUT, Answers, Cut, Shown, kept, show_from
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
 from ctxd.cuts.inputs import CutInputs, within_reach
 from ctxd.cuts.notes import Found
@@ -65,7 +65,7 @@ class Reader:
         start = view.holds_until(indexed, cut)
         exchanges = indexed.exchanges(kept(indexed, cut, start))
         if (start or cut.brief) and any(each.call is None for each in exchanges.values()):
-            every = indexed.exchanges(range(len(indexed.places)))  # the call may be further back, or have left
+            every = indexed.all_exchanges  # the call may be further back, or have left
             if any(cut.removes(indexed, every[spot].asked_at) for spot in exchanges):
                 cut = remedies.with_calls_back(cut, indexed, ties_in(indexed, every).bundles)
                 cut, start = self._cutter.store(session, cut), 0
@@ -81,17 +81,13 @@ class Reader:
         indexed: IndexedHistory,
         view: View,
         config: Config,
-        whole: Reading | None,
+        answers: Answers | None,
     ) -> CutInputs:
-        """`whole` is a reading of all the messages, if there is one that still holds."""
-        history, earlier = indexed.history, view.cut
-        whole = None if earlier.brief else whole
-        exchanges = whole.exchanges if whole else indexed.exchanges(range(len(indexed.places)))
+        """`answers` are those of every message, where they have been read already."""
+        history, earlier, exchanges = indexed.history, view.cut, indexed.all_exchanges
         ties = ties_in(indexed, exchanges)
         indexes = within_reach(indexed, earlier, ties)
-        if whole:
-            answers = whole.answers
-        else:
+        if answers is None:
             answers = self._earlier_answers(session.name, history, _in_messages(exchanges, indexes), view.settled)[0]
         if (whole_from := earlier.caution.whole_from) is not None:
             answers = {spot: text for spot, text in answers.items() if spot[0] < whole_from}

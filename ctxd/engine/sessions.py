@@ -202,7 +202,7 @@ class Sessions:
     def _changed(self, session: Session) -> None:
         if session.record.active_at and session.is_worth_keeping:
             # The limit is reached only if the store is failing, or cannot keep up.
-            remember(self._unsaved, (session.name, session.agent), session, 2 * MAX_IN_MEMORY)
+            remember(self._unsaved, session.key, session, 2 * MAX_IN_MEMORY)
         if self._has_work and not self._work_waits.is_set():
             self._work_waits.set()
 

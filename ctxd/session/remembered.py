@@ -6,7 +6,7 @@ from operator import length_hint
 from threading import Lock
 from typing import TypeVar, TypeVarTuple
 
-from ctxd.recent import Recent
+from ctxd.recent import remember
 
 MAX_ANSWERS = 1024  # of one function
 
@@ -16,7 +16,7 @@ _Answer = TypeVar("_Answer")
 
 def remembered(function: Callable[[*_Arguments], _Answer]) -> Callable[[*_Arguments], _Answer]:
     """For a pure function with short answers. Unlike `lru_cache`, it keeps only a hash of the arguments."""
-    answers, writing = Recent[tuple[_Answer]](MAX_ANSWERS), Lock()
+    answers, writing = dict[int, tuple[_Answer]](), Lock()
 
     @wraps(function)
     def recall(*arguments: *_Arguments) -> _Answer:
@@ -24,7 +24,7 @@ def remembered(function: Callable[[*_Arguments], _Answer]) -> Callable[[*_Argume
         if not (known := answers.get(key)):
             known = (function(*arguments),)
             with writing:
-                answers.put(key, known)
+                remember(answers, key, known, MAX_ANSWERS)
         return known[0]
 
     return recall

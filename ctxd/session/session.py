@@ -57,7 +57,7 @@ class Session(Room):
 
     def __init__(self, record: Record, shared: SharedState) -> None:
         super().__init__(record, shared)
-        self.name, self.agent = record.session, record.agent
+        self.key = self.name, self.agent = record.session, record.agent
         self._requests = Requests(record)
         self.breaks = Breaks(self)
         self._calls = ledger.ModelCalls()
