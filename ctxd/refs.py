@@ -5,6 +5,7 @@ import os
 
 REF_DIGITS = 20
 REF_PATTERN = f"[0-9a-f]{{{REF_DIGITS}}}"
+PAGE_BYTES = 2**16  # of an original, that one `ctxd get` prints
 
 
 def ref_of(data: bytes) -> str:

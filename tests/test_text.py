@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxd.store.paging import page
+from ctxd.retrieval.paging import page
 from ctxd.text import clip, plain
 from ctxd.tiers.summaries import add_notes
 from tests.tiers.summaries.reading import REF, routine, summary_of

@@ -24,11 +24,12 @@ from ctxd.cli import options, stores
 from ctxd.cli.terminal import complain, printable
 from ctxd.errors import CtxdError
 from ctxd.projects import current_folder
-from ctxd.refs import to_text
+from ctxd.refs import PAGE_BYTES, to_text
+from ctxd.retrieval import paging
 from ctxd.retrieval.fetches import count_fetch
 from ctxd.retrieval.parts import Part
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, names, paging, read_from_first
+from ctxd.store import Scope, names, read_from_first
 
 WHOLE_BYTES = 2**20
 
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     if not flags and (args.all or len(data) <= WHOLE_BYTES or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)):
         page = paging.Page(data)
     else:
-        page = part.of(data, ref, store, scope, None if args.all else paging.PAGE_BYTES)
+        page = part.of(data, ref, store, scope, None if args.all else PAGE_BYTES)
     sys.stdout.buffer.write(_inert(page.body) if sys.stdout.isatty() else page.body)
     sys.stdout.flush()
     count_fetch(stores.locations(args), Fetch(route="ctxd get", size=len(page.body), ref=ref, part=flags or None))

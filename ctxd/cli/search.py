@@ -25,7 +25,7 @@ from ctxd.retrieval.fetches import count_fetch
 from ctxd.session.ledger import Fetch
 from ctxd.session.names import bounded_name
 from ctxd.store import Scope, Store, search_in_turn
-from ctxd.store.search_hits import MAX_HITS, NOTHING, PAGE_BYTES, PAGE_HITS, render
+from ctxd.store.search.hits import MAX_HITS, NOTHING, PAGE_BYTES, PAGE_HITS, render
 
 # What agents tell the commands that they run. One that was started by another has both.
 _SESSION_VARIABLES = ("CTXD_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")

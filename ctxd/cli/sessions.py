@@ -29,7 +29,7 @@ from ctxd.session import substance
 from ctxd.session.listing import Listed
 from ctxd.session.record import Record
 from ctxd.store import Store, records
-from ctxd.store.holders import MAX_READING_S, Holders
+from ctxd.store.search.holders import MAX_READING_S, Holders
 
 _SHOWN = 30
 _MAX_WORDS = 32

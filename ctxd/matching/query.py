@@ -81,7 +81,7 @@ def parse(text: str) -> Query:
     is_question = len(chunks) > 1 and (lowered[0] in words.QUESTION_WORDS or bool(re.search(r"\w\W?[?？](\s|$)", text)))
     is_question = is_question or bool(words.idioms_in(lowered))  # "ruled out" asks, and is no string to be found
     telling = [chunk for chunk in chunks if chunk.casefold() not in words.STOP_WORDS] or chunks
-    terms = [*map(_term, telling), *(piece for chunk in telling for piece in _lesser_terms(chunk, is_question))]
+    terms = [*map(term_of, telling), *(piece for chunk in telling for piece in _lesser_terms(chunk, is_question))]
     if is_question:
         framing = words.framing_in(lowered)
         terms = [term._replace(weight=_FRAMING) if term.written.casefold() in framing else term for term in terms]
@@ -112,7 +112,8 @@ def pairs_in(run: str) -> list[str]:
     return [run[at : at + 2] for at in range(max(1, len(run) - 1))]
 
 
-def _term(chunk: str) -> Term:
+def term_of(chunk: str) -> Term:
+    """For a word, a name or a phrase."""
     is_word = spaced_words(chunk) == [chunk] and not _HUMP.search(chunk)
     return Term(chunk, words.stems_of(chunk.casefold()) if is_word else ())
 

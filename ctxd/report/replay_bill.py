@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from ctxd.agents.recording import RecordedCall, Transcript
 from ctxd.events import Prompt, Usage
+from ctxd.refs import PAGE_BYTES
 from ctxd.report.bill import Biller
 from ctxd.report.sizes import BYTES_PER_TOKEN
 from ctxd.report.story import Miss, Story
 from ctxd.session import ledger
-from ctxd.store.paging import PAGE_BYTES
 
 
 class ReplayBill:

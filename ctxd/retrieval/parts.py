@@ -6,7 +6,8 @@ import sys
 from msgspec import Struct
 
 from ctxd.errors import CtxdError
-from ctxd.store import Scope, Store, paging, transcript_pages
+from ctxd.retrieval import paging, transcript_pages
+from ctxd.store import Scope, Store
 from ctxd.transcript import form
 
 

@@ -10,7 +10,8 @@ from ctxd.errors import CtxdError
 from ctxd.retrieval.media import media_type_of
 from ctxd.retrieval.parts import Part
 from ctxd.session.ledger import Fetch
-from ctxd.store import Scope, Store, names, read_from_first, search_hits, search_in_turn
+from ctxd.store import Scope, Store, names, read_from_first, search_in_turn
+from ctxd.store.search import hits as search_hits
 
 PAGE_BYTES = 48_000  # agents cut an MCP result at about 50 KB
 

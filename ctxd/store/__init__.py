@@ -1,8 +1,8 @@
-"""The content-addressed store: originals as plain files, with an index, paging, search and a remote copy."""
+"""The content-addressed store: originals as plain files, with an index, search and a remote copy."""
 
 from ctxd.store.records import Settled
 from ctxd.store.scope import Scope
-from ctxd.store.search_hits import Hit
+from ctxd.store.search.hits import Hit
 from ctxd.store.several import read_from_first, search_in_turn
 from ctxd.store.store import Store, StoreStats
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ctxd.errors import StoreError
 from ctxd.store.scope import Scope
-from ctxd.store.search_hits import Hit
+from ctxd.store.search.hits import Hit
 from ctxd.store.store import Store
 
 

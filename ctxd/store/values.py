@@ -1,4 +1,4 @@
-"""The half of a store that needs no files: first answers, notes, records, counters and the ledgers of sessions."""
+"""The part of a store that needs no files: first answers, notes, records, counters and the ledgers of sessions."""
 
 import json
 import time

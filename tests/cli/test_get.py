@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from ctxd.cli.get import WHOLE_BYTES
+from ctxd.refs import PAGE_BYTES
 from ctxd.store import standby
-from ctxd.store.paging import PAGE_BYTES
 from tests.harness import CTXD, ctxd
 from tests.store.samples import link, log, stored
 

@@ -229,3 +229,14 @@ def test_no_install_allows_a_model_more_than_to_get_and_to_search(home, monkeypa
         json.loads(opencode[1]),
     ):
         assert allowed == ["ctxd get", "ctxd search"]
+
+
+def test_words_are_matched_as_a_search_matches_them(daemon):
+    with daemon.connect(session="s") as agent:
+        agent.send(type="prompt", content="Look at the uploader.")
+        agent.send(type="assistant_text", content="I wrote a check for maxRetries.")
+    assert [ctxd("sessions", "--all", word).returncode for word in ("max_retries", "written", "minRetries")] == [
+        0,
+        0,
+        1,
+    ]

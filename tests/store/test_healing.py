@@ -16,7 +16,7 @@ import pytest
 from ctxd.errors import MissingOriginal, StoreError
 from ctxd.matching.query import parse
 from ctxd.store import StoreStats, database, formats, maintenance, upkeep
-from ctxd.store.search_lookup import all_but, best
+from ctxd.store.search.lookup import all_but, best
 from tests.store.samples import BLOCK_MB, contents, finish, kilobyte, on_disk, run_sql
 
 
@@ -163,7 +163,7 @@ def test_a_writer_killed_at_any_moment_leaves_whole_originals(store):
 import os
 from ctxd.config import StoreSettings
 from ctxd.matching.query import parse
-from ctxd.store.search_lookup import all_but, best
+from ctxd.store.search.lookup import all_but, best
 from ctxd.store import Store
 store = Store(StoreSettings(dir={store.files.root!r}))
 while True:

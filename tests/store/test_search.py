@@ -7,10 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ctxd.matching.query import parse
-from ctxd.store import Hit, Scope, parts, search_index
-from ctxd.store.search import Search
-from ctxd.store.search_hits import render
-from ctxd.store.search_lookup import all_but, best
+from ctxd.store import Hit, Scope
+from ctxd.store.search import parts, word_index
+from ctxd.store.search.finding import Search
+from ctxd.store.search.hits import render
+from ctxd.store.search.lookup import all_but, best
 from tests.store.samples import finish, log, run_sql
 
 LINES = [
@@ -124,7 +125,7 @@ def test_a_store_that_cannot_be_indexed_is_scanned(store):
 
 def test_the_index_forgets_evicted_originals_and_keeps_the_rest(open_store, indexed_only, monkeypatch):
     store = open_store(role="gc")
-    monkeypatch.setattr(search_index, "SHARD_BYTES", 100_000)
+    monkeypatch.setattr(word_index, "SHARD_BYTES", 100_000)
     refs = [store.put(log(f"job{n}x").encode()) for n in range(30)]
     finish(store.maintain)
     store.touch(refs[::10])

@@ -7,8 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from ctxd.refs import ref_of
-from ctxd.store import Scope, parts, search_hits, transcripts
-from ctxd.store.search import Search
+from ctxd.store import Scope, transcripts
+from ctxd.store.search import hits as search_hits
+from ctxd.store.search import parts
+from ctxd.store.search.finding import Search
 from ctxd.text import BRIEF_TITLE
 from ctxd.transcript import form
 from ctxd.transcript.form import Entry
@@ -181,7 +183,7 @@ def test_an_index_of_the_first_format_is_made_again(store):
 
 @pytest.mark.parametrize("others", [3, 30])
 def test_a_project_is_found_among_newer_texts_of_others(store, tmp_path, monkeypatch, others):
-    monkeypatch.setattr("ctxd.store.search_lookup.MAX_MATCHES", 5)
+    monkeypatch.setattr("ctxd.store.search.lookup.MAX_MATCHES", 5)
     for session, count in (("ours", 1), ("theirs", others)):
         (tmp_path / session).mkdir()
         store.projects.note_folder(session, str(tmp_path / session))

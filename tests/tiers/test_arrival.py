@@ -6,7 +6,7 @@ import re
 import pytest
 
 from ctxd.mcp.tools import TOOLS
-from ctxd.store.pointer import value_at
+from ctxd.retrieval.pointer import value_at
 from ctxd.tiers.summaries import own_ref
 from tests.harness import FIXTURES
 from tests.tiers.summaries.reading import L1_BYTES, NAMES, REF, routine, shown

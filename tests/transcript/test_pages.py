@@ -9,8 +9,9 @@ import pytest
 from ctxd.config import StoreSettings
 from ctxd.errors import CtxdError
 from ctxd.events import Prompt, Said, ToolResult
+from ctxd.retrieval import transcript_pages
 from ctxd.retrieval.retriever import Retriever
-from ctxd.store import Scope, Store, transcript_pages
+from ctxd.store import Scope, Store
 from tests import harness
 from tests.cuts.loop import in_process
 from tests.transcript.test_keeping import file_of, submit

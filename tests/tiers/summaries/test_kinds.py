@@ -1,7 +1,7 @@
 import json
 import re
 
-from ctxd.store.paging import page
+from ctxd.retrieval.paging import page
 from tests.bench.cases import load_cases
 from tests.harness import FIXTURES
 from tests.tiers.summaries.reading import GAP, NAMES, REF, assert_quotes, body, routine, summary_of

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxd.framing.literals import read_literal
-from ctxd.store.pointer import value_at
+from ctxd.retrieval.pointer import value_at
 from tests.tiers.summaries.reading import NAMES, shown
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from ctxd.matching.words import stem
+from ctxd.matching.query import Term, term_of
 from ctxd.refs import to_text
 from ctxd.store import index
 from ctxd.store.files import read_file
@@ -20,17 +20,17 @@ _ASKS_FOR_SESSIONS = re.compile(r"\bctxd sessions\b")  # its output holds every 
 
 
 class Holders:
-    """One query. A session must hold every word, in any form and letter case, though not all in one text."""
+    """One query. A session must hold every word, as a search would match it, though not all in one text."""
 
     def __init__(self, store: Store, words: Iterable[str]) -> None:
-        self._store, self._words = store, frozenset(word.casefold() for word in words)
+        self._store, self._terms = store, frozenset(map(term_of, filter(str.strip, words)))
         self._deadline = time.monotonic() + MAX_READING_S
         self._found_in = cache(self._read)
         self.is_cut_short = False
 
     def holds(self, session: str, known: str) -> bool:
         """`known` is what the session's record holds. Raises StoreError."""
-        missing = self._words - self._among(known)
+        missing = self._terms - self._among(known)
         for ref in self._refs(session) if missing else ():
             if time.monotonic() > self._deadline:
                 self.is_cut_short = True
@@ -44,7 +44,7 @@ class Holders:
         tools = self._store.index.read(lambda sql: {ref: index.tool(sql, ref) for ref in index.seen_in(sql, session)})
         return sorted((ref for ref in tools if tools[ref] not in _COPIES), key=lambda ref: tools[ref] != form.TOOL)
 
-    def _read(self, ref: str) -> frozenset[str]:
+    def _read(self, ref: str) -> frozenset[Term]:
         with suppress(OSError):
             text = to_text(data := read_file(self._store.path(ref)) or b"")
             if (found := self._among(text)) and form.has_entries(ref, data):
@@ -52,14 +52,9 @@ class Holders:
             return found
         return frozenset()
 
-    def _among(self, text: str) -> frozenset[str]:
+    def _among(self, text: str) -> frozenset[Term]:
         folded = text.casefold()
-        return frozenset(word for word in self._words if word in folded or _has_a_form_of(word, folded))
-
-
-def _has_a_form_of(word: str, text: str) -> bool:
-    root = stem(word)
-    return root in text and any(stem(each) == root for each in re.findall(rf"(?<![a-z]){re.escape(root)}[a-z]*", text))
+        return frozenset(term for term in self._terms if any(term.places(folded, folded)))
 
 
 def _said_in(transcript: str) -> Iterator[str]:

@@ -11,11 +11,11 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 from ctxd.errors import CtxdError
-from ctxd.store import grep as grep_program
-from ctxd.store.pointer import value_at
+from ctxd.refs import PAGE_BYTES
+from ctxd.retrieval import grep as grep_program
+from ctxd.retrieval.pointer import value_at
 from ctxd.text import ESCAPE
 
-PAGE_BYTES = 2**16
 NO_MATCH = "no line matches"
 MAX_CONTEXT_LINES = 1000
 MAX_PATTERN_CHARS = 10_000

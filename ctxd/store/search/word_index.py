@@ -9,10 +9,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ctxd.matching.query import readable
-from ctxd.store import index, parts, transcripts
+from ctxd.store import index, transcripts
 from ctxd.store.database import Damaged, Database, Sql
 from ctxd.store.files import Files, is_ref, read_file
-from ctxd.store.parts import Part
+from ctxd.store.search import parts
+from ctxd.store.search.parts import Part
 from ctxd.transcript import form
 
 SHARD_BYTES = 2**25

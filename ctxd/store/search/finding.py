@@ -13,14 +13,15 @@ from msgspec.structs import replace
 from ctxd.errors import StoreError
 from ctxd.matching import passages, query, ranking, showing
 from ctxd.matching.passages import Passage
-from ctxd.store import index, parts, search_lookup, search_reading, transcripts
+from ctxd.store import index, transcripts
 from ctxd.store.database import Database, Sql
 from ctxd.store.files import Files, explained, read_file
-from ctxd.store.parts import Part
 from ctxd.store.project_lists import ProjectLists
 from ctxd.store.scope import Scope
-from ctxd.store.search_hits import MAX_HITS, Hit
-from ctxd.store.search_reading import Document
+from ctxd.store.search import lookup, parts, reading
+from ctxd.store.search.hits import MAX_HITS, Hit
+from ctxd.store.search.parts import Part
+from ctxd.store.search.reading import Document
 from ctxd.transcript.form import DIGEST_DIGITS, Entry
 
 OWN_PARTS, OTHER_PARTS = 160, 80  # that are read: of the asking session, and of the rest
@@ -75,20 +76,20 @@ class Search:
 
     def _look_up(self, sql: Sql) -> list[Part]:
         is_confined = bool(self._scope and self._scope.session is not None)
-        grown = [ref for ref in search_lookup.transcripts(sql) if ref not in self._hidden]
+        grown = [ref for ref in lookup.transcripts(sql) if ref not in self._hidden]
         self._transcripts = [ref for ref in grown if ref in self._own or not is_confined]
         if not is_confined:
             self._choose_asker(grown)
         own_transcripts = (ref for ref in grown if ref in self._own and self._owner(ref) == self._asker)
         self._own_transcript = next(own_transcripts, None)
         more = max(1, self._limit // 40)
-        within = search_lookup.only(sql, self._own)
-        chosen = search_lookup.best(sql, self._query.terms, within, OWN_PARTS * more)
+        within = lookup.only(sql, self._own)
+        chosen = lookup.best(sql, self._query.terms, within, OWN_PARTS * more)
         if not is_confined:
-            within = search_lookup.all_but(sql, self._hidden)
-            chosen += search_lookup.best(sql, self._query.terms, within, OTHER_PARTS * more)
-        self._latest = search_lookup.latest(sql, within, LATEST_PARTS)
-        return chosen + search_lookup.last_parts(sql, self._own_transcript or "", _LAST_PARTS)
+            within = lookup.all_but(sql, self._hidden)
+            chosen += lookup.best(sql, self._query.terms, within, OTHER_PARTS * more)
+        self._latest = lookup.latest(sql, within, LATEST_PARTS)
+        return chosen + lookup.last_parts(sql, self._own_transcript or "", _LAST_PARTS)
 
     def _choose_asker(self, grown: list[str]) -> None:
         """Of the sessions that may be asking, the one that was active last. With none, of all in the project."""
@@ -116,13 +117,13 @@ class Search:
         for document in sorted(filter(None, map(self._document, by_ref)), key=lambda each: not each.has_entries):
             ref, weight = document.ref, _OWN if self._is_own(document) else 1.0
             if document.has_entries:
-                read = search_reading.entries_in(self._files, document, by_ref[ref])
-                entries = [each for each in read if not search_reading.has_only_ends(self._files, each)]
+                read = reading.entries_in(self._files, document, by_ref[ref])
+                entries = [each for each in read if not reading.has_only_ends(self._files, each)]
                 echoes.update(each.digest for each in entries if passages.is_echo(each))
                 told = list(passages.of_entries(entries, ref, weight))
                 found += showing.with_requests_marked(told, entries, is_askers=ref == self._own_transcript)
             elif ref[:DIGEST_DIGITS] not in echoes:
-                for entry in search_reading.entries_in(self._files, document, by_ref[ref]):
+                for entry in reading.entries_in(self._files, document, by_ref[ref]):
                     found += passages.of_text(entry, entry.line + 1, ref, weight * _COPY)
         return found
 
@@ -132,7 +133,7 @@ class Search:
             tool = None
             with suppress(StoreError):
                 tool = self._originals.read(partial(index.tool, ref=ref))
-            document = search_reading.opened(self._files, ref, tool)
+            document = reading.opened(self._files, ref, tool)
             session = self._scope.session if self._scope else None
             is_barred = document and session is not None and document.owner not in (None, session)
             self._documents[ref] = None if is_barred else document
@@ -164,10 +165,10 @@ class Search:
         """The entry that links to a long text, in a transcript of the scope."""
         places = []
         with suppress(StoreError):
-            places = self._words.read(partial(search_lookup.links_to, ref=ref))
+            places = self._words.read(partial(lookup.links_to, ref=ref))
         for place in sorted(places, key=lambda each: each.ref not in self._own):
             transcript = self._document(place.ref) if place.ref in self._transcripts else None
-            if transcript and (entry := search_reading.entry_at(self._files, place)):
+            if transcript and (entry := reading.entry_at(self._files, place)):
                 return transcript, entry
         return None
 

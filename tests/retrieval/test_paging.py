@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxd.errors import CtxdError
-from ctxd.store import grep
-from ctxd.store.paging import page
+from ctxd.retrieval import grep
+from ctxd.retrieval.paging import page
 
 REF = "0123456789abcdef0123"
 TEN = b"".join(b"line %d\n" % n for n in range(1, 11))

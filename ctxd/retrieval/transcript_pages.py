@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from ctxd.errors import CtxdError, StoreError
 from ctxd.refs import to_bytes, to_text
-from ctxd.store import index, paging
+from ctxd.retrieval import paging
+from ctxd.retrieval.paging import Page, Stretch
+from ctxd.store import index
 from ctxd.store.files import read_file
-from ctxd.store.paging import Page, Stretch
 from ctxd.store.scope import Scope
 from ctxd.store.store import Store
 from ctxd.text import clip

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ctxd.matching import passages
 from ctxd.matching.query import readable
-from ctxd.store import search_hits
 from ctxd.store.files import Files, read_file
-from ctxd.store.parts import PART_BYTES, Part
+from ctxd.store.search.hits import are_hits
+from ctxd.store.search.parts import PART_BYTES, Part
 from ctxd.text import BRIEF_TITLE
 from ctxd.transcript import form
 from ctxd.transcript.form import Entry
@@ -33,7 +33,7 @@ def opened(files: Files, ref: str, tool: str | None) -> Document | None:
     if owner is not None or (tool in _OF_A_HISTORY and form.is_of_a_chain(opening)):
         return Document(ref, tool, owner, True, form.is_of_a_sub_agent(opening))
     is_brief = tool == "brief" or (tool in _OF_A_HISTORY and BRIEF_TITLE.encode() in opening[:_BRIEF_WITHIN_BYTES])
-    if not opening or is_brief or tool == form.FETCHED_TOOL or search_hits.are_hits(opening):
+    if not opening or is_brief or tool == form.FETCHED_TOOL or are_hits(opening):
         return None
     return Document(ref, tool, None, False, False)
 

@@ -8,10 +8,10 @@ from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from ctxd.matching.query import Term
-from ctxd.store import parts
 from ctxd.store.database import Sql
-from ctxd.store.parts import Part
-from ctxd.store.search_index import checked_part
+from ctxd.store.search import parts
+from ctxd.store.search.parts import Part
+from ctxd.store.search.word_index import checked_part
 
 MAX_MATCHES = 2000  # of one term: the latest parts
 _MAX_LINKS = 200  # to one original
