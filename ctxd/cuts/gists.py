@@ -63,7 +63,7 @@ def ends_badly(text: str) -> bool:
 
 def ending(text: str, verdict: str = "") -> str:
     """A command's last line, which mostly says how it went. Empty if that is the `verdict`."""
-    last = plain(text[-_END_CHARS:]).strip().rpartition("\n")[2].strip()
+    last = plain(_without_marks(text)[-_END_CHARS:]).strip().rpartition("\n")[2].strip()
     is_told = verdict and verdict.removeprefix(_GAP) in " ".join(last.split())
     return _GAP + clip(last, _LINE_BYTES) if last and not is_told else ""
 
@@ -74,8 +74,7 @@ def verdict(result: ToolResult) -> str:
     if not (command and actions.is_check(command)):  # a script or a tool of any name may run tests
         is_run = actions.has_working_command(command) if command else not result.path
         return _GAP + found if is_run and (found := verdict_of(text)) else ""
-    at = max(0, text.find("[ctxd: ", 0, _LINE_BYTES))  # an agent may put a line or two before a summary
-    text = text[:at] + stops.without_marks(text[at:])
+    text = _without_marks(text)
     found = verdict_of(text) or _earlier_verdict(text) or _nearest_to_a_verdict(text)
     code = None if is_bad(found) else result.exit_code or stops.stated_exit_code(text)
     return _GAP + (f"exit {code}: " if code else "") + found if found else ""
@@ -86,6 +85,11 @@ def verdict_in_stub(result: ToolResult) -> str:
     second = result.text.partition("\n")[2].partition("\n")[0]
     is_verdict = second.startswith(_GAP) and len(second) <= 2 * _LINE_BYTES
     return second if is_verdict else verdict(result)
+
+
+def _without_marks(text: str) -> str:
+    at = max(0, text.find("[ctxd: ", 0, _LINE_BYTES))  # an agent may put a line or two before a summary
+    return text[:at] + stops.without_marks(text[at:])
 
 
 def _earlier_verdict(text: str) -> str:

@@ -88,6 +88,13 @@ def test_the_verdict_of_an_output_that_was_shortened_on_arrival_is_kept(ctxd, be
     assert piece.stub("", False).splitlines()[1:] == [f"[…] {verdict}"]
 
 
+@pytest.mark.parametrize(("command", "last"), [("pytest -v", "900 passed in 9s"), ("make", "Built target shop")])
+def test_the_stub_of_an_excerpt_quotes_the_output_and_never_the_excerpts_link(ctxd, command, last):
+    text = "".join(f"tests/test_cart.py::test_{n} PASSED\n" for n in range(900)) + f"{last}\n"
+    summary = ctxd.submit(ToolResult(text=text, tool="Bash", command=command), "s").replacement
+    assert stub_of(summary, tool="Bash", command=command).splitlines()[1:] == [f"[…] {last}"]
+
+
 @pytest.mark.parametrize(
     "fields", [{"tool": "Read", "path": "notes.txt"}, {"tool": "Bash", "command": "cat notes.txt"}]
 )
