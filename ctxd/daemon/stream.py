@@ -20,7 +20,7 @@ from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import SSE
 from ctxd.logs import fault, log
 from ctxd.streams import Reader, WrongShape
-from ctxd.streams.inert import first_of_interest
+from ctxd.streams.pieces import frames_of_interest
 from ctxd.tiers.policy import MIN_SAVING_BYTES
 
 _OFF_LOOP_BYTES = 2**18  # a larger frame is decoded and spliced in a thread
@@ -84,25 +84,28 @@ class Stream:
         limit = self._engine.config.daemon.max_frame_bytes
         is_small, start = len(run) < _OFF_LOOP_BYTES, self._grammar.skip_blank(run, 0)
         if is_small and self._grammar.frame_end(run, start) == len(run):  # a lone frame is as quickly read as judged
-            return self._read(run, [(start, len(run))], limit)
-        spans = frames_in(self._grammar, run, first_of_interest if len(run) <= limit else every_frame)
+            return self._read([(start, len(run), run[start:])], limit)
+        if len(run) <= limit:
+            spans = frames_of_interest(self._grammar, run)
+        else:
+            spans = ((start, end, run[start:end]) for start, end in frames_in(self._grammar, run, every_frame))
         if not is_small:
-            return await anyio.to_thread.run_sync(self._read, run, spans, limit)
-        frames = self._read(run, islice(spans, _FRAMES_ON_LOOP), limit)
+            return await anyio.to_thread.run_sync(self._read, spans, limit)
+        frames = self._read(islice(spans, _FRAMES_ON_LOOP), limit)
         if following := next(spans, None):
-            frames += await anyio.to_thread.run_sync(self._read, run, chain([following], spans), limit)
+            frames += await anyio.to_thread.run_sync(self._read, chain([following], spans), limit)
         return frames
 
-    def _read(self, run: bytes, spans: Iterable[tuple[int, int]], limit: int) -> list[_Frame]:
+    def _read(self, spans: Iterable[tuple[int, int, bytes]], limit: int) -> list[_Frame]:
         frames = []
-        for start, end in spans:
+        for start, end, raw in spans:
             if end - start > limit:
                 frames.append(_Frame(start, end, [], too_large=True))
-            elif self._outbox.hello.history and (request := read_request(self._grammar.payload(run[start:end]))):
+            elif self._outbox.hello.history and (request := read_request(self._grammar.payload(raw))):
                 frames.append(_Frame(start, end, self._request_events(request), request=request))
-            elif self._outbox.hello.history and REQUESTS.is_broken(self._grammar.payload(run[start:end])):
+            elif self._outbox.hello.history and REQUESTS.is_broken(self._grammar.payload(raw)):
                 frames.append(_Frame(start, end, [], is_broken_request=True))
-            elif events := self._events(run[start:end]):
+            elif events := self._events(raw):
                 frames.append(_Frame(start, end, events, self._reader.native, self._reader.program))
         return frames
 

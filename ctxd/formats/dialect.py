@@ -1,7 +1,8 @@
 """What every dialect is, and the little that the dialects of one connection remember."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.events import Event, Failure, Said, Usage
@@ -49,11 +50,20 @@ class Speech:
         return [Said(text=text)] if text.strip() else []
 
 
+class Pieces(Struct, frozen=True):
+    """A dialect's frames that only add to the model's message, and give the call's size so far."""
+
+    is_one: Callable[[Json], bool]
+    text_key: str
+    varying_keys: tuple[str, ...]  # of the other values that change as the message goes on
+
+
 class Dialect:
     """One connection's reader of one dialect. It is shown only the frames that it asks for."""
 
     kinds: tuple[str, ...] = ()  # values of `type`, or of `object` in a frame with no `type`
     keys: tuple[str, ...] = ()  # any of these, in a frame with no `type`
+    pieces: Pieces | None = None
 
     def __init__(self, last_failure: LastFailure) -> None:
         self.last_failure = last_failure

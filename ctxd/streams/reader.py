@@ -3,7 +3,7 @@
 from ctxd.agents import AGENTS
 from ctxd.apis import APIS
 from ctxd.events import Event, ToolCall, Usage
-from ctxd.formats.dialect import Dialect, LastFailure
+from ctxd.formats.dialect import Dialect, LastFailure, Pieces
 from ctxd.formats.endings import ErrorBody
 from ctxd.formats.fields import Json, WrongShape, string
 from ctxd.streams.mcp import Mcp
@@ -22,6 +22,7 @@ _DIALECTS: tuple[type[Dialect], ...] = (
 _PROGRAMS = {agent.stream: agent.name for agent in AGENTS}
 _BY_KIND = {kind: [d for d in _DIALECTS if kind in d.kinds] for dialect in _DIALECTS for kind in dialect.kinds}
 _BY_KEY = {key: dialect for dialect in _DIALECTS for key in dialect.keys}
+PIECES = [dialect.pieces for dialect in _DIALECTS if dialect.pieces]
 
 
 def _candidates(frame: Json) -> tuple[str, list[type[Dialect]]]:
@@ -38,6 +39,13 @@ def is_inert(frame: Json) -> bool:
     """True if no Reader would find an event in the frame or remember anything of it."""
     kind, dialects = _candidates(frame)
     return all(dialect.ignores(kind, frame) for dialect in dialects)
+
+
+def pieces_of(frame: Json) -> Pieces | None:
+    """None unless the frame is a piece of a message, and nothing else to any dialect."""
+    _, dialects = _candidates(frame)
+    pieces = dialects[0].pieces if len(dialects) == 1 else None
+    return pieces if pieces and pieces.is_one(frame) else None
 
 
 class Reader:

@@ -7,14 +7,33 @@ from msgspec.structs import replace
 from ctxd.apis.gemini.shape import GEMINI
 from ctxd.events import Event, Usage
 from ctxd.formats.caching import with_cache
-from ctxd.formats.dialect import Dialect, LastFailure, Speech, attributed
+from ctxd.formats.dialect import Dialect, LastFailure, Pieces, Speech, attributed
 from ctxd.formats.endings import stopped
-from ctxd.formats.fields import Json, mapping, name, objects, string, tokens
+from ctxd.formats.fields import Json, WrongShape, mapping, name, objects, string, tokens
 from ctxd.history import Called, Words
+
+_OUTPUT_COUNTS = ("candidatesTokenCount", "thoughtsTokenCount")
+
+
+def _size(usage: Json) -> Usage:
+    prompt = tokens(usage, "promptTokenCount", "toolUsePromptTokenCount")
+    return Usage(input_tokens=prompt, output_tokens=tokens(usage, *_OUTPUT_COUNTS))
+
+
+def _is_piece(frame: Json) -> bool:
+    try:
+        _size(mapping(frame.get("usageMetadata")))
+    except WrongShape:
+        return False
+    match frame.get("candidates"):
+        case [{"content": {"parts": [{"text": str(), **others}]}} as candidate]:
+            return others.keys() <= {"thought"} and candidate.get("finishReason") is None
+    return False
 
 
 class Gemini(Dialect):
     keys = ("candidates", "usageMetadata")
+    pieces = Pieces(_is_piece, "text", (*_OUTPUT_COUNTS, "totalTokenCount", "tokenCount", "createTime"))
 
     def __init__(self, last_failure: LastFailure) -> None:
         super().__init__(last_failure)
@@ -30,16 +49,14 @@ class Gemini(Dialect):
             elif isinstance(slot.part, Called):
                 events.append(slot.part.call)
         usage = mapping(frame.get("usageMetadata"))
-        prompt = tokens(usage, "promptTokenCount", "toolUsePromptTokenCount")
-        output = tokens(usage, "candidatesTokenCount", "thoughtsTokenCount")
-        size = Usage(input_tokens=prompt, output_tokens=output)
+        size = _size(usage)
         if candidate:
             self._finish = name(candidate.get("finishReason"))
         if self._finish or not candidate:
             events = [*self._speech.finish(), *events]
             size = with_cache(size, usage.get("cachedContentTokenCount", 0))  # Google leaves out a count of zero
-            events += stopped(size, self._finish) if prompt or candidate else []
-        elif prompt:
+            events += stopped(size, self._finish) if size.input_tokens or candidate else []
+        elif size.input_tokens:
             events.append(replace(size, ending="running"))
         return attributed(events, model=name(frame.get("modelVersion")))
 
