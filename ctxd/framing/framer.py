@@ -20,6 +20,10 @@ class Framer:
         self._last_byte = b""  # of an unfinished frame: its end may straddle two chunks
         self._too_large = False
 
+    @property
+    def is_between_frames(self) -> bool:
+        return not (self._held or self._too_large)
+
     def feed(self, chunk: bytes, max_frame_bytes: int) -> list[tuple[Run, bytes]]:
         """What can leave now. A frame that arrives whole is not measured here."""
         grammar = self._grammar

@@ -9,6 +9,7 @@ from typing import Protocol
 
 class Grammar(Protocol):
     name: str
+    usual_ends: tuple[bytes, ...]  # of a frame
 
     def frame_end(self, data: bytes, start: int) -> int:
         """Just past the first frame end at or after `start`, or -1."""
@@ -33,6 +34,7 @@ class Grammar(Protocol):
 
 class _Jsonl:
     name = "jsonl"
+    usual_ends: tuple[bytes, ...] = (b"\n",)
 
     def frame_end(self, data: bytes, start: int) -> int:
         return data.find(b"\n", start) + 1 or -1
@@ -66,6 +68,7 @@ _LINE_ENDS = re.compile(rb"[\r\n]*")
 
 class _Sse:
     name = "sse"
+    usual_ends: tuple[bytes, ...] = (b"\n\n", b"\r\n\r\n")
 
     def frame_end(self, data: bytes, start: int) -> int:
         found = _BLANK_LINE.search(data, start)

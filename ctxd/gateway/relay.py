@@ -12,6 +12,7 @@ from ctxd.engine.network import cause_of
 from ctxd.gateway.calls import Call
 from ctxd.gateway.connections import writer_of
 from ctxd.gateway.replies import ReplyReader
+from ctxd.gateway.shortcut import Shortcut
 from ctxd.gateway.upstream import passed_on
 from ctxd.logs import log
 
@@ -113,18 +114,11 @@ class Relay:
         if not self._fits_outlet:
             return await self._outlet.give_up()
         self._outlet.refusal = b""
-        content, call, transport = self.response.content, self._call, self._outlet.request.transport
+        transport = self._outlet.request.transport
         try:
             reply = await self._outlet.open(self.response, headers)
             await self._release(reply)
-            last = content.at_eof()
-            while not last:
-                chunk = await content.readany()
-                last = content.at_eof()
-                # The engine hears of the ending first, since the client's next request follows it at once.
-                if call:
-                    await call.hear(self._reader, chunk, last=last)
-                await reply.write(chunk)
+            await self._stream(reply)
             await reply.write_eof()
         except (aiohttp.ClientError, OSError) as error:
             if transport and not transport.is_closing():
@@ -132,3 +126,16 @@ class Relay:
                 transport.close()  # a proper end would pass half a response off as a whole one
         assert self._outlet.reply is not None
         return self._outlet.reply
+
+    async def _stream(self, reply: web.StreamResponse) -> None:
+        content, writer = self.response.content, writer_of(self._outlet.request)
+        with Shortcut(self.response, writer.transport if writer.chunked else None, self._reader) as shortcut:
+            last = content.at_eof()
+            while not last:
+                chunk = await content.readany()
+                last, total_bytes = content.at_eof(), content.total_bytes
+                # The engine hears of the ending first, since the client's next request follows it at once.
+                if self._call:
+                    await self._call.hear(self._reader, chunk, last=last)
+                await reply.write(chunk)
+                shortcut.open_after(chunk, total_bytes)

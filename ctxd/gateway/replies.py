@@ -39,6 +39,7 @@ class ReplyReader:
         self.words = LastWords()
         self._status = status
         self._headers = headers
+        self._is_plain = "content-encoding" not in headers
         self._reader = Reader()
         self._decoder: Decoder | None = None
         self._stream: tuple[Grammar, Framer] | None = None
@@ -59,6 +60,17 @@ class ReplyReader:
         self._whole.clear()
         return []
 
+    def is_routine(self, chunk: bytes) -> bool:
+        """Whether the next piece is whole frames that tell of no ending. `note_routine` then stands in for `read`."""
+        if not (self._stream and self._is_plain and self.begun):
+            return False
+        grammar, framer = self._stream
+        return framer.is_between_frames and chunk.endswith(grammar.usual_ends) and not _MAY_END.search(chunk)
+
+    def note_routine(self, chunk: bytes) -> None:
+        assert self._stream
+        self.words.add_frames(self._stream[0], chunk)
+
     def _read(self, chunk: bytes, last: bool) -> list[Ending]:
         if self._decoder is None:
             self._decoder = Decoder(self._headers.get("content-encoding", ""), MAX_READ_BYTES)
@@ -77,7 +89,7 @@ class ReplyReader:
             self.begun = not (first[0] == b"{" and _MAY_END.search(self._whole))
         if not last:
             return []
-        self.words.add_frames([whole := bytes(self._whole)])
+        self.words.add_payload(whole := bytes(self._whole))
         return list(self._endings(whole))
 
     def _grammar(self, opening: bytes) -> Grammar | None:
@@ -98,9 +110,7 @@ class ReplyReader:
                 frames = frames_in(grammar, run, every_frame)
                 payloads = (grammar.payload(run[start:end]).strip() for start, end in frames)  # a comment has none
                 self.begun = not all(map(_ANNOUNCEMENT.search, filter(None, payloads)))
-            self.words.add_frames(
-                grammar.payload(run[start:end]) for start, end in frames_in(grammar, run, every_frame)
-            )
+            self.words.add_frames(grammar, run)
             if _MAY_END.search(run):
                 for start, end in frames_in(grammar, run, _next_that_may_end):
                     endings += self._endings(grammar.payload(run[start:end]))

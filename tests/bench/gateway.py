@@ -1,6 +1,6 @@
 """What the gateway adds to a model call, beside a bare forwarder and Headroom's proxy.
 
-python -m tests.bench.gateway [--headroom PROGRAM]
+python -m tests.bench.gateway [--headroom PROGRAM] [history] [stream] [streams]
 
 It moves into a network namespace with no way out. The client and the model share this process, and so one clock.
 Each figure is less what a direct call took in the same rounds.
@@ -91,6 +91,10 @@ class Bench:
         delays = [got - sent for sent, got in zip(self.model.sent_at.pop(name, []), received_at, strict=True)]
         return self.model.arrived_at - began, delays
 
+    async def known_histories(self):
+        await self.known_history("1 MB that fits the window", "claude-sonnet-4-6")
+        await self.known_history("1 MB that does not", "claude-sonnet-4-5")
+
     async def known_history(self, title, model):
         talk, times, cpu, sizes = talk_with(model), defaultdict(list), defaultdict(list), {}
         while len(json.dumps(talk.body)) < 10**6:
@@ -108,7 +112,7 @@ class Bench:
 
     async def one_stream(self):
         self.model.gap_s, delays = 0.002, defaultdict(list)
-        for _ in range(3):
+        for _ in range(8):
             for proxy in self.proxies:
                 delays[proxy.name] += (await self.call(proxy, talk_with("claude-sonnet-4-6"), TOKENS))[1]
         show("Delay of a token, us", delays, 10**6)
@@ -125,6 +129,9 @@ class Bench:
         show(f"{STREAMS} streams of {1 / TOKEN_GAP_S:.0f} tokens a second: median delay, ms", delays, 1000)
         show("  99th percentile, ms", delays, 1000, lambda values: quantiles(values, n=100)[-1])
         show("  CPU for a token, us", cpu, 10**6)
+
+
+PARTS = {"history": Bench.known_histories, "stream": Bench.one_stream, "streams": Bench.many_streams}
 
 
 def talk_with(model):
@@ -181,17 +188,15 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-async def measure(proxies):
+async def measure(proxies, parts):
     model = Model()
     runner = web.ServerRunner(web.Server(model.answer, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 8999).start()
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
         bench = Bench(client, model, proxies)
-        await bench.known_history("1 MB that fits the window", "claude-sonnet-4-6")
-        await bench.known_history("1 MB that does not", "claude-sonnet-4-5")
-        await bench.one_stream()
-        await bench.many_streams()
+        for part in parts:
+            await PARTS[part](bench)
     await runner.cleanup()
     for proxy in proxies[1:]:
         print(f"Peak memory of {proxy.name}, MiB:", " + ".join(f"{memory_mib(pid, 'VmHWM'):.0f}" for pid in proxy.pids))
@@ -201,12 +206,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--headroom", metavar="PROGRAM", default=shutil.which("headroom"))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("parts", nargs="*", metavar="PART")
     args = parser.parse_args()
+    if set(args.parts) - set(PARTS):
+        sys.exit(__doc__)
     if not args.isolated:
         os.execvp("unshare", ["unshare", "--net", "--map-root-user", *sys.orig_argv, "--isolated"])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with ExitStack() as stack:
-        asyncio.run(measure(list(start_proxies(stack, args.headroom))))
+        asyncio.run(measure(list(start_proxies(stack, args.headroom)), args.parts or PARTS))
 
 
 if __name__ == "__main__":
