@@ -16,6 +16,7 @@ from ctxd.refs import REF_PATTERN
 
 MAX_ORIGINAL_BYTES = 2**30
 ABANDONED_AFTER_S = 600  # no write takes this long, so an older temporary file is a crash's
+_RESERVE_BYTES = 64 * 2**20
 
 is_ref = re.compile(REF_PATTERN).fullmatch
 
@@ -130,6 +131,11 @@ class Files:
             with suppress(FileNotFoundError):
                 total += os.stat(os.path.join(self.root, name)).st_size
         return total
+
+    def is_nearly_full(self) -> bool:
+        """Whether the disk has only the room left that originals and the index may need."""
+        disk = os.statvfs(self.root)
+        return disk.f_bavail * disk.f_frsize < min(_RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 4)
 
     def refs(self) -> Iterator[str]:
         return (entry.name for entry in _ours(self.originals) if entry.is_file())

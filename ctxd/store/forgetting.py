@@ -117,6 +117,8 @@ def _job(store: Store, key: bytes) -> Iterator[dict[str, str | None]]:
 
     try:
         with explained(f"change {store.files.root}"):
+            if store.files.is_nearly_full():  # it must go anyway, and the job needs room
+                store.search_index.database.delete()
             maintenance.reconcile(store)
             yield store.index.write(begin, synced=True)
             _erase_traces(store)

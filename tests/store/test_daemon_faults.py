@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from tests.harness import CTXD, ctxd, eventually
-from tests.store.samples import aim_at_loopback, contents, fill, link, log, run_sql
+from tests.store.samples import aim_at_loopback, contents, fill, link, log, run_sql, stored
 
 # Root without the capabilities that override file modes.
 OBEYING_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
@@ -224,3 +224,14 @@ def test_two_daemons_and_the_cli_share_a_store_that_is_evicting(start_daemon, ho
     for daemon in daemons:
         assert daemon.logged("evicted")
         assert not daemon.logged("fallback") + daemon.logged("index_rebuilt") + daemon.logged("upkeep_failed")
+
+
+@pytest.mark.root
+def test_the_search_index_leaves_the_last_room_to_originals(small_disk):
+    folder = small_disk / "store"
+    for _ in range(10):
+        stored(os.urandom(40_000).hex(" ", 4).encode() + b"\nthe needle\n", folder)
+    fill(filler := small_disk / "filler")
+    os.truncate(filler, filler.stat().st_size - 300_000)
+    assert b"the needle" in ctxd("search", "needle", "--store", folder).stdout
+    assert stored(b"x" * 100_000, folder) and ctxd("fsck", "--store", folder).returncode == 0

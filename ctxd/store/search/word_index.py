@@ -8,6 +8,7 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ctxd.errors import StoreError
 from ctxd.matching.query import readable
 from ctxd.store import index, transcripts
 from ctxd.store.database import Damaged, Database, Sql
@@ -77,7 +78,11 @@ class SearchIndex:
         self._files = files
 
     def step(self) -> bool:
-        """A few milliseconds of indexing or tidying; false if there was nothing to do."""
+        """A few milliseconds of indexing or tidying; false if there was nothing to do. Raises OSError too."""
+        if self._files.is_nearly_full():
+            if self.database.exists() and self.tidy():
+                return True
+            raise StoreError(f"the disk of {self._files.root} is nearly full, so the search index waits")
         return self._enlist() | self._index_parts() | self.tidy()  # each has a turn, also under a flood
 
     def tidy(self, above: float = _PRUNE_ABOVE) -> bool:
