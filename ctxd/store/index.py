@@ -85,10 +85,10 @@ def sight(sql: Sql, refs: Sequence[str], session: bytes) -> None:
     new = [ref for ref in refs if not is_seen(sql, ref, session)]
     sql.executemany("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?)", [(ref, session, now) for ref in new])
     sql.executemany("UPDATE originals SET held = 1 WHERE ref = ? AND NOT held", [(ref,) for ref in refs])
-    sql.executemany(
+    sql.executemany(  # CROSS keeps SQLite from visiting every live session
         "DELETE FROM sightings WHERE ref = ?1 AND session IN (SELECT session FROM sightings"
         " LEFT JOIN sessions ON key = session WHERE ref = ?1 ORDER BY live = 1 DESC, used DESC LIMIT -1 OFFSET"
-        " (SELECT max(?2, min(?3, count(*))) FROM sightings JOIN sessions ON key = session"
+        " (SELECT max(?2, min(?3, count(*))) FROM sightings CROSS JOIN sessions ON key = session"
         " WHERE ref = ?1 AND live = 1))",
         [(ref, SESSIONS_PER_ORIGINAL, LIVE_SESSIONS_PER_ORIGINAL) for ref in new],
     )

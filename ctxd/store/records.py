@@ -59,8 +59,8 @@ def owner(kind: str, name: str) -> str | None:
 def last_to_link(sql: Sql, ref: str) -> str | None:
     """Of the sessions with a record that link to this original, the one that was used last."""
     query = (
-        "SELECT name FROM sightings s JOIN sessions ON sessions.key = s.session"
-        " JOIN records r ON r.session = s.session WHERE ref = ? AND +kind = ? ORDER BY used DESC LIMIT 1"
+        "SELECT name FROM sightings s CROSS JOIN sessions ON sessions.key = s.session"
+        " CROSS JOIN records r ON r.session = s.session WHERE ref = ? AND +kind = ? ORDER BY used DESC LIMIT 1"
     )
     row = sql.execute(query, (ref, SESSION)).fetchone()
     return owner(SESSION, to_text(row[0])) if row else None

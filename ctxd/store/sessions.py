@@ -17,7 +17,7 @@ _NAMED, _PRIVATE = 1, 2  # the column `live`, which is 0 for a session that is n
 _MOMENT_S = 1
 _STEP_SESSIONS = 20
 _LINKED = "SELECT ref FROM sightings WHERE session = ?1"
-_LIVE_LINKS = "SELECT count(*) FROM sightings JOIN sessions ON key = session WHERE ref = originals.ref AND live"
+_LIVE_LINKS = "SELECT count(*) FROM sightings CROSS JOIN sessions ON key = session WHERE ref = originals.ref AND live"
 
 
 def use(sql: Sql, session: str) -> bytes:

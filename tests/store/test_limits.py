@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from ctxd.errors import StoreError
-from ctxd.store import Settled, limits, maintenance, records
+from ctxd.store import Settled, limits, maintenance, records, sessions
 from tests.harness import ctxd, eventually
 from tests.store.samples import BLOCK_MB, age, end_sessions, finish, kilobyte, link, log, on_disk, run_sql
 
@@ -242,3 +242,16 @@ def test_an_output_larger_than_the_limit_in_force_is_refused(open_store):
     open_store(role="daemon", max_mb=BLOCK_MB).put(b"x")
     with pytest.raises(StoreError, match="cannot fit"):
         open_store().put(bytes(5000))
+
+
+def test_storing_takes_no_more_steps_among_many_sessions(store):
+    def steps_to_store(data):
+        steps = []
+        store.index.read(lambda sql: sql.set_progress_handler(lambda: steps.append(1), 10))
+        store.put(data, session="s")
+        return len(steps)
+
+    store.put(b"first", session="s")
+    alone = steps_to_store(b"second")
+    store.index.write(lambda sql: [sessions.use(sql, str(number)) for number in range(2000)])
+    assert steps_to_store(b"third") < 2 * alone
