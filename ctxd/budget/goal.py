@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ctxd.budget.caps import Bounds
 from ctxd.budget.estimator import TokenEstimator
-from ctxd.budget.limit import Limit, limit_of
+from ctxd.budget.limit import Limit
 from ctxd.budget.load import File, Load, weight_of_all
 from ctxd.config import HistorySettings
 
@@ -52,32 +52,22 @@ class CutGoal(Struct, frozen=True):
         return self.unseen_tokens + (self.tokens - self.unseen_tokens) * size // self.size
 
 
-def working_window(
-    window: int | None,
-    scale: TokenEstimator,
-    settings: HistorySettings,
-    agents: Limit | None = None,
-    output_tokens: int = 0,
-) -> int | None:
-    """The tokens to stay within."""
-    limit = limit_of(window, agents, scale, settings, output_tokens)
-    return limit.tokens if limit else None
-
-
 def goal_for(
     size: int,
     scale: TokenEstimator,
-    window: int | None,
-    agents: Limit | None,
     settings: HistorySettings,
     *,
-    output_tokens: int,
+    window: int | None,
+    within: int | None,
+    agents: Limit | None = None,
     asked: bool,
-    deep: bool,
+    deep: bool = False,
 ) -> CutGoal | None:
-    """None if the request may go as it is. `agents` is the agent's own limit, and `asked` says that it wants a cut."""
+    """None if the request may go as it is.
+
+    `within` is the tokens to stay within, `agents` the agent's own limit, and `asked` says that it wants a cut.
+    """
     tokens = max(1, scale.estimate(size))
-    within = working_window(window, scale, settings, agents, output_tokens)
     # An agent compacts before ctxd sees its next request, so another step like the last must still fit.
     is_last_chance = agents and tokens + min(scale.step, _MOST_HEADROOM * agents.tokens) >= agents.tokens
     reason: Reason

@@ -42,8 +42,7 @@ class Briefing:
 
         With a failing store there is still a brief, without links.
         """
-        window, name = session.window, heir or session.name
-        journal, limit = session.journal, brief.limit_for(window.tokens if window else None)
+        name, journal, limit = heir or session.name, session.journal, brief.limit_for(session.room.window_tokens)
         requests, journal.notes = journal.requests, None if notes == "none" else journal.notes
         refs = [step.ref for step in (*journal.failures, *journal.outputs)] + [each.ref for each in requests]
         present = set((await self._holder.hold(name, set(map(Link, filter(None, refs))))).holding.held)

@@ -77,9 +77,9 @@ class Cutter:
             self._transcriber.see_history(session, inputs.indexed, new_from)
         cut, shown = await self._lane.in_thread(self._keep, session.name, inputs, planned)
         if inputs.notes.notes:
-            session.see_latest_notes(inputs.notes.key, inputs.notes.notes)
+            session.notebook.see_latest(inputs.notes.key, inputs.notes.notes)
         load = load_of(inputs.indexed, cut, shown)
-        signal = session.see_cut(goal, load, planned.anchor, has_notes=planned.has_notes, key=cut.key)
+        signal = session.meter.see_cut(goal, load, planned.anchor, has_notes=planned.has_notes, key=cut.key)
         brief = "" if goal.reason == "break" else cut.brief
         self._transcriber.mark(session, drafts.of_cut(signal.before or 0, signal.after or 0, brief))
         duration_ms = round(1000 * (time.perf_counter() - began))

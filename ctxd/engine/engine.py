@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
 
 import anyio
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from ctxd.agents.judge import JUDGE
 from ctxd.budget.gauge import setting_to_add
 from ctxd.budget.overflow import Overflow
 from ctxd.config import Config
-from ctxd.cuts import marks
 from ctxd.cuts.afresh import afresh
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.engine import callers, status
@@ -23,8 +21,9 @@ from ctxd.engine.fetches import Fetches
 from ctxd.engine.fitting import Fitter
 from ctxd.engine.holding import Holder
 from ctxd.engine.noting import Noter
+from ctxd.engine.results import Results
 from ctxd.engine.sessions import Sessions
-from ctxd.engine.shorten import ResultToShorten, Shortener
+from ctxd.engine.shorten import Shortener
 from ctxd.engine.snapshot import Health, Snapshot
 from ctxd.engine.stored_notes import StoredNotes
 from ctxd.engine.transcribing import Transcriber
@@ -34,10 +33,8 @@ from ctxd.errors import CtxdError
 from ctxd.events import Brief, Event, Failure, Noted, NotesIn, Outcome, Prompt, Signal, ToolCall, ToolResult, Usage
 from ctxd.history import History, Message
 from ctxd.logs import fault, log
-from ctxd.refs import to_bytes
 from ctxd.scoped import set_to
 from ctxd.session import signals
-from ctxd.session.answer import Answer
 from ctxd.session.brief_form import TRANSCRIPT
 from ctxd.session.handoff import Carried
 from ctxd.session.ledger import Entry, Fetch
@@ -47,7 +44,6 @@ from ctxd.session.session import Session
 from ctxd.session.shared_state import SharedState
 from ctxd.session.wishes import Wish
 from ctxd.store import Scope, Store, names
-from ctxd.tiers import policy
 
 _MAX_MATCHED_CHARS = 16384
 _LOGGED_FIELDS = ("signal", "reason", "session", "agent", "model", "used", "window", "percent", "before", "anchor")
@@ -67,15 +63,16 @@ class Engine:
         self._store = store or Store(config.store, logs.report, "daemon" if daemon else "command")
         self._sessions = Sessions(self._store, self._shared)
         self._shortener = Shortener(self._store)
-        self._holder = Holder(self._store)
+        holder = Holder(self._store)
         self._warner = Warner(self._store)
         self._transcriber = Transcriber(self._store)
-        self._briefing = Briefing(self._store, self._shortener, self._holder, self._transcriber)
+        self._briefing = Briefing(self._store, self._shortener, holder, self._transcriber)
         self._noter = Noter(StoredNotes(self._store), self._sessions, self._transcriber)
-        self._fitter = Fitter(self._store, self._holder, self._briefing, self._warner, self._noter, self._transcriber)
         self._carrier = Carrier(self._sessions, self._briefing, self._transcriber)
         self._reads = Lane("reading the store", 4, 60)
         self._fetches = Fetches(self._store, self._sessions, self._reads)
+        self._results = Results(self._shortener, holder, self._warner, self._briefing, self._fetches, self._transcriber)
+        self._fitter = Fitter(self._store, holder, self._briefing, self._results, self._noter, self._transcriber)
         self._patterns = Lane("matching budget.overflow_patterns", 2, 2)
         self._watchers: set[Callable[[Signal], None]] = set()
 
@@ -153,10 +150,10 @@ class Engine:
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
         """The size in tokens at which a cut is due; None where none will be made."""
-        return (await self._sessions.get(key_of(session, agent))).cut_at
+        return (await self._sessions.get(key_of(session, agent))).room.cut_at
 
     async def notes_are_due(self, session: str, agent: str | None, *, by_own_model: bool) -> bool:
-        return bool((await self._sessions.get(key_of(session, agent))).notes_due(by_own_model=by_own_model))
+        return bool((await self._sessions.get(key_of(session, agent))).notebook.due(by_own_model=by_own_model))
 
     async def sessions(self, folder: str | None) -> list[Listed]:
         """Those of the folder's project, or with none of every project, newest first. Their transcripts are written."""
@@ -227,7 +224,7 @@ class Engine:
         if caller.signals and has_left():
             for signal in reversed(caller.signals):
                 async with self._sessions.pinned((signal.session, signal.agent)) as pinned:
-                    pinned.take_back_signal(signal)
+                    pinned.meter.take_back_signal(signal)
 
     @contextmanager
     def private_session(self) -> Iterator[str]:
@@ -248,23 +245,12 @@ class Engine:
     async def _handle(self, session: Session, event: Event) -> Outcome:
         await self._transcriber.keep_up(session)
         if isinstance(event, ToolResult):
-            if links := marks.in_result(event.text):  # `ctxd run` or a proxy may have shortened it, under another name
-                await self._holder.see(session.name, links)
-            warning = self._warner.warning_for(session.name, event)
-            outcome = await self._result(session, event, warning if event.copies else None)
-            if warning and not (event.copies or outcome.repeat):  # a hook has its own way to tell the model
-                outcome = replace(outcome, advice=warning)
-            if not outcome.repeat:
-                whole = event if event.input else session.joined(event)  # which would trim its arguments
-                stored = {link.ref for link in marks.in_result(outcome.replacement or "")}
-                self._transcriber.see_result(session, whole, stored, is_fetched=policy.is_fetched(whole, self.config))
-            signal = None if outcome.repeat or event.keep == "bound for a program" else session.threshold()
-            return replace(outcome, signal=signal) if signal else outcome
+            return await self._results.see(session, event)
         if isinstance(event, History) and event.want == "transcribe":
             self._transcriber.see_history(session, await self._reads.in_thread(IndexedHistory, event, {}, JUDGE), 0)
             return Outcome()
         if isinstance(event, History):
-            return await self._fitter.fit(session, event, partial(self._result, session), self.config)
+            return await self._fitter.fit(session, event)
         if isinstance(event, Prompt):
             await self._carrier.locate(session)
             await self._briefing.take_in_prompt(session, event)
@@ -281,48 +267,15 @@ class Engine:
             self._transcriber.see(session, event)
         if isinstance(event, Failure) and not outcome.signal:
             if await self._matches_a_pattern(event):
-                return Outcome(signal=session.see_overflow(Overflow()))
+                return Outcome(signal=session.meter.see_overflow(Overflow()))
             return Outcome(signal=self._fitter.healer.see_failure(session, event))
         if isinstance(event, Usage):
             self._fitter.healer.see_usage(session, event)
-        if session.record.gauge.reported and not was_measured and not session.window:
-            model = session.model
+        if session.record.gauge.reported and not was_measured and not session.room.window:
+            model = session.room.model
             log.warning(
                 "window_unknown", session=session.name, agent=session.agent, model=model, add=setting_to_add(model)
             )
-        return outcome
-
-    async def _result(self, session: Session, result: ToolResult, warning: str | None) -> Outcome:
-        result = session.joined(result)
-        warning = None if result.keep else warning
-        fetched = policy.is_fetched(result, self.config)
-        if policy.is_too_small(result.text):
-            answer = Answer(len(to_bytes(result.text)))
-        else:
-            room = session.room_bytes if result.must_fit else None
-            unsettled = replace(result, id=None) if warning else result  # its answer is stored with the warning
-            output = ResultToShorten(session.name, unsettled, session.focus(result), self.config, fetched, room)
-            try:
-                answer = await self._shortener.shorten(output)
-                if answer.text and (caller := callers.current.get()) and caller.has_left():
-                    raise CtxdError("the hook or command had stopped waiting")
-            except CtxdError as error:
-                answer = Answer(len(to_bytes(result.text)), reason=f"failed: {error}")
-                log.warning(
-                    "fallback", session=session.name, tool=result.tool, original_bytes=answer.size, reason=str(error)
-                )
-                session.see_fallback()
-        outcome = session.see_result(result, answer, fetched=fetched)
-        if warning:
-            text = await self._warner.added(session.name, result, answer.text, warning, is_repeat=outcome.repeat)
-            outcome = replace(outcome, replacement=text)
-        if not outcome.repeat:
-            await self._briefing.take_in_replies(session, result)
-        if fetched and not outcome.repeat:
-            outcome = replace(outcome, advice=await self._holder.follow(result))
-            if result.keep != "bound for a program":
-                for fetch in await self._fetches.in_result(result, result.shown_bytes or answer.size, session.name):
-                    session.see_fetch(fetch)
         return outcome
 
     async def _matches_a_pattern(self, failure: Failure) -> bool:

@@ -58,7 +58,7 @@ class Fetches:
         served = _Served(session or source.session, fetch, at or time.time())
         async with self._sessions.pinned(_key(served)) as pinned:
             pinned.wake(Event(), max(served.at, pinned.record.active_at))
-            pinned.see_fetch(fetch)
+            pinned.books.see_fetch(fetch)
         with suppress(CtxdError):
             async with self._turn:
                 await self._lane.in_thread(lambda: self._keep([*self._waiting(), served]))
@@ -82,7 +82,7 @@ class Fetches:
                 claimed = await self._lane.in_thread(self._claim, route, prefixes, session) if route != "path" else []
             for served in claimed:
                 async with self._sessions.pinned(_key(served)) as pinned:
-                    pinned.take_back_fetch(served.fetch)
+                    pinned.books.take_back_fetch(served.fetch)
         part = label(" ".join(_REF.sub("", asked, 1).split())) if route != "path" else None
         share, rest = divmod(size, len(sources) or 1)
         return [

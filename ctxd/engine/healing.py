@@ -89,7 +89,7 @@ class Healer:
             log.warning("refusal_not_healed", **named, remedy=attempt.remedy)
             return None
         log.warning("change_refused", **named, complaint=complaint)
-        return signals.refusal_signal(session.record, session.model)
+        return signals.refusal_signal(session.room)
 
 
 def _complaint_in(failure: Failure) -> Complaint | None:

@@ -51,17 +51,17 @@ class Noter:
 
     async def question(self, session: Session, inputs: Inputs, size: int) -> Question | None:
         """For the agent's own model, if notes are due. `size` is the request's."""
-        if not (due := session.weigh_notes(size, by_own_model=True)):
+        if not (due := session.notebook.weigh(size, by_own_model=True)):
             return None
         ask = await self._ask(session, await self._lane.in_thread(inputs), *due)
         return Question(ask.key, question.to_the_agent(ask.max_bytes)) if ask else None
 
-    def delegate(self, session: Session, inputs: Inputs, size: int, config: Config) -> None:
+    def delegate(self, session: Session, inputs: Inputs, size: int) -> None:
         """Returns at once."""
         has_slot = self._in_hand < MAX_SESSIONS_AT_ONCE  # else a later request asks
-        if self._tasks and has_slot and (due := session.weigh_notes(size, by_own_model=False)):
+        if self._tasks and has_slot and (due := session.notebook.weigh(size, by_own_model=False)):
             self._in_hand += 1
-            self._tasks.start_soon(self._delegate, session.key, inputs, config, *due)
+            self._tasks.start_soon(self._delegate, session.key, inputs, session.room.config, *due)
 
     async def keep(self, session: Session, noted: Noted) -> None:
         """Only what this session has asked for, and once."""
@@ -74,7 +74,7 @@ class Noter:
                 await self._lane.in_thread(self._stored.keep, session.name, ask.key, written)
             except CtxdError as error:
                 failure = f"they were not stored: {error}"
-        session.see_notes(ask, None if failure else written, noted)
+        session.notebook.see_answer(ask, None if failure else written, noted)
         about = {"session": session.name, "agent": session.agent}
         if failure:
             log.warning("notes_failed", **about, reason=failure, meanwhile="cuts go ahead without them")
@@ -86,13 +86,13 @@ class Noter:
         """Keeps the notes of the session's briefs to those that apply to its latest history."""
         pacing = session.record.notes
         if pacing.written_for and notes.may_apply(pacing.written_for, indexed):
-            session.see_notes_rewound(False)
+            session.notebook.see_rewound(False)
         elif pacing.written_for and not pacing.are_rewound:
-            session.see_notes_rewound(True)
+            session.notebook.see_rewound(True)
             with suppress(CtxdError):
                 found = await self._lane.in_thread(self._stored.find, session.record, indexed, NO_CUT)
                 if found.notes:
-                    session.see_latest_notes(found.key, found.notes)
+                    session.notebook.see_latest(found.key, found.notes)
 
     async def _ask(self, session: Session, inputs: CutInputs, fullness: Fullness, goal: CutGoal) -> Ask | None:
         """None if a trial of the coming cut shows that it can do without notes."""
@@ -104,7 +104,7 @@ class Noter:
         except CtxdError:  # nor could notes be stored
             return None
         ask = Ask(notes.key_of(indexed), notes.reach_of(indexed, turn), fullness.max_bytes, fullness.now)
-        if not session.see_notes_asked(ask, fullness, indexed.history.other_bytes):
+        if not session.notebook.see_asked(ask, fullness, indexed.history.other_bytes):
             return None
         log.info("notes_asked", session=session.name, agent=session.agent, tokens=fullness.tokens)
         return ask

@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.agents.judge import JUDGE
-from ctxd.config import Config
 from ctxd.cuts import imitation, remedies
 from ctxd.cuts.cut import NO_CUT, Answers, Cut, Shown, kept, show_from
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
@@ -75,16 +74,10 @@ class Reader:
         return Reading(indexed, cut, start, exchanges, answers, settled, view, self._holder.stamp())
 
     def inputs(
-        self,
-        session: Session,
-        transcript: str,
-        indexed: IndexedHistory,
-        view: View,
-        config: Config,
-        answers: Answers | None,
+        self, session: Session, transcript: str, indexed: IndexedHistory, view: View, answers: Answers | None
     ) -> CutInputs:
         """`answers` are those of every message, where they have been read already."""
-        history, earlier, exchanges = indexed.history, view.cut, indexed.all_exchanges
+        history, earlier, exchanges, config = indexed.history, view.cut, indexed.all_exchanges, session.room.config
         ties = ties_in(indexed, exchanges)
         indexes = within_reach(indexed, earlier, ties)
         if answers is None:
@@ -93,7 +86,7 @@ class Reader:
             answers = {spot: text for spot, text in answers.items() if spot[0] < whole_from}
         keeps_thoughts = earlier.caution.keeps_thoughts
         if keeps_thoughts is None:
-            keeps_thoughts = history.shape.rules.keeps_thoughts(history.model or session.model or "")
+            keeps_thoughts = history.shape.rules.keeps_thoughts(history.model or session.room.model or "")
 
         def is_kept(result: ToolResult) -> bool:
             return policy.is_kept(replace(result, cwd=history.cwd), config)

@@ -41,7 +41,7 @@ class Recaller:
         """The view with the notice, which is stored as a part of its cut. Messages before `start` have been sent."""
         cut, messages = view.cut, indexed.history.messages
         was_refused = cut.tried and remedies.is_new(cut, indexed)
-        if was_refused or not (cut.brief or cut.edits or session.has_made_room):
+        if was_refused or not (cut.brief or cut.edits or session.room.has_made_room):
             return None
         if not (found := unanswered_message(indexed, start)):
             return None
@@ -62,19 +62,19 @@ class Recaller:
             return self._cutter.store(session.name, new)
 
         wanted = with_cut(cut.with_recalled(indexed, spot, notice))
-        if not session.is_within_caps(indexed.history, load_of(indexed, wanted.cut, wanted.shown)):
+        if not session.room.is_within_caps(indexed.history, load_of(indexed, wanted.cut, wanted.shown)):
             return None
         try:
             stored = with_cut(await self._lane.in_thread(keep, wanted.cut))
         except Exception as error:
             log.warning("recall_failed", session=session.name, **cause(error))
             return None
-        session.see_recalled(stored.shown[index].size - view.shown[index].size)
+        session.meter.see_recalled(stored.shown[index].size - view.shown[index].size)
         return stored
 
     async def for_prompt(self, session: Session, prompt: Prompt) -> str | None:
         """For an agent that adds the notice itself, and keeps it."""
-        if not (prompt.window and session.has_made_room):
+        if not (prompt.window and session.room.has_made_room):
             return None
         return await self._notice(session, typed_in(JUDGE.passages(prompt.text)), prompt.window, prompt.window)
 
@@ -87,7 +87,7 @@ class Recaller:
             return recall.notice(message, entries, read, recall.Messages(window), recall.Messages(history), room)
 
         try:
-            if (room := session.room_to_recall) <= 0 or not recall.is_worth_a_search(message):
+            if (room := session.room.room_to_recall) <= 0 or not recall.is_worth_a_search(message):
                 return None
             await self._transcriber.catch_up(session)
             notice = await self._lane.in_thread(search, session.transcript_ref()[0], room)

@@ -10,7 +10,8 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from ctxd.engine.learning import Learnt
+from ctxd.budget.limit import Lesson
+from ctxd.engine.learning import read_lessons, write_lessons
 from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError
 from ctxd.logs import log
@@ -77,7 +78,7 @@ class Sessions:
         self._held.move_to_end(main_key)
         self._held.move_to_end(key)
         session = self._held[key]
-        session.main = self._held[main_key] if key[1] else None
+        session.room.main = self._held[main_key].room if key[1] else None
         return session
 
     async def load(self, keys: Iterable[Key]) -> None:
@@ -106,7 +107,7 @@ class Sessions:
         with suppress(CtxdError):  # while the store is failing, no other engine can have written to it either
             stored, held = (await self._in_store(self._read, [key])).get(key), await self.get(key)
             if stored and stored.active_at > held.record.active_at and self._look_at_store() == generation:
-                held.record = stored
+                held.catch_up(stored)
 
     def begin_private(self, name: str) -> None:
         """A session that was just named has nothing in the store."""
@@ -131,7 +132,7 @@ class Sessions:
             counts, shared.counts = shared.counts, Counter()
             entries = shared.take_entries()
             records = {session_key(*key): msgspec.json.encode(each.record) for key, each in self._being_saved.items()}
-            learnt = Learnt.take_unsaved(shared)
+            learnt, shared.unsaved_lessons = shared.unsaved_lessons, {}
             try:
                 await self._lane.in_thread(self._write, generation, records, counts, learnt, entries)
                 self._failing = False
@@ -140,7 +141,7 @@ class Sessions:
                     self._unsaved = self._being_saved | self._unsaved
                     shared.counts.update(counts)
                     shared.entries.extend([*entries, *shared.take_entries()])
-                    learnt.put_back(shared)
+                    shared.unsaved_lessons = learnt | shared.unsaved_lessons
                 self._complain(error)
             finally:
                 self._being_saved = {}
@@ -167,7 +168,7 @@ class Sessions:
         await self.load(key for key in keys if key[1])
         listed = [Session(records[key], self._shared) for key in keys]
         for session in listed:
-            session.main = await self.get((session.name, None)) if session.agent else None
+            session.room.main = (await self.get((session.name, None))).room if session.agent else None
         return listed
 
     async def main_records(self, is_wanted: Callable[[str | None, str | None], bool], limit: int) -> list[Record]:
@@ -200,7 +201,7 @@ class Sessions:
         return bool(self._unsaved or self._shared.counts or self._shared.entries)
 
     def _changed(self, session: Session) -> None:
-        if session.record.active_at and session.is_worth_keeping:
+        if session.record.active_at and session.record.is_worth_keeping:
             # The limit is reached only if the store is failing, or cannot keep up.
             remember(self._unsaved, session.key, session, 2 * MAX_IN_MEMORY)
         if self._has_work and not self._work_waits.is_set():
@@ -218,10 +219,11 @@ class Sessions:
         """The first read of each generation also brings what has been learnt."""
         generation, has_learnt = self._generation, self._has_learnt
         learnt, records = await self._lane.in_thread(
-            lambda: (None if has_learnt else Learnt.read(self._store), read(asked))
+            lambda: (None if has_learnt else read_lessons(self._store), read(asked))
         )
-        if learnt and not self._has_learnt and self._generation == generation:
-            learnt.add_to(self._shared)
+        if learnt is not None and not self._has_learnt and self._generation == generation:
+            for key, lesson in reversed(learnt.items()):  # what is in memory already is newer
+                self._shared.lessons.put(key, self._shared.lessons.get(key) or lesson)
             self._has_learnt = True
         return records
 
@@ -236,12 +238,12 @@ class Sessions:
         generation: str,
         records: dict[str, bytes],
         counts: Counter[str],
-        learnt: Learnt,
+        learnt: dict[str, Lesson],
         entries: list[tuple[str, Entry]],
     ) -> None:
         if self._store.generation() not in (generation, ""):  # it changed while this waited for a thread
             return
-        learnt.write(self._store)
+        write_lessons(self._store, learnt)
         sources = {
             entry.ref: msgspec.json.encode(Source(name, entry.agent, entry.name if entry.is_excerpt else None))
             for name, entry in entries
@@ -284,7 +286,7 @@ def _with_main(key: Key) -> tuple[Key, ...]:
 def _is_newer(session: Session, stored: Record | None) -> bool:
     """Another process on this store may have gone on with a session that this one holds."""
     active_at = session.record.active_at
-    return bool(active_at) and session.is_worth_keeping and active_at >= (stored.active_at if stored else 0)
+    return bool(active_at) and session.record.is_worth_keeping and active_at >= (stored.active_at if stored else 0)
 
 
 def _decoded(values: Iterable[bytes]) -> dict[Key, Record]:

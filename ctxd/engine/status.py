@@ -45,8 +45,8 @@ def _with_sub_agents_together(newest_first: list[Session]) -> list[Session]:
 
 
 def _agent(session: Session, store: Store) -> AgentState:
-    record, model, window = session.record, session.model, session.window
-    gauge, limit = record.gauge, session.limit
+    record, model, window = session.record, session.room.model, session.room.window
+    gauge, limit = record.gauge, session.room.limit
     return AgentState(
         session=record.session,
         agent=record.agent,
@@ -59,7 +59,7 @@ def _agent(session: Session, store: Store) -> AgentState:
         percent=100 * gauge.used // window.tokens if window and gauge.used else None,
         warn_at=window.warn_at if window else None,
         handoff_at=window.handoff_at if window else None,
-        state="stop" if session.is_stopped else gauge.fired or "ok",
+        state="stop" if session.meter.is_stopped else gauge.fired or "ok",
         savings=_savings(record.savings),
         active_at=record.active_at,
         cuts=record.cuts,

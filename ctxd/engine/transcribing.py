@@ -136,7 +136,7 @@ class Transcriber:
         return partial(Pen.history, indexed=indexed, start=start, store_dir=self._store.files.root)
 
     def _add(self, session: Session, write: Callable[[Pen], None], size: int = 0) -> None:
-        if not session.is_worth_keeping or session.is_disowned:
+        if not session.record.is_worth_keeping or session.is_disowned:
             return
         target = self._target(session)
         if not self._waiting:

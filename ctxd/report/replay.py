@@ -13,7 +13,8 @@ from ctxd.agents.recording import RecordedCall, Transcript
 from ctxd.apis import MESSAGES
 from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.gauge import Gauge, window_of
-from ctxd.budget.goal import LEAST_TOKENS_AFTER_BREAK, working_window
+from ctxd.budget.goal import LEAST_TOKENS_AFTER_BREAK
+from ctxd.budget.limit import limit_of
 from ctxd.config import Config, DelegateSettings, ModelRule, StoreSettings
 from ctxd.engine.engine import Engine
 from ctxd.events import Compacted, Event, ModelSeen, Outcome, Prompt, Said, ToolCall, ToolResult, Usage
@@ -113,8 +114,8 @@ class _Run:
         self._store = ScratchStore(config.store)
         self.engine = Engine(config, partial(_enter, self.builder, config.history.notes), store=self._store)
         self._transcript, self._is_trial = transcript, is_trial
-        usable = working_window(window, TokenEstimator(), config.history)
-        self._cut_at = config.history.at * usable if usable and config.history.enabled else None
+        usable = limit_of(window, None, TokenEstimator(), config.history)
+        self._cut_at = config.history.at * usable.tokens if usable and config.history.enabled else None
         self._sent: list[bytes] = []
         self._hindsight = Hindsight()
 

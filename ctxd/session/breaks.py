@@ -4,7 +4,6 @@ A conversation is known by a digest of its opening. Its rewinds, and its forks w
 """
 
 import math
-import weakref
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,7 +32,7 @@ class _Awaited(Struct):
 
 class Breaks:
     def __init__(self, room: Room) -> None:
-        self._room: Room = weakref.proxy(room)  # which holds this, and must be freed as soon as it is dropped
+        self._room = room
         self._awaited = Recent[_Awaited](MAX_AWAITED)
 
     def see_request(self, history: History, opening: str, steps: int) -> Gap | None:

@@ -9,6 +9,7 @@ from ctxd.budget.file_weights import FileWeights
 from ctxd.budget.gauge import Gauge
 from ctxd.session.journal import Journal
 from ctxd.session.ledger import Fetched
+from ctxd.session.names import PROBE, is_private
 from ctxd.session.notes import Pacing
 
 MAX_RECENT_SIGNALS = 5
@@ -59,3 +60,9 @@ class Record(Struct):
     process: str | None = None  # the program's, which is the same after /clear
     continues: str | None = None  # the session that it took over from
     is_idle_heir: bool = False  # it has added nothing to that one's work
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        if is_private(self.session):
+            return bool(self.gauge.reported or self.signals or self.journal.first)
+        return not self.session.startswith(PROBE)

@@ -1,21 +1,17 @@
 """How much room one agent has: its window and its limit, what has been learnt of them, and how full it is."""
 
-from typing import Self
-
 from ctxd.apis import known_limits
 from ctxd.apis.api import Addressee
 from ctxd.budget import gauge as gauges
 from ctxd.budget import limit as limits
 from ctxd.budget import windows
-from ctxd.budget.caps import Caps
+from ctxd.budget.caps import Bounds, Caps
 from ctxd.budget.estimator import TokenEstimator
 from ctxd.budget.goal import CutGoal, goal_after_break
 from ctxd.budget.load import Load
 from ctxd.config import Config
 from ctxd.events import AgentLimit
 from ctxd.history import History
-from ctxd.session import notes
-from ctxd.session.notes import Fullness
 from ctxd.session.record import Record
 from ctxd.session.shared_state import SharedState
 
@@ -23,12 +19,10 @@ _RECALL_SHARE = 0.15  # the most of a window that one notice of recalled passage
 
 
 class Room:
-    """The half of a session that measures."""
-
     def __init__(self, record: Record, shared: SharedState) -> None:
         self.record = record
-        self.main: Self | None = None  # of a sub-agent, which may take its model and window from there
-        self._shared = shared
+        self.main: Room | None = None  # of a sub-agent, which may take its model and window from there
+        self.shared = shared
 
     @property
     def model(self) -> str | None:
@@ -41,25 +35,27 @@ class Room:
 
     @property
     def config(self) -> Config:
-        return self._shared.config
+        return self.shared.config
 
     @property
     def window(self) -> gauges.Window | None:
         main = (self.main or self).record.gauge
-        return gauges.window_of(self.record.gauge, main, self._shared.config, self._learnt_window)
+        return gauges.window_of(self.record.gauge, main, self.config, self.learnt_window)
+
+    @property
+    def window_tokens(self) -> int | None:
+        return window.tokens if (window := self.window) else None
 
     @property
     def limit(self) -> limits.Limit | None:
         """The size to work within."""
-        window, scale = self.window, self.record.scale or TokenEstimator()
-        return limits.limit_of(
-            window.tokens if window else None, self._agents_limit, scale, self._shared.config.history
-        )
+        scale = self.record.scale or TokenEstimator()
+        return limits.limit_of(self.window_tokens, self.agents_limit, scale, self.config.history)
 
     @property
     def cut_at(self) -> int | None:
         """The tokens at which a cut is due; None where none will be."""
-        settings, limit = self._shared.config.history, self.limit
+        settings, limit = self.config.history, self.limit
         return int(settings.at * limit.tokens) if settings.enabled and limit else None
 
     @property
@@ -78,13 +74,13 @@ class Room:
     @property
     def room_to_recall(self) -> int:
         """In bytes. It reaches halfway from where a cut is due to the limit, if that is sure and no agent's own."""
-        settings, limit, scale = self._shared.config.history, self.limit, self.record.scale
+        settings, limit, scale = self.config.history, self.limit, self.record.scale
         if not (settings.enabled and settings.recall and limit) or self.record.gauge.overflows:
             return 0
-        most = limit.tokens * (settings.at if self._agents_limit else (1 + settings.at) / 2)
+        most = limit.tokens * (settings.at if self.agents_limit else (1 + settings.at) / 2)
         if scale and scale.ceiling:
             most = min(settings.at * limit.tokens, scale.largest)
-        return int(min(most - self._tokens, _RECALL_SHARE * limit.tokens) * gauges.BYTES_PER_TOKEN)
+        return int(min(most - self.tokens, _RECALL_SHARE * limit.tokens) * gauges.BYTES_PER_TOKEN)
 
     def trial_after_break(self, size: int) -> CutGoal | None:
         """For the history of an agent that sends its requests without ctxd."""
@@ -92,60 +88,60 @@ class Room:
         return goal_after_break(size, gauge.used if gauge.reported else scale.estimate(size), None)
 
     def lesson(self, key: str) -> int | None:
-        lesson = self._shared.lessons.get(key)
+        lesson = self.shared.lessons.get(key)
         return lesson.amount if lesson and not limits.has_lapsed(lesson.at, self.record.active_at) else None
 
+    def see_compacting(self, added_bytes: int) -> None:
+        """An agent that compacts sooner than it said has shown its real limit."""
+        if stated := self.stated_limit:
+            record = self.record
+            if lesson := limits.lesson_from(record.gauge, added_bytes, self.limit, record.active_at):
+                self.shared.learn_limit(limits.lesson_key(stated, self.model), lesson)
+
     def learn(self, key: str, amount: int) -> None:
-        self._shared.learn_limit(key, limits.Lesson(amount, self.record.active_at))
+        self.shared.learn_limit(key, limits.Lesson(amount, self.record.active_at))
+
+    def bounds(self, history: History, load: Load, window: int | None) -> Bounds:
+        """The caps on a request. A window that was set below the model's own does not lower them."""
+        model = self.model or ""
+        window = max(window or 0, windows.table_window(model) or 0) or None
+        known = known_limits(Addressee(history.shape.name, model.lower(), window))
+        return self.record.caps.bounds(known, load, self.config.history.to)
 
     def is_within_caps(self, history: History, load: Load) -> bool:
-        known = known_limits(self._addressee(history, window.tokens if (window := self.window) else None))
-        return not self.record.caps.bounds(known, load, 1).are_passed_by(load)
-
-    def notes_due(self, *, by_own_model: bool) -> Fullness | None:
-        """None unless a cut is near, and a model may be asked for notes."""
-        record, config = self.record, self._shared.config
-        if not (config.history.notes and (by_own_model or config.delegate.is_set)):
-            return None
-        if not ((cut_at := self.cut_at) and (limit := self.limit)):
-            return None
-        tokens, window = self._tokens, self.window
-        uncut = tokens + record.notes.freed + self._saved_tokens
-        max_bytes = notes.size_for(limit.tokens, window.tokens - tokens if window and by_own_model else None)
-        fullness = Fullness(tokens, cut_at, limit.tokens, uncut, record.cuts, record.active_at, max_bytes)
-        return fullness if record.notes.is_due(fullness) else None
+        return not self.bounds(history, load, self.window_tokens).are_passed_by(load)
 
     @property
-    def _stated_limit(self) -> AgentLimit | None:
+    def stated_limit(self) -> AgentLimit | None:
         return self.record.gauge.agent_limit or (self.main or self).record.gauge.agent_limit
 
     @property
-    def _agents_limit(self) -> limits.Limit | None:
-        if not (stated := self._stated_limit):
+    def agents_limit(self) -> limits.Limit | None:
+        if not (stated := self.stated_limit):
             return None
-        lesson = self._shared.lessons.get(limits.lesson_key(stated, self.model))
+        lesson = self.shared.lessons.get(limits.lesson_key(stated, self.model))
         return limits.agents_limit(stated, lesson, self.record.active_at)
 
     @property
-    def _tokens(self) -> int:
+    def tokens(self) -> int:
         scale = self.record.scale
         return max(self.record.gauge.used, scale.estimate(scale.sent) if scale else 0)
 
     @property
-    def _saved_tokens(self) -> int:
+    def saved_tokens(self) -> int:
         return int(self.record.savings.net_bytes / gauges.BYTES_PER_TOKEN)
 
     @property
-    def _is_nearly_full(self) -> bool:
-        return (window := self.window) is not None and self._tokens >= window.warn_at
+    def is_nearly_full(self) -> bool:
+        return (window := self.window) is not None and self.tokens >= window.warn_at
 
     def _window_key(self, model: str | None) -> str:
         return gauges.window_key(self.record.gauge.server or (self.main or self).record.gauge.server, model)
 
-    def _learnt_window(self, model: str | None) -> int | None:
+    def learnt_window(self, model: str | None) -> int | None:
         return self.lesson(self._window_key(model))
 
-    def _forget_outdated(self, server: str | None, now: float) -> None:
+    def forget_outdated(self, server: str | None, now: float) -> None:
         """What overflows taught holds for their server, and for a time."""
         gauge, scale = self.record.gauge, self.record.scale
         if not gauge.learnt_at and (gauge.learnt_window or gauge.other_models or (scale and scale.ceiling)):
@@ -158,8 +154,3 @@ class Room:
         self.record.caps = Caps()
         if scale:
             scale.ceiling, scale.refused = None, False
-
-    def _addressee(self, history: History, window: int | None) -> Addressee:
-        """A window that was set below the model's own does not lower its other limits."""
-        model = self.model or ""
-        return Addressee(history.shape.name, model.lower(), max(window or 0, windows.table_window(model) or 0) or None)

@@ -6,11 +6,10 @@ from msgspec.structs import replace
 
 from ctxd.budget.excess import What
 from ctxd.budget.gauge import Threshold, Window
-from ctxd.budget.goal import CutGoal
-from ctxd.budget.overflow import Overflow
+from ctxd.budget.goal import CutGoal, Reason
 from ctxd.events import Brief, Signal
 from ctxd.formats.inserts import Insert
-from ctxd.session.record import Record
+from ctxd.session.room import Room
 
 # A loop may show the model a signal's message, alone or before a request.
 _OPENING = (
@@ -34,101 +33,67 @@ _LIMITED: dict[What, str] = {
 }
 
 
-def threshold_signal(record: Record, model: str | None, window: Window, threshold: Threshold, *, kept: bool) -> Signal:
+def threshold_signal(room: Room, window: Window, threshold: Threshold, *, kept: bool) -> Signal:
     """`kept` says that ctxd will make room by itself."""
-    used, estimated = record.gauge.used, record.gauge.used != record.gauge.reported
-    percent = 100 * used // window.tokens
-    advice = _CARRY_ON if kept else _ADVICE[threshold]
-    about = "about " if estimated else ""
-    return Signal(
-        signal=threshold,
-        reason="threshold",
-        session=record.session,
-        agent=record.agent,
-        model=model,
-        used=used,
-        window=window.tokens,
-        percent=percent,
-        message=f"ctxd: the context window is {about}{percent}% full ({used:,} of {window.tokens:,} tokens). {advice}",
-        estimated=estimated,
-    )
+    gauge, advice = room.record.gauge, _CARRY_ON if kept else _ADVICE[threshold]
+    used, estimated = gauge.used, gauge.used != gauge.reported
+    fullness = f"{'about ' if estimated else ''}{100 * used // window.tokens}% full"
+    message = f"the context window is {fullness} ({used:,} of {window.tokens:,} tokens). {advice}"
+    return replace(_signal(room, threshold, "threshold", message, used, window.tokens), estimated=estimated)
 
 
-def overflow_signal(
-    record: Record, model: str | None, window: Window | None, overflow: Overflow, *, retry: bool, kept: bool
-) -> Signal:
-    tokens = window.tokens if window else None
-    percent = 100 * overflow.used // tokens if overflow.used and tokens else None
-    sizes = f" ({overflow.used:,} of {tokens:,} tokens, {percent}%)" if percent else ""
-    kind: Literal["handoff", "stop"] = "handoff" if retry else "stop"
-    how = _SEND_AGAIN if kept else "Start a fresh context from the brief and retry."
-    advice = (
-        how
-        if retry
-        else "Another retry would fail too. Stop, and shorten the request or use a model with a larger window."
-    )
-    return Signal(
-        signal=kind,
-        reason="overflow",
-        session=record.session,
-        agent=record.agent,
-        model=model,
-        used=overflow.used,
-        window=tokens,
-        percent=percent,
-        message=f"ctxd: the prompt does not fit the model's context window{sizes}. {advice}",
-        retry=retry,
-    )
+def overflow_signal(room: Room, used: int | None, *, retry: bool, kept: bool) -> Signal:
+    window = room.window_tokens
+    percent = 100 * used // window if used and window else None
+    sizes = f" ({used:,} of {window:,} tokens, {percent}%)" if percent else ""
+    advice = _SEND_AGAIN if kept else "Start a fresh context from the brief and retry."
+    if not retry:
+        advice = "Another retry would fail too. Stop, and shorten the request or use a model with a larger window."
+    message = f"the prompt does not fit the model's context window{sizes}. {advice}"
+    return replace(_signal(room, "handoff" if retry else "stop", "overflow", message, used, window), retry=retry)
 
 
-def excess_signal(record: Record, model: str | None, window: Window | None, what: What, *, retry: bool) -> Signal:
+def excess_signal(room: Room, what: What, *, retry: bool) -> Signal:
     advice = _SEND_AGAIN if retry else "Another retry would fail too. Stop, and send less."
-    signal = overflow_signal(record, model, window, Overflow(), retry=retry, kept=True)
-    return replace(
-        signal, message=f"ctxd: the request is over the provider's limit on {_LIMITED.get(what, what)}. {advice}"
-    )
+    message = f"ctxd: the request is over the provider's limit on {_LIMITED.get(what, what)}. {advice}"
+    return replace(overflow_signal(room, None, retry=retry, kept=True), message=message)
 
 
-def refusal_signal(record: Record, model: str | None) -> Signal:
-    message = (
-        "ctxd: the provider refused a request that ctxd had changed. Send it again, and it will go in a safer form."
-    )
-    return Signal(
-        signal="retry",
-        reason="refusal",
-        session=record.session,
-        agent=record.agent,
-        model=model,
-        message=message,
-        used=None,
-        window=None,
-        percent=None,
-        retry=True,
-    )
+def refusal_signal(room: Room) -> Signal:
+    message = "the provider refused a request that ctxd had changed. Send it again, and it will go in a safer form."
+    return replace(_signal(room, "retry", "refusal", message, None, None), retry=True)
 
 
-def cut_signal(record: Record, model: str | None, goal: CutGoal, after: int, anchor: str, *, has_notes: bool) -> Signal:
-    ending = " A model's notes on the session stay in view." * has_notes
+def cut_signal(room: Room, goal: CutGoal, after: int, anchor: str, *, has_notes: bool) -> Signal:
     did = "set old outputs aside after the break" if goal.reason == "break" else "made room"
-    return Signal(
-        signal="cut",
-        reason=goal.reason,
-        session=record.session,
-        agent=record.agent,
-        model=model,
-        used=after,
-        window=goal.window or None,
-        percent=100 * after // goal.window if goal.window else None,
-        message=f"ctxd: {did}, from about {goal.tokens:,} to {after:,} tokens. What left is stored and linked."
-        + ending,
-        estimated=True,
-        anchor=anchor,
-        before=goal.tokens,
-        after=after,
-    )
+    message = f"{did}, from about {goal.tokens:,} to {after:,} tokens. What left is stored and linked."
+    message += " A model's notes on the session stay in view." * has_notes
+    signal = _signal(room, "cut", goal.reason, message, after, goal.window or None)
+    return replace(signal, estimated=True, anchor=anchor, before=goal.tokens, after=after)
 
 
 def with_brief(signal: Signal, brief: Brief) -> Signal:
     """The message says where the brief is, since it is all that some readers get."""
     where = f" `ctxd get {brief.anchor}` prints the brief." if brief.anchor else ""
     return replace(signal, brief=brief.text, anchor=brief.anchor, message=signal.message + where)
+
+
+def _signal(
+    room: Room,
+    kind: Literal["warn", "handoff", "stop", "retry", "cut"],
+    reason: Reason | Literal["refusal"],
+    message: str,
+    used: int | None,
+    window: int | None,
+) -> Signal:
+    return Signal(
+        signal=kind,
+        reason=reason,
+        session=room.record.session,
+        agent=room.record.agent,
+        model=room.model,
+        used=used,
+        window=window,
+        percent=100 * used // window if used is not None and window else None,
+        message=f"ctxd: {message}",
+    )

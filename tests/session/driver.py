@@ -22,7 +22,7 @@ class Driver:
     def __init__(self, config="", *, beside=None, name="s", agent=None, **seen):
         self.commons = beside.commons if beside else SharedState(msgspec.convert(tomllib.loads(config), Config))
         self.session = Session(Record(name, agent), self.commons)
-        self.session.main = beside.session if agent else None
+        self.session.room.main = beside.session.room if agent else None
         self.signal = None
         self.see(ModelSeen(**seen))
 
@@ -50,7 +50,7 @@ class Driver:
     def result(self, text, replacement=None, **fields):
         result = self.session.joined(ToolResult(text=text, **fields))
         self.session.see_result(result, Answer(len(text), text=replacement), fetched=False)
-        return self._kind(Outcome(signal=self.session.threshold()))
+        return self._kind(Outcome(signal=self.session.meter.threshold()))
 
     def _kind(self, outcome):
         self.signal = outcome.signal or self.signal

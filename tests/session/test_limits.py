@@ -21,9 +21,9 @@ def text_of(size):
 def goal_after(agent, *calls):
     """For one more request, no larger than the last. A token is three bytes."""
     for tokens in calls:
-        agent.session.see_history(HISTORY, text_of(3 * tokens), is_just_cut=False, is_cold=False)
+        agent.session.meter.see_history(HISTORY, text_of(3 * tokens), is_just_cut=False, is_cold=False)
         agent.usage(tokens)
-    return agent.session.see_history(HISTORY, text_of(3 * calls[-1]), is_just_cut=False, is_cold=False)
+    return agent.session.meter.see_history(HISTORY, text_of(3 * calls[-1]), is_just_cut=False, is_cold=False)
 
 
 @pytest.mark.parametrize(
@@ -36,14 +36,14 @@ def goal_after(agent, *calls):
     ],
 )
 def test_the_least_size_is_in_force(config, stated, limit):
-    assert Driver(config, limit=stated, **MODEL).session.limit == limit
+    assert Driver(config, limit=stated, **MODEL).session.room.limit == limit
 
 
 def test_passing_the_agents_limit_calls_for_a_cut_and_is_no_overflow():
     agent = Driver(limit=STATED, **MODEL)
     goal = goal_after(agent, 500_000)
     assert (goal.reason, goal.window, agent.signal) == ("threshold", 400_000, None)
-    assert goal.limit > goal.size and agent.session.window.tokens == 1_000_000
+    assert goal.limit > goal.size and agent.session.room.window.tokens == 1_000_000
 
 
 def test_a_cut_comes_while_another_step_like_the_last_still_fits():
@@ -53,17 +53,17 @@ def test_a_cut_comes_while_another_step_like_the_last_still_fits():
 
 def test_a_sub_agent_has_its_parents_limit_and_another_model_has_none():
     main = Driver(limit=STATED, **MODEL)
-    assert Driver(beside=main, agent="a", **MODEL).session.limit == Limit(400_000, "agent")
+    assert Driver(beside=main, agent="a", **MODEL).session.room.limit == Limit(400_000, "agent")
     main.see(ModelSeen(model="other", window=900_000))
-    assert main.session.limit == Limit(900_000, "window")
+    assert main.session.room.limit == Limit(900_000, "window")
 
 
 @pytest.mark.parametrize(("floats", "tokens"), [(True, 400_000), (False, 450_000)])
 def test_a_limit_is_not_raised_by_ctxds_own_cut(floats, tokens):
     agent = Driver(limit=AgentLimit("agent", 400_000, floats), **MODEL)
-    agent.session.see_cut(goal_after(agent, 390_000), text_of(600_000), "anchor", has_notes=False, key="key")
+    agent.session.meter.see_cut(goal_after(agent, 390_000), text_of(600_000), "anchor", has_notes=False, key="key")
     agent.see(ModelSeen(limit=AgentLimit("agent", 450_000, floats)))
-    assert agent.session.limit.tokens == tokens
+    assert agent.session.room.limit.tokens == tokens
 
 
 def test_a_compaction_teaches_that_agent_with_that_model_and_those_settings_for_a_while():
@@ -74,7 +74,7 @@ def test_a_compaction_teaches_that_agent_with_that_model_and_those_settings_for_
     def next_session(limit=STATED, model="m", at=2.0):
         later = Driver(beside=first, name="later", limit=limit, model=model, window=1_000_000).session
         later.wake(Event(), at)
-        return later.limit
+        return later.room.limit
 
     assert next_session() == Limit(100_000, "learnt")
     assert next_session(model="other").source == next_session(at=2.0 + LESSON_LASTS_S).source == "agent"
@@ -99,4 +99,4 @@ def test_a_compaction_that_has_another_cause_teaches_nothing(tokens, overflows, 
     if overflows:
         agent.failure("Your input exceeds the context window of this model.")
     agent.see(event)
-    assert agent.session.limit == Limit(400_000, "agent")
+    assert agent.session.room.limit == Limit(400_000, "agent")

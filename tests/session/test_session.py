@@ -63,7 +63,7 @@ def test_a_sub_agent_is_measured_apart_against_its_own_model():
     main = Driver(model="claude-sonnet-4-6", window=500000)
     twin, scout = Driver(beside=main, agent="twin"), Driver(beside=main, agent="scout", model="gpt-4o")
     assert [agent.usage(100000) for agent in (main, twin, scout)] == [None, None, "warn"]
-    assert (scout.signal.agent, scout.signal.window, twin.session.window.tokens) == ("scout", 128000, 500000)
+    assert (scout.signal.agent, scout.signal.window, twin.session.room.window.tokens) == ("scout", 128000, 500000)
 
 
 def test_the_window_comes_from_the_first_source_that_has_one():
@@ -73,7 +73,9 @@ def test_the_window_comes_from_the_first_source_that_has_one():
     lowered = Driver(beside=first, model="claude-opus-4-7", window=900000)
     lowered.failure()
     others = [Driver(beside=first, model=model) for model in ("claude-opus-4-7", "gpt-4o", "unheard-of")]
-    windows = [(agent.session.window.tokens, agent.session.window.source) for agent in (first, lowered, *others)]
+    windows = [
+        (agent.session.room.window.tokens, agent.session.room.window.source) for agent in (first, lowered, *others)
+    ]
     assert windows == [(5000, "config"), (200000, "learnt"), (200000, "learnt"), (128000, "table"), (7000, "default")]
     assert first.usage(2500) == "warn"
 
@@ -82,7 +84,7 @@ def test_a_learnt_limit_goes_when_a_larger_prompt_succeeds():
     agent = Driver(model="claude-opus-4-7")
     agent.failure()
     assert agent.usage(300000) is None
-    assert (agent.session.window.tokens, agent.session.window.source) == (1000000, "table")
+    assert (agent.session.room.window.tokens, agent.session.room.window.source) == (1000000, "table")
 
 
 def test_an_overflow_gets_one_retry_and_only_a_successful_call_earns_another():

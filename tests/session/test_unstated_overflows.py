@@ -68,6 +68,6 @@ def test_a_result_counts_as_it_was_sent(replacement, expected):
 def test_a_threshold_that_nobody_heard_of_fires_again(tokens, kind):
     agent = Driver(window=1000)
     assert agent.usage(tokens) == kind
-    agent.session.take_back_signal(agent.signal)
+    agent.session.meter.take_back_signal(agent.signal)
     assert [agent.usage(tokens + 1), agent.usage(tokens + 2)] == [kind, None]
     assert len(agent.session.record.signals) == agent.commons.counts[f"signals_{kind}"] == 1
