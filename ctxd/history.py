@@ -108,9 +108,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     alternates: bool = True  # the model's turns and the user's must, so no message stays without the rest of its step
     leading: frozenset[str] = frozenset()  # kinds that, like reasoning, need the items after them
     bars_system: Callable[[Message], bool] = lambda message: False  # no system message may follow this one
-    keeps_thoughts: Callable[[str], bool] = lambda model: (
-        False
-    )  # its signatures outlast an edit, and it wants them back
+    # Whether a model's signatures outlast an edit, and it wants them back.
+    keeps_thoughts: Callable[[str], bool] = lambda model: False
 
 
 class Shape(Protocol):

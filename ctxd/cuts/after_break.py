@@ -21,11 +21,8 @@ def plan(inputs: CutInputs, goal: CutGoal) -> Plan | None:
     stubs = old_outputs.stubs_for(inputs)
     if not stubs or sum(choice.size - choice.size_as(stub) for choice, stub in stubs) < goal.size - goal.target:
         return None
-    changes = [(choice.piece, stub) for choice, stub in stubs]
-    cut = in_place.cut_with(changes, inputs)
-    if not _ends_with_a_message(indexed) and _drops_thinking(cut, earlier, indexed):
-        return None
-    return in_place.plan_for(cut, changes, inputs)
+    planned = in_place.plan([(choice.piece, stub) for choice, stub in stubs], inputs)
+    return planned if _ends_with_a_message(indexed) or not _drops_thinking(planned.cut, earlier, indexed) else None
 
 
 def prefix_of(indexed: IndexedHistory, before: list[Shown], after: list[Shown]) -> Prefix:

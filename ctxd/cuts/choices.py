@@ -79,9 +79,9 @@ def _piece(inputs: CutInputs, spot: Spot, part: Part, index: int) -> Piece | Non
         return stubs.of_log(spot, part, Focus(), inputs.links) if isinstance(part, Words) else None
     if isinstance(part, Called):
         return stubs.of_call(spot, part, inputs.links)
+    if not isinstance(part, Words):
+        return stubs.of_media(spot, part, inputs.links) if isinstance(part, Media) else None
     is_between = bool(indexed.steps) and indexed.steps[0] < index < indexed.latest_step  # the first status says more
-    if isinstance(part, Words) and is_between and indexed.judge.is_status(part):
-        return stubs.of_status(spot, part, inputs.links)
-    if isinstance(part, Words):
-        return stubs.of_words(spot, part, role != "assistant", inputs.links)
-    return stubs.of_media(spot, part, inputs.links) if isinstance(part, Media) else None
+    if is_between and indexed.judge.is_status(part):
+        return stubs.of_words(spot, part, "status", inputs.links)
+    return stubs.of_words(spot, part, "words" if role == "assistant" else "request", inputs.links)

@@ -99,6 +99,13 @@ class Cut(Struct, frozen=True):
         is_planned = bool(self.digest) and self.is_planned and self.length > indexed.answered_length
         return replace(again, recalled=recalled, is_planned=is_planned)
 
+    def edited(self, changes: Mapping[Spot, Change]) -> "Cut":
+        """With these changes too."""
+        edits = {place: dict(slots) for place, slots in self.edits.items()}
+        for (place, slot), change in changes.items():
+            edits.setdefault(place, {})[slot] = change
+        return replace(self, edits=edits, first_change=min([self.first_change, *changes]))
+
     def undone(self) -> "Cut":
         """For a cut that starts afresh, and takes this one's place. The thoughts that it dropped stay void."""
         return Cut(self.length, self.digest, self.depth, self.first_change, caution=self.caution)

@@ -61,14 +61,14 @@ def number_in(margin: str) -> int:
     return int(margin.strip(" \t→:|"))
 
 
-def within(lines: list[str], max_bytes: int, separator: str = "\n") -> str:
+def within(lines: list[str], max_bytes: int) -> str:
     """As many of the first lines as fit, and how many more there are."""
     taken = 0
     for count, line in enumerate(lines):
-        taken += len(line.encode()) + len(separator)
+        taken += len(line.encode()) + 1
         if taken > max_bytes:
-            return separator.join([*lines[:count], f"({len(lines) - count} more)"]) if count else ""
-    return separator.join(lines)
+            return "\n".join([*lines[:count], f"({len(lines) - count} more)"]) if count else ""
+    return "\n".join(lines)
 
 
 def _size(lines: list[str]) -> int:

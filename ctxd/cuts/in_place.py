@@ -9,25 +9,39 @@ from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.plan import Plan, listing
 from ctxd.cuts.stubs import Piece
 from ctxd.history import Change
-from ctxd.refs import ref_of
 
 Changes = Sequence[tuple[Piece, Change]]
 
 
-def cut_with(changes: Changes, inputs: CutInputs) -> Cut:
+def plan(changes: Changes, inputs: CutInputs) -> Plan:
+    last_place = max(piece.spot[0] for piece, _ in changes)
+    return with_changes(Plan(renewed(inputs, last_place + 1)), changes, inputs)
+
+
+def renewed(inputs: CutInputs, least_length: int = 0) -> Cut:
+    """The cut that applies so far, as one that is made for this request."""
     earlier, indexed = inputs.earlier, inputs.indexed
-    edits = {place: dict(slots) for place, slots in earlier.edits.items()}
-    for piece, change in changes:
-        edits.setdefault(piece.spot[0], {})[piece.spot[1]] = change
-    spots = [piece.spot for piece, _ in changes]
-    first_change = min([*spots, *([earlier.first_change] if earlier.voids_until else [])])
-    cut = replace(earlier.reissued(indexed, after=earlier), edits=edits, first_change=first_change)
-    length = max(cut.length, max(spots)[0] + 1)
-    cut = replace(cut, length=length, digest=indexed.digest(length), keeps_thoughts=inputs.keeps_thoughts)
-    return replace(cut, void_until=None, is_planned=True, was_pressing=False)
+    cut = earlier.reissued(indexed, after=earlier)
+    length = max(cut.length, least_length)
+    return replace(
+        cut,
+        length=length,
+        digest=indexed.digest(length),
+        first_change=earlier.first_change if earlier.voids_until else (length, 0),
+        keeps_thoughts=inputs.keeps_thoughts,
+        void_until=None,
+        is_planned=True,
+        was_pressing=False,
+    )
 
 
-def plan_for(cut: Cut, changes: Changes, inputs: CutInputs) -> Plan:
+def with_changes(planned: Plan, changes: Changes, inputs: CutInputs) -> Plan:
+    cut = planned.cut.edited({piece.spot: change for piece, change in changes})
     originals = [data for piece, _ in changes for data in piece.originals]
-    anchor = listing(originals, inputs)
-    return Plan(cut, show_from(inputs.indexed, 0, cut, inputs.answers), [*originals, anchor], ref_of(anchor))
+    return replace(
+        planned,
+        cut=cut,
+        shown=show_from(inputs.indexed, 0, cut, inputs.answers),
+        originals=[*planned.originals, *originals],
+        anchor=planned.anchor or listing(originals, inputs),
+    )

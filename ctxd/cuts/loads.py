@@ -6,13 +6,12 @@ from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
 from ctxd.budget.load import File, Load
-from ctxd.cuts import remedies, stubs
+from ctxd.cuts import in_place, remedies, stubs
 from ctxd.cuts.cut import Cut, Shown, show_from, size_of
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.inputs import CutInputs
-from ctxd.cuts.plan import Plan, listing, plan
+from ctxd.cuts.plan import Plan, plan
 from ctxd.history import Media
-from ctxd.refs import ref_of
 
 _SEPARATOR_BYTES = 2  # between two messages
 _SETTINGS_BYTES = 300  # the model's name, and the request's other small fields
@@ -30,19 +29,20 @@ def load_of(indexed: IndexedHistory, cut: Cut, shown: list[Shown]) -> Load:
 
 def plan_within_caps(inputs: CutInputs, goal: CutGoal) -> Plan:
     """As `plan`, which is asked only if more must go than files. Its sizes are without `goal.weights`."""
-    indexed = inputs.indexed
-    takes_only_files = goal.takes_only_files and inputs.earlier.caution.form == "usual"  # else stubs were refused
+    indexed, earlier = inputs.indexed, inputs.earlier
+    takes_only_files = goal.takes_only_files and earlier.caution.form == "usual"  # else stubs were refused
     if takes_only_files:
-        planned = Plan(_renewed(inputs), [], [], "")
+        cut = remedies.in_place_of(earlier, in_place.renewed(inputs), indexed)
+        planned = Plan(replace(cut, was_pressing=True, is_put_off=False))
     else:
         must_leave = max((file.index for file in goal.surplus if file.exit == "with its step"), default=-1)
-        weighed = indexed.reweighed(goal.weights)
-        planned = plan(replace(inputs, indexed=weighed, must_leave=must_leave), goal)
+        planned = plan(replace(inputs, indexed=indexed.reweighed(goal.weights), must_leave=must_leave), goal)
     if takes_only_files or goal.weights:
         planned = replace(planned, shown=show_from(indexed, 0, planned.cut, inputs.answers))
     # A plan starts from the whole history, and may have brought back files that an earlier cut had set aside.
-    surplus = goal.bounds.surplus(load_of(indexed, planned.cut, planned.shown))
-    return _without([file for file in surplus if file.exit == "stub"], planned, inputs)
+    pieces = list(_pieces_of(goal.bounds.surplus(load_of(indexed, planned.cut, planned.shown)), inputs))
+    changes = [(piece, piece.stub("", piece is pieces[0])) for piece in pieces]
+    return in_place.with_changes(planned, changes, inputs) if changes else planned
 
 
 def _files_in(indexed: IndexedHistory, cut: Cut) -> Iterator[File]:
@@ -62,28 +62,7 @@ def _files_in(indexed: IndexedHistory, cut: Cut) -> Iterator[File]:
                 yield replace(file, weight=0) if index in indexed.unshown else file
 
 
-def _renewed(inputs: CutInputs) -> Cut:
-    """The earlier cut, as one that is made for this request."""
-    earlier, indexed = inputs.earlier, inputs.indexed
-    cut = remedies.in_place_of(earlier, earlier.reissued(indexed, after=earlier), indexed)
-    if not earlier.voids_until:
-        cut = replace(cut, first_change=(cut.length, 0))
-    cut = replace(cut, keeps_thoughts=inputs.keeps_thoughts, void_until=None)
-    return replace(cut, is_planned=True, was_pressing=True, is_put_off=False)
-
-
-def _without(files: list[File], planned: Plan, inputs: CutInputs) -> Plan:
-    if not files:
-        return planned
-    cut, originals = planned.cut, list[bytes]()
-    edits = {place: dict(slots) for place, slots in cut.edits.items()}
-    for file in files:
-        spot, part = inputs.indexed.parts(file.index)[file.slot]
+def _pieces_of(files: list[File], inputs: CutInputs) -> Iterator[stubs.Piece]:
+    for spot, part in (inputs.indexed.parts(file.index)[file.slot] for file in files if file.exit == "stub"):
         if isinstance(part, Media) and (piece := stubs.of_media(spot, part, inputs.links)):
-            edits.setdefault(file.place, {})[file.slot] = piece.stub("", not originals)
-            originals += piece.originals
-    cut = replace(cut, edits=edits, first_change=min(cut.first_change, (files[0].place, files[0].slot)))
-    originals += [] if planned.anchor else [listing(originals, inputs)]
-    shown = show_from(inputs.indexed, 0, cut, inputs.answers)
-    anchor = planned.anchor or ref_of(originals[-1])
-    return replace(planned, cut=cut, shown=shown, originals=[*planned.originals, *originals], anchor=anchor)
+            yield piece

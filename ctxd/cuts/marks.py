@@ -21,11 +21,9 @@ _MARK = re.compile(
 )
 _SHORTENED = re.compile(rf" \(shortened from ({REF_PATTERN})\)$")
 _OF_MEDIA = re.compile(r".* \([\d,]+ bytes\)")
-OF_WORDS, OF_ARGUMENT, OF_GIST = (
-    "the rest of this message is",
-    " was sent in full, and later",
-    "the lines below that are",
-)
+OF_WORDS = "the rest of this message is"
+OF_ARGUMENT = " was sent in full, and later"
+OF_GIST = "the lines below that are"
 OF_STATUS = "an old status is"
 _IN_PLACE_OF_ARGUMENT = " that you sent are"  # in older cuts
 # An agent may put a few short lines before a summary, or give it as a JSON object's first value.

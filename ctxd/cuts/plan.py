@@ -35,9 +35,9 @@ _CLOSE_ENOUGH, _SLACK = 1.005, 1.02  # of the target: for a draft, and for a cut
 
 class Plan(Struct, frozen=True):
     cut: Cut
-    shown: list[Shown]
-    originals: list[bytes]  # to be stored before anything is sent
-    anchor: str  # the ref of the brief, or else of a list of what was set aside
+    shown: list[Shown] = []
+    originals: list[bytes] = []  # this and the next are to be stored before anything is sent
+    anchor: bytes = b""  # the brief, or else a list of what was set aside
     has_notes: bool = False
 
 
@@ -212,47 +212,43 @@ class _Planner:
         return _Draft(handoff, stubs, spared, kept, boundary, self._floors.at(boundary) + handoff.growth + size)
 
     def _assembled(self, draft: _Draft, target: int) -> Plan:
-        inputs, indexed, handoff = self._inputs, self._inputs.indexed, draft.handoff
+        inputs, handoff, natural = self._inputs, draft.handoff, self._cut_of(draft)
+        for cut in (natural, replace(natural, first_change=EVERYWHERE)):  # thoughts may be all that is left to drop
+            shown = show_from(inputs.indexed, 0, cut, inputs.answers)
+            if size_of(inputs.indexed, shown) <= max(target, draft.size) * _SLACK:
+                break
+        changed = [choice for choice, _ in draft.stubs]
+        changed += [choice for choice in self._arrived if choice.piece.spot in self._excerpts]
+        set_aside = [data for choice in changed for data in choice.piece.originals]
+        anchor = to_bytes(handoff.brief) or listing(set_aside, inputs)
+        has_notes = any(entry.kind == "notes" for entry in brief_reader.thread_in(handoff.brief))
+        return Plan(cut, shown, [*handoff.originals, *set_aside], anchor, has_notes)
+
+    def _cut_of(self, draft: _Draft) -> Cut:
+        indexed, earlier, handoff, goal = self._inputs.indexed, self._inputs.earlier, draft.handoff, self._goal
         changes: dict[Spot, Change] = {**self._excerpts, **handoff.edits}
         changes |= {choice.piece.spot: stub for choice, stub in draft.stubs}
-        edits: dict[int, dict[int, Change]] = {}
-        for (place, slot), change in changes.items():
-            edits.setdefault(place, {})[slot] = change
-        earlier, goal = inputs.earlier, self._goal
-        touched = [*edits, *([] if handoff.brief_at is None else [handoff.brief_at])]
+        touched = [*(place for place, _ in changes), *([] if handoff.brief_at is None else [handoff.brief_at])]
         length = max(indexed.firm_length, earlier.length, handoff.gone[1], max(touched, default=-1) + 1)
-        spots = [*changes, *([(handoff.gone[0], -1)] if handoff.brief else [])]
+        spots = [(handoff.gone[0], -1)] if handoff.brief else []
         spots += [earlier.first_change] if earlier.voids_until else []
         spots += [(place, slot) for place, (slot, _) in earlier.recalled.items()]  # those notices go
-        natural = Cut(
+        cut = Cut(
             length,
             indexed.digest(length),
             earlier.depth + 1,
             min(spots, default=(length, 0)),
-            edits,
             gone=handoff.gone,
             brief=handoff.brief,
             brief_at=handoff.brief_at,
             journal=handoff.journal,
             spared=tuple(sorted({indexed.places[at] for at in draft.spared if indexed.outlines[at].identity})),
             silent_until=handoff.silent_until,
-            keeps_thoughts=inputs.keeps_thoughts,
+            keeps_thoughts=self._inputs.keeps_thoughts,
             was_pressing=goal.reason == "overflow" or goal.size > arrivals.FULL * goal.limit,
             caution=earlier.caution,
         )
-        natural = remedies.in_place_of(earlier, natural, indexed)
-        for cut in (natural, replace(natural, first_change=EVERYWHERE)):  # thoughts may be all that is left to drop
-            shown = show_from(indexed, 0, cut, inputs.answers)
-            if size_of(indexed, shown) <= max(target, draft.size) * _SLACK:
-                break
-        set_aside = [data for choice, _ in draft.stubs for data in choice.piece.originals]
-        set_aside += [
-            data for each in self._arrived if each.piece.spot in self._excerpts for data in each.piece.originals
-        ]
-        anchor = to_bytes(handoff.brief) or listing(set_aside, inputs)
-        has_notes = any(entry.kind == "notes" for entry in brief_reader.thread_in(handoff.brief))
-        originals = [*handoff.originals, *set_aside, anchor]
-        return Plan(cut, shown, originals, ref_of(anchor), has_notes)
+        return remedies.in_place_of(earlier, cut.edited(changes), indexed)
 
     def _kept_in(self, draft: _Draft) -> Iterator[Container[int] | None]:
         """The paragraphs of each quote. None where it is up to an earlier brief, which stays as it is."""

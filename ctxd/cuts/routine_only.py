@@ -14,7 +14,7 @@ from ctxd.tiers.focus import Focus
 def plan(inputs: CutInputs) -> Plan | None:
     """None if there is no such log."""
     changes = [(piece, piece.stub("", False)) for piece in _logs(inputs) if piece]
-    return in_place.plan_for(in_place.cut_with(changes, inputs), changes, inputs) if changes else None
+    return in_place.plan(changes, inputs) if changes else None
 
 
 def _logs(inputs: CutInputs) -> Iterator[Piece | None]:

@@ -1,7 +1,6 @@
 """The texts that a cut may set aside, and the line or two that then stands for each."""
 
 import base64
-import binascii
 import re
 from collections.abc import Callable, Container, Iterator
 from functools import cached_property
@@ -79,8 +78,7 @@ class Piece:
         """`originals` are what its stub links to. `gist` writes the lines worth keeping, and is slow."""
         self.spot, self.part, self.kind, self.originals, self.stub = spot, part, kind, originals, stub
         self.bare_size = weight_of(part, stub("", False))
-        self.has_gist = gist is not None
-        self._gist = gist
+        self.has_gist, self._gist = gist is not None, gist
 
     @cached_property
     def gist(self) -> str:
@@ -169,19 +167,19 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
     return Piece(spot, part, "written", list(originals.values()), stub, gist)
 
 
-def of_words(spot: Spot, part: Words, is_users: bool, links: Links) -> Piece | None:
-    text = part.text
-    if part.fixed or len(text) < (VERBATIM_BYTES // 4 if is_users else _MIN_WORDS_CHARS):
-        return None
-    data = to_bytes(text)
-    if is_users and len(data) <= VERBATIM_BYTES:
+def of_words(spot: Spot, part: Words, kind: Literal["request", "words", "status"], links: Links) -> Piece | None:
+    """A message in the user's role, the model's words, or a status that an agent sends anew with each message."""
+    data = to_bytes(part.text)
+    is_short = len(data) <= VERBATIM_BYTES if kind == "request" else len(part.text) < _MIN_WORDS_CHARS
+    if part.fixed or (is_short and kind != "status"):
         return None
     label, ref = NOT_THE_USERS if part.passages and not typed_in(part.passages) else "", ref_of(data)
+    what, gap = (marks.OF_STATUS, "") if kind == "status" else (marks.OF_WORDS, GAP)
 
     def stub(paragraphs: str, in_full: bool) -> Change:
-        return _joined(label, paragraphs or GAP, links.mark(marks.OF_WORDS, ref, in_full=in_full))
+        return _joined(label, paragraphs or gap, links.mark(what, ref, in_full=in_full))
 
-    return Piece(spot, part, "request" if is_users else "words", [data], stub)
+    return Piece(spot, part, kind, [data], stub)
 
 
 def of_log(spot: Spot, part: Words | Result, focus: Focus, links: Links) -> Piece | None:
@@ -191,17 +189,6 @@ def of_log(spot: Spot, part: Words | Result, focus: Focus, links: Links) -> Piec
     summariser = Summariser(data, replace(focus, link_tool=links.tool), links.path(ref_of(data)))
     thinned = summariser.thinned(len(data) - MIN_LOG_SAVING_BYTES)
     return Piece(spot, part, "request", [data], lambda *_: thinned) if thinned else None
-
-
-def of_status(spot: Spot, part: Words, links: Links) -> Piece | None:
-    if part.fixed:
-        return None
-    ref = ref_of(data := to_bytes(part.text))
-
-    def stub(paragraphs: str, in_full: bool) -> Change:
-        return _joined(NOT_THE_USERS, paragraphs, links.mark(marks.OF_STATUS, ref, in_full=in_full))
-
-    return Piece(spot, part, "status", [data], stub)
 
 
 def of_media(spot: Spot, part: Media, links: Links) -> Piece | None:
@@ -225,7 +212,7 @@ def media_bytes(media: Media) -> bytes:
     """What is stored of it: the file itself, so that its link opens as one."""
     try:
         return base64.b64decode(media.data, validate=True) if media.encoded else to_bytes(media.data)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return to_bytes(media.data)
 
 

@@ -20,6 +20,7 @@ from ctxd.engine.workers import Lane
 from ctxd.errors import CtxdError, StoreError
 from ctxd.events import NO_TOOL, Signal
 from ctxd.logs import log
+from ctxd.refs import ref_of
 from ctxd.session.session import Session
 from ctxd.store import Store
 from ctxd.transcript import drafts
@@ -79,7 +80,7 @@ class Cutter:
         if inputs.notes.notes:
             session.notebook.see_latest(inputs.notes.key, inputs.notes.notes)
         load = load_of(inputs.indexed, cut, shown)
-        signal = session.meter.see_cut(goal, load, planned.anchor, has_notes=planned.has_notes, key=cut.key)
+        signal = session.meter.see_cut(goal, load, ref_of(planned.anchor), has_notes=planned.has_notes, key=cut.key)
         brief = "" if goal.reason == "break" else cut.brief
         self._transcriber.mark(session, drafts.of_cut(signal.before or 0, signal.after or 0, brief))
         duration_ms = round(1000 * (time.perf_counter() - began))
@@ -130,7 +131,8 @@ class Cutter:
 
     def _keep(self, session: str, inputs: CutInputs, planned: Plan) -> tuple[Cut, list[Shown]]:
         """First what the cut links to, and then the cut."""
-        self._store.put_many([(data, originals.HISTORY) for data in planned.originals], session=session)
+        linked = (*planned.originals, planned.anchor)
+        self._store.put_many([(data, originals.HISTORY) for data in linked], session=session)
         StoredNotes(self._store).keep_witnesses(session, inputs, planned.cut)
         account = msgspec.json.encode(account_of(inputs, planned.cut))
         self._store.keep_entry(session, _ACCOUNT, planned.cut.key, account, keep=MAX_ACCOUNTS)

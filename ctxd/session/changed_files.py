@@ -17,9 +17,8 @@ _NO_WORK_FILE = re.compile(
 _COMPLAINT = re.compile(
     r"^(?:\S*(?:sh|tee|sed|mv|cp|rm|touch|patch)|error|fatal): |Hunk #\d+ FAILED|verification failed", re.MULTILINE
 )
-_QUOTED_DOCUMENT = re.compile(
-    r'"\$\(cat <<.*?(?:\n[ \t]*\)"|\Z)', re.DOTALL
-)  # a message, whose own quotes would end it
+# A message in a here-document, whose own quotes would seem to end the argument.
+_QUOTED_DOCUMENT = re.compile(r'"\$\(cat <<.*?(?:\n[ \t]*\)"|\Z)', re.DOTALL)
 _IN_PLACE = re.compile(r"-[a-zA-Z0]{0,4}i|--in-place")
 _TAKES_SCRIPT = re.compile(r"-[a-zA-Z]{0,4}[ef]$|--expression$")
 _IN_DIFF = re.compile(r"^(?:\+\+\+ (?:b/)?|patching file |Applied patch )(\S+)", re.MULTILINE)
