@@ -27,7 +27,9 @@ def work_in(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], max_by
     """`briefs` are those in the history. `max_bytes` is the next one's limit."""
     journal, texts = _inherited(inputs, briefs), dict[str, str]()
     for spot, part in (each for index in inputs.recent for each in inputs.indexed.parts(index)):
-        if isinstance(part, Words):
+        if isinstance(part, Words) and not part.passages:  # the model's
+            journal.forget_slips()
+        elif isinstance(part, Words):
             for notice in (passage for passage in part.passages if passage.author in ("agent", "tool")):
                 journal.note_notice(notice.text)
         elif isinstance(part, Result):

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.refs import to_bytes
 from ctxd.session import brief_form as form
 from ctxd.session import stops
 from ctxd.session.brief_form import Block, size
+from ctxd.session.brief_thread import GAP
 from ctxd.session.jobs import MAX_JOBS, Job
 from ctxd.session.journal import MAX_QUOTE_BYTES, Journal
 from ctxd.session.masking import mask_command
 from ctxd.session.steps import MAX_LABEL_BYTES, Step, is_only_a_commit, severity_by_command
 from ctxd.session.todos import MAX_TODOS, Todo
 from ctxd.text import clip
+from ctxd.tiers.summaries.alarms import has_passed
 
 _LATER = "  Run later: "
 _NO_END, _AGENT = "started; no end seen", "agent "
@@ -24,6 +28,8 @@ _CODE = r"(?P<{0}_ticks>`+) ?(?P<{0}>.+?) ?(?P={0}_ticks)"
 _STEP = re.compile(
     rf"(?:- |{_LATER}){_CODE.format('label')}(?: \((?P<ending>[^()`]+)\))?(?:: (?:{_CODE.format('quote')}|.+))?"
 )
+_MAY_EXPLAIN = re.compile(r"^[E>] |FAIL|Fail|\bfail")  # though it has the word for a pass
+_GAP = re.compile(r"\[…[^\]]*\]")
 _EXIT_CODE = re.compile(r"exit (-?\d{1,10})")
 _TODO = re.compile(rf"- \[ \] (?:#([\w-]+) )?(.+?)({re.escape(form.STARTED)})?")
 
@@ -102,10 +108,24 @@ def _failures(failures: tuple[Step, ...], stored: Stored, room: int) -> str:
         later = f"\n{_LATER}{_with_quote(step.later)}" if step.later else ""
         if size(title + later) > room:
             break
-        quote = form.quoted(step.quote, room - size(title + later) - 1)
+        quote = form.quoted(_without_passes(step.quote), room - size(title + later) - 1)
         entries[at] = f"{title}\n{quote}".rstrip("\n") + later
         room -= size(entries[at]) + 1
     return "\n".join(entries[at] for at in sorted(entries))
+
+
+def _without_passes(quote: str) -> str:
+    """Each run of tests that passed becomes a gap. The last line stays, since it may show where a run stopped."""
+    *lines, last = quote.rstrip("\n").split("\n")
+    kept: list[str] = []
+    for is_routine, group in groupby(lines, _is_a_pass_or_a_gap):
+        run = list(group)
+        kept += [GAP] if is_routine and len(run) > 1 else run
+    return "\n".join([*kept, last])
+
+
+def _is_a_pass_or_a_gap(line: str) -> bool:
+    return bool(_GAP.fullmatch(line)) or (has_passed(to_bytes(line)) and not _MAY_EXPLAIN.search(line))
 
 
 def _newest(lines: list[str], room: int, has_more: bool = False) -> str:

@@ -95,7 +95,14 @@ class Journal(Struct, omit_defaults=True):
         self.dropped += len(requests) - len(kept)
 
     def note_words(self, text: str) -> None:
-        self.last_words = clip(text.strip(), _MAX_WORDS_BYTES) or self.last_words
+        if (words := clip(text.strip(), _MAX_WORDS_BYTES)) and words != self.last_words:
+            self.last_words = words
+            self.forget_slips()
+
+    def forget_slips(self) -> None:
+        """The model has gone on. It may have put a slip right in words alone, as aider's does with an edit."""
+        if self.failures:
+            self.failures = tuple(old for old in self.failures if old.severity != Severity.SLIP)
 
     def note_change(self, result: ToolResult) -> None:
         """The files that a call has changed, if any."""
@@ -110,8 +117,7 @@ class Journal(Struct, omit_defaults=True):
         """
         stop = outcomes.stop_of(result)
         step = Step(label_of(result), result.exit_code, result.has_failed, ref, stop=stop.how if stop else "")
-        # Any later step outdates a slip.
-        self.failures = tuple(old for old in self.failures if old.severity != Severity.SLIP)
+        self.forget_slips()
         if step.stop not in stops.WITHOUT_EFFECT:
             self._note_jobs(result, ref, stop or outcomes.detached(result), quote)
         self._note_ending(result, step, quote)

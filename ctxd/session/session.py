@@ -166,6 +166,7 @@ class Session:
     def see_past_result(self, result: ToolResult) -> None:
         """One that the model had before ctxd joined the session. It concerns only the brief."""
         self._note_in_journal(with_stated_ending(calls.bounded(result)), Answer(len(result.text)))
+        self.record.journal.forget_slips()
 
     def joined(self, result: ToolResult) -> ToolResult:
         """The result, with what it lacks taken from its call."""

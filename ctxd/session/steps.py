@@ -13,6 +13,7 @@ from ctxd.session.masking import mask_command
 from ctxd.session.outcomes import receipts_in
 from ctxd.session.remembered import remembered
 from ctxd.text import clip
+from ctxd.tiers import calls
 
 MAX_LABEL_BYTES = 200
 _MAX_MASKED_BYTES = 1200
@@ -96,7 +97,7 @@ def _is_start_of(label: str, whole: str) -> bool:
 def severity_of(result: ToolResult) -> Severity:
     text = result.text
     if not result.command:
-        return Severity.SLIP if result.path else Severity.OTHER
+        return Severity.SLIP if result.path or calls.is_edit(result.tool, None) else Severity.OTHER
     if not actions.has_working_command(result.command):
         return Severity.SLIP
     is_short = len(text) <= _MAX_SLIP_CHARS and not stops.is_stub(text)

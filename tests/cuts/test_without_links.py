@@ -140,3 +140,22 @@ def test_one_reply_in_two_meanings_reads_the_same_after_a_restart(ctxd):
     sent, told = ctxd.fit("s", 16_000, chat(*texts))
     ctxd.restart()
     assert told[0]["signal"] == "cut" and ctxd.fit("s", 16_000, chat(*texts)) == (sent, [])
+
+
+UNMATCHED = "# 1 SEARCH/REPLACE block failed to match!\n\n## SearchReplaceNoExactMatch: in cart.py\n"
+
+
+@pytest.mark.parametrize("saw_it_fail", [True, False])
+def test_an_edit_that_did_not_match_is_no_failure_once_the_model_has_sent_another(ctxd, saw_it_fail):
+    failing = ["Round once.", "Here is the edit.", UNMATCHED]
+    if saw_it_fail:
+        ctxd.fit("s", 200_000, chat(*failing))
+        assert "failed to match" in ctxd.brief("s")
+    ctxd.fit("s", 200_000, chat(*failing, "Here it is again.", "Now add a test."))
+    assert "Latest failures" not in ctxd.brief("s")
+
+
+def test_nor_is_it_in_the_brief_of_a_cut(ctxd):
+    talk = [text for n in range(60) for text in (f"Step {n}: " + f"the rule of band {n}, " * 20, f"And {n + 1}?")]
+    sent, _ = ctxd.fit("s", 6_000, chat("Round once.", "Here is the edit.", UNMATCHED, *talk))
+    assert "Handoff brief" in text_of(sent) and "Latest failures" not in text_of(sent)

@@ -247,3 +247,13 @@ def test_a_failed_script_that_an_older_brief_lists_as_done_is_in_doubt():
         ["git push"],
         ["./deploy.sh && x"],
     ]
+
+
+@pytest.mark.parametrize(
+    "form_of_a_pass", ["tests/test_cart.py::test_error_{} PASSED", "--- PASS: TestBand{} (0.00s)", "  ✓ band {} (2 ms)"]
+)
+def test_a_quoted_failure_spends_no_lines_on_the_tests_that_passed(form_of_a_pass):
+    passes = "".join(f"{form_of_a_pass.format(n)}\n" for n in range(9))
+    cause = "E   assert state == PASSED\nE   - PASSED\nFAILED test_vat\n"
+    told = under(form.FAILURES, shell("make test", f"{passes}[… lines 10-90]\n{passes}{cause}{passes}", exit_code=1))
+    assert f"```\n[…]\n{cause}[…]\n{form_of_a_pass.format(8)}\n```" in told
