@@ -8,6 +8,7 @@ from ctxd.apis.messages.rules import is_other_makers
 from ctxd.apis.messages.shape import MESSAGES
 from ctxd.apis.request import Request, RequestReader
 from ctxd.apis.responses.shape import RESPONSES
+from ctxd.formats.fields import Json
 from ctxd.formats.slots import SlotShape
 
 # Where a frame or a message could be either of two APIs', the earlier one is asked first.
@@ -24,6 +25,11 @@ APIS = (
 SHAPES = {api.shape.name: api.shape for api in APIS if isinstance(api.shape, SlotShape)}
 REQUESTS = RequestReader(APIS)
 read_request = REQUESTS.read
+
+
+def out_of_envelope(frame: Json) -> Json:
+    """The reply inside this frame of a response, or else the frame itself."""
+    return next(filter(None, (api.enveloped(frame) for api in APIS if api.enveloped)), frame)
 
 
 def known_limits(to: Addressee) -> Limits:
@@ -43,5 +49,6 @@ __all__ = [
     "Request",
     "is_other_makers",
     "known_limits",
+    "out_of_envelope",
     "read_request",
 ]

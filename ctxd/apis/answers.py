@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ctxd.apis import APIS
+from ctxd.apis import APIS, out_of_envelope
 from ctxd.apis.api import Api
 from ctxd.events import Event, Failure, ToolCall, Usage
 from ctxd.formats.dialect import LastFailure
@@ -53,7 +53,7 @@ def read_answer(reply: bytes) -> Answer:
 def _frames(reply: bytes) -> Iterator[Json]:
     for decoded in _decoded(reply):
         for _, frame in objects(decoded if isinstance(decoded, list) else [decoded]):
-            yield next(filter(None, (api.enveloped(frame) for api in APIS if api.enveloped)), frame)
+            yield out_of_envelope(frame)
 
 
 def _decoded(reply: bytes) -> list[object]:

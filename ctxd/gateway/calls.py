@@ -4,7 +4,7 @@ Nothing here raises. Whatever goes wrong, the call goes on and the log says why.
 """
 
 import asyncio
-from functools import cache
+from collections.abc import Awaitable, Callable
 
 from anyio import to_thread
 from msgspec.structs import replace
@@ -17,14 +17,16 @@ from ctxd.events import AgentLimit, Compacting, Event, Failure, Forked, ModelSee
 from ctxd.gateway.addresses import Settings
 from ctxd.gateway.branches import Branches, Choice
 from ctxd.gateway.engines import Engines
-from ctxd.gateway.folders import stated_folder
 from ctxd.gateway.identity import server_of, speaker_of, unanswered_bytes
 from ctxd.gateway.local_windows import LocalWindows
+from ctxd.gateway.opening import Opening
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.request_cache import RecentRequests
 from ctxd.gateway.routes import Route
 from ctxd.logs import fault, log
 from ctxd.recent import Recent
+
+FindFolder = Callable[[], Awaitable[str | None]]  # that the caller's process runs in
 
 
 class Calls:
@@ -39,26 +41,28 @@ class Calls:
         self._requests = RecentRequests()
 
     async def begin(
-        self, url: URL, headers: MultiMapping[str], route: Route, body: bytes, runs_in: str | None
+        self, url: URL, headers: MultiMapping[str], route: Route, body: bytes, find_folder: FindFolder | None
     ) -> "Call | None":
-        """`body` is uncompressed, and `runs_in` is the folder of the caller's process. None if it is to pass unread."""
+        """`body` is uncompressed. None if it is to pass unread."""
         try:
             request = self._requests.read(body)
-            return await self._begin(url, headers, route, request, runs_in) if request else None
+            return await self._begin(url, headers, route, request, find_folder) if request else None
         except Exception as error:
             log.error("request_not_read", bytes=len(body), **fault(error))
         return None
 
     async def _begin(
-        self, url: URL, headers: MultiMapping[str], route: Route, request: Request, runs_in: str | None
+        self, url: URL, headers: MultiMapping[str], route: Route, request: Request, find_folder: FindFolder | None
     ) -> "Call | None":
-        callers_folder = cache(lambda: stated_folder(request) or runs_in)
+        opening, runs_in = Opening(request), self._settings.agents_folder
+        if find_folder and not opening.stated_folder:  # it takes milliseconds on each new connection
+            runs_in = await find_folder()
         continued = self.sessions_by_response.get(request.follows)
-        speaker = speaker_of(headers, url.raw_path, request, continued, callers_folder)
+        speaker = speaker_of(headers, url.raw_path, request, continued, lambda: opening.session(runs_in))
         if not speaker.session:
             return None
         speaker = replace(speaker, known_as=speaker.known_as or self._settings.program)
-        folder = self._folders.get(speaker.session) or callers_folder()
+        folder = self._folders.get(speaker.session) or opening.stated_folder or runs_in
         if speaker.side or route.side:
             request = replace(request, history=replace(request.history, warms_cache=not route.side))
             call = Call(self, request, replace(speaker, side=True), None, folder)  # its model is not the session's

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -107,7 +108,7 @@ class Gateway:
         return Relay(await self._upstream.send(request.method, url, self._onward_headers(request), body), None, outlet)
 
     async def _call_model(self, outlet: Outlet, url: URL, route: Route) -> Relay:
-        folder = await self._peers.folder(outlet.request) if self._peers else self._settings.agents_folder
+        find_folder = partial(self._peers.folder, outlet.request) if self._peers else None
         max_bytes = _FRAMES_PER_BODY * self._engines.config.daemon.max_frame_bytes
         with held_body(outlet.request, self._room, max_bytes) as body:
             try:
@@ -115,7 +116,7 @@ class Gateway:
             except NotRead as error:
                 log.warning("request_not_read", reason=str(error))
             else:
-                if call := await self._calls.begin(url, outlet.request.headers, route, plain, folder):
+                if call := await self._calls.begin(url, outlet.request.headers, route, plain, find_folder):
                     return await self._send_fitted(outlet, url, call, body.as_sent)
             return await self._pass(outlet, url, body.unread())
 

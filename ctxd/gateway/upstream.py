@@ -5,7 +5,6 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
-from io import BytesIO
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -25,6 +24,7 @@ _OF_ONE_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect"),
 }
+_SLICE_BYTES = 2**18
 _OWN_HEADERS = "x-ctxd-"
 _proxy_for = lru_cache(maxsize=64)(proxy_for)
 
@@ -69,7 +69,10 @@ class Upstream:
     async def send(self, method: str, url: URL, headers: MultiMapping[str], body: Body) -> aiohttp.ClientResponse:
         """Returns once the response's headers have come. Raises Unreachable."""
         proxy = _proxy_for(url.origin())
-        data = BytesIO(body) if isinstance(body, bytes) else body  # bytes would be copied whole into a write buffer
+        data = _in_slices(body) if isinstance(body, bytes) else body
+        if isinstance(body, bytes):
+            headers = CIMultiDict(headers)
+            headers.setdefault("Content-Length", str(len(body)))
         try:
             return await self._client.request(
                 method, url, headers=headers, data=data, proxy=proxy, allow_redirects=False
@@ -80,6 +83,12 @@ class Upstream:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+async def _in_slices(body: bytes) -> AsyncIterator[memoryview]:
+    """aiohttp would copy the whole of a `bytes` or a `BytesIO`."""
+    for start in range(0, len(body), _SLICE_BYTES):
+        yield memoryview(body)[start : start + _SLICE_BYTES]
 
 
 def target(base: str, rest: str) -> URL:

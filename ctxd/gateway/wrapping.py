@@ -47,9 +47,7 @@ def start_gateway(
     `last_word` is then given the program's stderr.
     """
     is_running, end = _watch_this_process(), _end_of_this_process()
-    if child := os.fork():
-        with suppress(ChildProcessError):  # SIGCHLD is ignored
-            os.waitpid(child, 0)
+    if not _is_forked():
         return
     try:
         stderr = _step_aside(config.store.dir)
@@ -77,9 +75,7 @@ def start_gateway(
 def remove_at_the_end(folder: str) -> None:
     """Once this process has ended, whichever program it has become."""
     is_running = _watch_this_process()
-    if child := os.fork():
-        with suppress(ChildProcessError):
-            os.waitpid(child, 0)
+    if not _is_forked():
         return
     try:
         os.setsid()
@@ -97,6 +93,14 @@ def become(program: str, arguments: list[str], variables: dict[str, str]) -> NoR
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvpe(program, [program, *arguments], os.environ | variables)
+
+
+def _is_forked() -> bool:
+    """True in a new child. The parent gets False once that child has ended."""
+    if child := os.fork():
+        with suppress(ChildProcessError):  # SIGCHLD is ignored
+            os.waitpid(child, 0)
+    return not child
 
 
 def _watch_this_process() -> Callable[[], bool]:

@@ -8,7 +8,7 @@ from ctxd.agents.judge import JUDGE
 from ctxd.apis import read_request
 from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.speakers import heard_in
-from ctxd.gateway.folders import stated_folder
+from ctxd.gateway.opening import Opening
 from ctxd.history import Words
 from ctxd.session.brief_form import END
 from ctxd.session.outcomes import outcome_of
@@ -213,7 +213,7 @@ def test_a_person_may_write_a_label():
 def test_the_folder_is_the_one_that_the_system_prompt_states(tmp_path, line):
     system = {"role": "system", "content": f"SYSTEM INFORMATION\n\nHome Directory: /\n{line}: {tmp_path}\n\n===="}
     body = {"messages": [system, {"role": "user", "content": TASK}]}
-    assert stated_folder(read_request(json.dumps(body).encode())) == str(tmp_path)
+    assert Opening(read_request(json.dumps(body).encode())).stated_folder == str(tmp_path)
 
 
 def work(editor, rounds):

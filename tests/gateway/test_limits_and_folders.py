@@ -6,7 +6,7 @@ import os
 import pytest
 
 from ctxd.apis import read_request
-from ctxd.gateway.folders import stated_folder
+from ctxd.gateway.opening import Opening
 from tests.gateway.talks import Anthropic, Responses, tokens_in
 from tests.harness import ctxd
 
@@ -71,7 +71,7 @@ def said(role, text):
 def test_only_an_agents_own_statement_of_its_folder_counts(home, body, is_stated):
     (folder := home / "my café").mkdir()
     request = read_request(json.dumps(body).replace("HERE", str(folder)).encode())
-    assert stated_folder(request) == (str(folder) if is_stated else None)
+    assert Opening(request).stated_folder == (str(folder) if is_stated else None)
 
 
 def test_a_session_begins_in_the_folder_that_it_states_or_else_in_the_gateways(start_gateway, upstream, home):

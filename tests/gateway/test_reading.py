@@ -16,6 +16,7 @@ from ctxd.events import Failure, Usage
 from ctxd.gateway.codings import zstd
 from ctxd.gateway.identity import speaker_of
 from ctxd.gateway.local_windows import is_local
+from ctxd.gateway.opening import Opening
 from ctxd.gateway.replies import ReplyReader
 from ctxd.gateway.request_cache import RecentRequests
 from tests.gateway.talks import TALKS, Anthropic, Gemini
@@ -90,7 +91,7 @@ def test_any_error_body_is_a_failure(body):
 
 def speaker(headers, body=None, path="/v1/messages", folder=None):
     request = read_request(json.dumps(body or Anthropic().body).encode())
-    return speaker_of(CIMultiDict(headers), path, request, None, lambda: folder)
+    return speaker_of(CIMultiDict(headers), path, request, None, lambda: Opening(request).session(folder))
 
 
 @pytest.mark.parametrize(
