@@ -1,7 +1,8 @@
-"""The words of an answer that calls no tool. No later request may come to tell of them."""
+"""Collects the text of an answer that calls no tool, since no later request may come that repeats it."""
 
 from contextlib import suppress
 
+from ctxd.apis import out_of_envelope
 from ctxd.client.replies import arguments_of_calls, text_delta
 from ctxd.framing import jsontext
 from ctxd.framing.framer import every_frame, frames_in
@@ -30,7 +31,7 @@ class LastWords:
         with suppress(jsontext.Unreadable):
             frame = jsontext.decode(payload)
             self._is_over |= b'"name"' in payload and next(arguments_of_calls(frame), None) is not None
-            self._add(text_delta(frame) if isinstance(frame, dict) else "")
+            self._add(text_delta(out_of_envelope(frame)) if isinstance(frame, dict) else "")
 
     def add_whole(self, text: str) -> None:
         """A stream may repeat at its end what its pieces have said."""
@@ -39,7 +40,7 @@ class LastWords:
             self._add(text)
 
     def take(self) -> str:
-        """Only the first time is there any."""
+        """Empty after the first call."""
         self._catch_up()
         words, self._is_over = "" if self._is_over else "".join(self._pieces).strip(), True
         return words

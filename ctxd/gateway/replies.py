@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from ctxd.apis import APIS
+from ctxd.apis import APIS, out_of_envelope
 from ctxd.events import Failure, Said, Usage
 from ctxd.formats.endings import failure
 from ctxd.framing import jsontext
@@ -122,7 +122,7 @@ class ReplyReader:
             for frame in decoded if isinstance(decoded, list) else [decoded]:  # Gemini streams a list, without `alt`
                 if isinstance(frame, dict):
                     self.id = next(filter(None, (id_in(frame) for id_in in _RESPONSE_IDS)), self.id)
-                    events = self._reader.read(frame)
+                    events = self._reader.read(out_of_envelope(frame))
                     self.words.add_whole("\n".join(event.text for event in events if isinstance(event, Said)))
                     yield from (event for event in events if isinstance(event, Usage | Failure))
         except (jsontext.Unreadable, WrongShape):

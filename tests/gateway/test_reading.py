@@ -79,6 +79,15 @@ def test_geminis_stream_may_be_one_json_list():
     ]
 
 
+@pytest.mark.parametrize("is_streamed", [True, False])
+def test_a_reply_to_a_google_login_is_read_inside_its_envelope(is_streamed):
+    said = {"content": {"parts": [{"text": "Done."}]}, "finishReason": "STOP"}
+    reply = {"response": Gemini().whole(99) | {"candidates": [said]}, "traceId": "t"}
+    reader = ReplyReader(200, {})
+    (usage,) = reader.read(sse(reply) if is_streamed else json.dumps(reply).encode(), last=True)
+    assert (usage.input_tokens, usage.ending, reader.words.take()) == (99, "done", "Done.")
+
+
 def test_what_the_model_says_about_errors_and_usage_is_only_text():
     words = json.dumps({"error": {"message": "prompt is too long"}, "usage": {"prompt_tokens": 9}})
     assert endings(sse({"choices": [{"delta": {"content": words}}]}), {}) == []

@@ -67,7 +67,7 @@ def words(frame: Json) -> str:
 
 
 def enveloped(frame: Json) -> Json:
-    """With a Google login."""
+    """With a Google login, each reply comes inside a `response` field."""
     inner = mapping(frame.get("response"))
     return inner if any(key in inner for key in Gemini.keys) else {}
 
