@@ -30,8 +30,8 @@ class Observation(NamedTuple):
 
 
 class Convention(NamedTuple):
-    # From the model's last text, which is empty if another spoke last, and the texts of the message that follows it.
-    # In order, and with no overlap. What no span covers is judged like any other text in the user's role.
+    # Is given the model's last text, which is empty if another spoke last, and the texts of the message after it.
+    # Its spans are in order and do not overlap. What none covers is judged like any text in the user's role.
     observations: Callable[[str, Sequence[str]], Sequence[Observation]]
     beside_tools: bool = False  # it may also be met in a request that defines tools
     instructions: re.Pattern[str] | None = None  # must be found in the start of the system prompt's JSON

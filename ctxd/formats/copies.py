@@ -100,7 +100,7 @@ def _repeats(text: str, encoded: bytes) -> bool:
 
 
 def _is_large_text(text: str) -> bool:
-    """Not so a link, a cursor or encoded data."""
+    """A link, a cursor or encoded data is no text."""
     return len(to_bytes(text[:MIN_PART_CHARS])) >= MIN_PART_CHARS and not _OPAQUE.fullmatch(text)
 
 

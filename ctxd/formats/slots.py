@@ -49,7 +49,7 @@ class Slot(Struct, frozen=True):
     change: Callable[[Any], None] | None = None  # edits the message in place; None where the API allows no edit
     # What a stream tells of a result, given the message's place in the frame: each text, with its own places.
     outputs: Callable[[JsonPath], Sequence[ToolResult]] | None = None
-    is_streamed: bool = True  # not so a call whose result no stream tells of, such as one that the provider runs
+    is_streamed: bool = True  # false for a call whose result no stream tells of, such as one that the provider runs
     is_malformed: bool = False  # in a history its message is left unread, while a stream reads on
     kind: str = ""  # the API's name for it, where it may matter after its turn; see `Rules.spent`
 

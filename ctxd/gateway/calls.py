@@ -132,7 +132,7 @@ class Call:
         return None if outcome.messages is None else self._request.rewritten(outcome.messages)
 
     def forget_request(self) -> None:
-        """It will not be sent again, and the response may stream for minutes."""
+        """Frees the request once it cannot be sent again, since the response may stream for minutes."""
         self._request = None
 
     async def hear(self, reader: ReplyReader, chunk: bytes, *, last: bool) -> bool:
@@ -164,7 +164,7 @@ class Call:
             await self.submit(Said(text=words))
 
     async def submit(self, event: Event) -> Outcome:
-        """Under the request's name for the model. A response's other name for it would look like a change of model."""
+        """Uses the request's name for the model. A response's other name for it would look like a change of model."""
         session, agent = self.speaker.session, self.speaker.agent
         try:
             event = replace(event, session=session, agent=agent, branch=self._branch, cwd=self._folder)

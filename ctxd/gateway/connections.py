@@ -81,7 +81,7 @@ class _Connection(web.RequestHandler):
 
     @property
     def is_idle(self) -> bool:
-        """One of a burst is idle before its task has begun to wait."""
+        """A new connection counts as idle even before its task has begun to wait for a request."""
         return not self._messages and (self._latest is None or self._waiter is not None)
 
     def begin(self, request: web.BaseRequest, writer: Writer) -> None:

@@ -40,7 +40,7 @@ class Engines(Protocol):
 
 
 class DaemonsOwn:
-    """For the gateway inside the daemon."""
+    """The daemon's own engine, for the gateway inside the daemon."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -54,7 +54,7 @@ class DaemonsOwn:
 
 
 class DaemonOrStandIn:
-    """For a gateway in a process of its own."""
+    """For a gateway in a process of its own: the daemon's engine while one answers, and otherwise its own."""
 
     def __init__(self, sources: Sources, config: Config) -> None:
         self._sources = sources

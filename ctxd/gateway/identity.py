@@ -43,7 +43,7 @@ def server_of(url: URL, route: Route) -> str:
 
 
 def unanswered_bytes(history: History) -> int:
-    """Of all that comes after the model's last answer."""
+    """The size of all that comes after the model's last answer."""
 
     def is_unanswered(message: bytes) -> bool:
         turn = turn_of(history, message)

@@ -45,7 +45,7 @@ class Outlet:
         return self.reply
 
     async def give_up(self) -> web.StreamResponse:
-        """Its status has been sent, so a second try that fails leaves the client with the first one's error."""
+        """The status has been sent, so a second try that fails leaves the client with the first one's error."""
         assert self.reply is not None
         if self.refusal:
             with suppress(OSError):
@@ -96,7 +96,7 @@ class Relay:
         return None
 
     async def _pass_keep_alives(self) -> bool:
-        """True if nothing else has come. They tell the client of no response, so any try may follow them."""
+        """Sends what is held if it is only keep-alives, and says whether it did. A second try may still follow them."""
         response, outlet = self.response, self._outlet
         if "content-length" in response.headers or not outlet.can_carry(response):
             return False

@@ -16,7 +16,7 @@ _SIZE_LINE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 
 
 class Shortcut:
-    """Stands before aiohttp's parser while a response streams. `client` is None where that gets no chunks."""
+    """Sees a response's bytes before aiohttp's parser does. `client` is None unless its response is chunked too."""
 
     def __init__(self, response: aiohttp.ClientResponse, client: asyncio.Transport | None, reader: ReplyReader) -> None:
         self._content = response.content
@@ -37,7 +37,7 @@ class Shortcut:
             del vars(self._protocol)["data_received"]
 
     def open_after(self, written: bytes, total_bytes: int) -> None:
-        """The client has had `total_bytes` from the parser. Opens if that is all, and it ended with a chunk."""
+        """`total_bytes` have gone to the client. Opens if the parser has no more, and is between two chunks."""
         if written == self._last_parsed and total_bytes == self._content.total_bytes:
             self._open_until = time.monotonic() + _MAX_OPEN_S
 

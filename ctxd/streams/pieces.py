@@ -19,7 +19,7 @@ _decode = msgspec.json.Decoder(dict).decode
 
 
 def frames_of_interest(grammar: Grammar, block: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """The start, end and bytes of each frame that may matter, or of one that stands for a run. Frames are whole."""
+    """The start, end and bytes of each frame that may matter. A run of pieces is given as one frame."""
     done = 0
     while (offset := first_of_interest(block, done)) >= 0:
         start = grammar.frame_start(block, done, offset)

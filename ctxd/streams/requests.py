@@ -42,7 +42,7 @@ class Requests(Dialect):
 
 
 def _may_overflow_unseen(request: Json, told: list[Event]) -> bool:
-    """Not so a small request, or one that asks the provider to trim it."""
+    """False for a small request, and for one that asks the provider to trim it."""
     if REQUESTS.asks_for_trimming(request):
         return False
     return sum(len(each.text) for each in told if isinstance(each, (Prompt, Said, ToolResult))) >= _SMALL_REQUEST_CHARS

@@ -21,7 +21,7 @@ _MAX_TYPED_VALUES = 4  # a pattern that knows which values are strings is faster
 
 
 class Runs:
-    """Runs in which the values under `keys`, a pattern, may vary. A key with an escape in it never matches."""
+    """Runs in which the values of the keys that match `keys` may vary. A key with an escape in it never matches."""
 
     def __init__(self, keys: bytes, *, same_head: bool = True) -> None:
         self._key = rb'(?:%s)": ?(?=["0-9])' % keys
