@@ -20,7 +20,7 @@ from ctxd.framing.framer import Framer, Run, every_frame, frames_in
 from ctxd.framing.grammars import SSE
 from ctxd.logs import fault, log
 from ctxd.streams import Reader, WrongShape
-from ctxd.streams.pieces import frames_of_interest
+from ctxd.streams.pieces import Found, frames_of_interest
 from ctxd.tiers.policy import MIN_SAVING_BYTES
 
 _OFF_LOOP_BYTES = 2**18  # a larger frame is decoded and spliced in a thread
@@ -96,7 +96,7 @@ class Stream:
             frames += await anyio.to_thread.run_sync(self._read, chain([following], spans), limit)
         return frames
 
-    def _read(self, spans: Iterable[tuple[int, int, bytes]], limit: int) -> list[_Frame]:
+    def _read(self, spans: Iterable[Found], limit: int) -> list[_Frame]:
         frames = []
         for start, end, raw in spans:
             if end - start > limit:
