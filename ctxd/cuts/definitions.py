@@ -29,6 +29,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _DOCUMENT = re.compile(r"\.(?:md|mdx|markdown|txt)\b", re.IGNORECASE)
+_FILE = re.compile(r"\w\.[a-z]{1,4}(?=[ ;]|$)")
 _PARAMETERS = re.compile(r"(?<=[\w>\]])\(.*|\s*=.*")
 
 
@@ -37,11 +38,12 @@ def definitions(text: str, source: str, max_bytes: int) -> str:
 
     `source` is the file's path, or the command that printed it.
     """
-    is_document = bool(_DOCUMENT.search(source))
+    has_document = bool(_DOCUMENT.search(source))
+    is_document = has_document and not _FILE.search(_DOCUMENT.sub("", source))
     text, found, line, counted_to = f"\n{text[:MAX_SCANNED_CHARS]}", [], 1, 0
     for match in _DEFINITION.finditer(text):
         line, counted_to = line + text.count("\n", counted_to, match.start()), match.start()
-        if bool(match["heading"]) == is_document:
+        if has_document if match["heading"] else not is_document:
             found.append((number_in(match["number"]) if match["number"] else line, _signature(match["line"])))
     lines = [f"{number}: {signature}" for number, signature in found]
     if _size(lines) > max_bytes and not is_document:

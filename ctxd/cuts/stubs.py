@@ -18,6 +18,7 @@ from ctxd.formats.calls import COMMAND_BEGAN, PATCHED, REMOVED, tool_call
 from ctxd.formats.fields import string
 from ctxd.history import Called, Change, Media, Part, Result, Words, typed_in
 from ctxd.refs import REF_PATTERN, ref_of, to_bytes
+from ctxd.session import changed_files
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import GAP
 from ctxd.session.judge import NOT_THE_USERS
@@ -36,7 +37,7 @@ MIN_TEXT_CHARS = 300  # a stub would save next to nothing of a shorter one
 _MIN_WORDS_CHARS = 1000
 _MAX_RECEIPT_CHARS = 4000  # of a job that has started
 _NAME_BYTES = 60
-_MAX_NAMED_FILES = 16  # of a patch
+_MAX_NAMED_FILES, _FILES_BYTES = 16, 400  # of a patch or a command
 _COMMAND_START_BYTES = 120
 _WHOLE_FILE_KEYS = ("content", "contents", "file_text")
 _LINE_NUMBERS = re.compile(r"^\d+: ", re.MULTILINE)
@@ -143,9 +144,13 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
     left = tool_call(call.id, call.tool, rest)
     earlier = string(rest.pop(REMOVED, None))
     told: dict[str, object] = {}
+    writes = ""
     if call.command and call.command != left.command:
         is_short = len(call.command) <= _COMMAND_START_BYTES
         told[COMMAND_BEGAN] = call.command if is_short else gists.opening(call.command, _COMMAND_START_BYTES)
+        files = [] if call.patched else changed_files.written_by(call.command)[:_MAX_NAMED_FILES]
+        if any(file not in str(told[COMMAND_BEGAN]) for file in files):  # whose earlier reads are now out of date
+            writes = clip(f"It writes to: {plain(' '.join(files))}", _FILES_BYTES)
     if call.patched != left.patched:
         told[PATCHED] = list(call.patched[:_MAX_NAMED_FILES])
 
@@ -155,7 +160,7 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
             what = f"{_short_name(name)} ({amount(text)}){marks.OF_ARGUMENT}"
             lines.append(links.mark(what, refs[text], in_full=in_full and text == longest))
             if text == longest:
-                lines.append(gist)
+                lines += [writes, gist]
                 gist, in_full = "", False
         return {**rest, REMOVED: _joined(*lines), **told}
 

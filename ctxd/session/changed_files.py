@@ -6,16 +6,21 @@ from itertools import pairwise
 
 from ctxd.events import ToolResult
 from ctxd.formats.calls import patched_paths
+from ctxd.session import inline_scripts
 from ctxd.tiers import calls, shell
 
 _MAX_FILES = _MAX_COMMANDS = 64  # of one call
 _END_CHARS = 2000
-_MAY_WRITE = re.compile(r">(?!&| ?/dev/)|\b(?:tee|sed|perl|mv|cp|rm|touch|checkout|restore|apply|patch|apply_patch)\b")
+_MAY_WRITE = re.compile(
+    r">(?!&| ?/dev/)|\b(?:tee|sed|perl|mv|cp|rm|touch|checkout|restore|apply|patch|apply_patch|python3?|node)\b"
+)
 _NO_WORK_FILE = re.compile(
     r"^/(?:dev|proc|sys)/|^/tmp/[^/]*$|\.(?:log|out|pid|pyc)$|[$`{\n]|__pycache__|^(?:[-+;\d]*|(?i:nul))$"
 )
 _COMPLAINT = re.compile(
-    r"^(?:\S*(?:sh|tee|sed|mv|cp|rm|touch|patch)|error|fatal): |Hunk #\d+ FAILED|verification failed", re.MULTILINE
+    r"^(?:\S*(?:sh|tee|sed|mv|cp|rm|touch|patch)|error|fatal): |Hunk #\d+ FAILED|verification failed"
+    r'|^  File "<(?:stdin|string)>"',
+    re.MULTILINE,
 )
 # A message in a here-document, whose own quotes would seem to end the argument.
 _QUOTED_DOCUMENT = re.compile(r'"\$\(cat <<.*?(?:\n[ \t]*\)"|\Z)', re.DOTALL)
@@ -31,8 +36,11 @@ def named_by(result: ToolResult) -> list[str]:
         return list(result.patched)
     if result.path and calls.is_edit(result.tool, result.command):
         return [result.path]
-    script = result.command
-    if not script or not _MAY_WRITE.search(script) or _COMPLAINT.search(result.text[:_END_CHARS]):
+    return written_by(result.command, result.text[:_END_CHARS]) if result.command else []
+
+
+def written_by(script: str, output: str = "") -> list[str]:
+    if not _MAY_WRITE.search(script) or _COMPLAINT.search(output):
         return []
     folder, paths = "", list[str]()
     script = _QUOTED_DOCUMENT.sub("text", shell.bounded(script))
@@ -42,7 +50,7 @@ def named_by(result: ToolResult) -> list[str]:
         words = shell.plain(command.words)
         if words[0] == "cd" and len(words) == 2:
             folder = posixpath.join(folder, words[1])
-        written = (*command.redirected_to, *_written_by(words, script, result.text[:_END_CHARS]))
+        written = command.redirected_to + _by_program(words, script, output) + inline_scripts.written_by(command, words)
         paths += [_within(folder, path) for path in written if not _NO_WORK_FILE.search(path)]
     return list(dict.fromkeys(paths))[:_MAX_FILES]
 
@@ -51,7 +59,7 @@ def _within(folder: str, path: str) -> str:
     return path if path.startswith("~") else posixpath.normpath(posixpath.join(folder, path))
 
 
-def _written_by(words: list[str], script: str, output: str) -> list[str]:
+def _by_program(words: list[str], script: str, output: str) -> list[str]:
     name, arguments = (words[1], words[2:]) if words[0] == "git" and words[1:] else (words[0], words[1:])
     operands = [word for word in arguments if word and not word.startswith("-")]
     if {"--dry-run", "--check", "--cached"}.intersection(arguments):

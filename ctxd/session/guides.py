@@ -116,7 +116,7 @@ def _file_read(result: ToolResult) -> str:
 
 def file_printed(command: str) -> str:
     *before, last = [*shell.commands(command)] or [shell.Command([""])]
-    if last.writes_file or last.has_heredoc or any(each.words[0] != "cd" or len(each.words) != 2 for each in before):
+    if last.writes_file or last.heredoc or any(each.words[0] != "cd" or len(each.words) != 2 for each in before):
         return ""
     found = _FROM_THE_TOP.fullmatch(" ".join(shell.plain(last.words)[:-1]))
     if not found or int(found[1] or found[2] or _MIN_LINES) < _MIN_LINES:

@@ -205,7 +205,7 @@ def _shows_source(command: shell.Command) -> bool:
             word in (".body", ".content") for word in arguments
         )
     files = [argument for argument in arguments if not argument.startswith("-")]
-    return not all(map(_LOG_OR_DATA.search, files)) if files else not (command.has_heredoc or is_filter)
+    return not all(map(_LOG_OR_DATA.search, files)) if files else not (command.heredoc or is_filter)
 
 
 def _selects_lines(words: list[str]) -> bool:

@@ -37,7 +37,7 @@ _WRAPPER_ARGUMENT = re.compile(r"-|\w+=|[\d.]+[smh]?$|(?:run|exec)$")
 class Command(Struct):
     words: list[str]
     writes_file: bool = False  # its standard output goes to a file
-    has_heredoc: bool = False
+    heredoc: str | None = None  # its text, with the line that ends it
     is_piped_to: bool = False
     assignments: list[str] = []  # `NAME=value`, before its words
     redirected_to: list[str] = []
@@ -82,7 +82,7 @@ def commands(script: str) -> tuple[Command, ...]:
 
 
 def _commands(script: str, nesting: int) -> Iterator[Command]:
-    for command in _split(bounded(script)):
+    for command in list(_split(bounded(script))):  # a here-document is read after its command
         yield command
         yield from (replace(command, words=command.words[at:]) for at in _wrapped_starts(command.words))
         if nesting == _MAX_NESTING:
@@ -111,12 +111,12 @@ def _wrapped_starts(words: list[str]) -> Iterator[int]:
 
 
 def _split(script: str) -> Iterator[Command]:
-    command, delimiters, redirect, at = Command([]), [], "", 0
+    command, awaited, redirect, at = Command([]), [], "", 0
     while token := _TOKEN.search(script, at):
         at = token.end()
         if token["heredoc"]:
-            command.has_heredoc = True
-            delimiters.append(token["delimiter"])
+            command.heredoc = ""
+            awaited.append((command, token["delimiter"]))
         elif token["redirect"]:
             redirect = token["redirect"]
             command.writes_file |= redirect.lstrip("1&") in (">", ">>", ">|")
@@ -135,8 +135,10 @@ def _split(script: str) -> Iterator[Command]:
                 yield command
             is_piped_to = token["separator"] == "|" and bool(command.words)  # the second bar of `||` follows no word
             command, redirect = Command([], is_piped_to=is_piped_to), ""
-            while token["separator"] == "\n" and delimiters:
-                at = _after_heredoc(script, at, delimiters.pop(0))
+            while token["separator"] == "\n" and awaited:
+                reader, delimiter = awaited.pop(0)
+                start, at = at, _after_heredoc(script, at, delimiter)
+                reader.heredoc = script[start:at]
     if command.words:
         yield command
 

@@ -131,6 +131,12 @@ def test_no_half_of_a_command_is_left_to_run_and_its_start_can_still_be_read(com
     assert tool_call("1", "Bash", changed).command.startswith("cat > shop/tax.py <<'EOF'\n")
 
 
+def test_the_stub_of_a_script_names_the_files_that_it_wrote():
+    command = f"{SCRIPT}\npython - <<'EOF'\nPath('shop/cart.py').write_text('')\nEOF"
+    changed = stubs.of_call((1, 0), Called(tool_call("1", "Bash", {"command": command})), LINKS).stub("", False)
+    assert changed["ctxd_removed"].splitlines()[1:] == ["It writes to: shop/tax.py shop/cart.py"]
+
+
 def sent_back(item):
     """The item with its stub, and the call that is read from it by a caller that keeps the cut."""
     (part,) = RESPONSES.read(item).parts
@@ -187,6 +193,7 @@ def test_the_links_of_calls_in_both_forms_are_found_in_a_history_and_in_a_transc
         ),
         ("a.rs", "pub(crate) struct Cart;\nimpl Cart {\n    pub fn add(&self) {\n        let x = 1;\n", [1, 2, 3]),
         ("a.c", "static int total(struct cart *c) {\n    while (c) {\n", [1]),
+        ("cat cart.py; head PLAN.md", "class Cart:\n    pass\n# Plan\n", [1, 3]),
         ("PLAN.md", "# Plan\ntext\n## Steps\n```\ndef f():\n```\n", [1, 3]),
     ],
 )

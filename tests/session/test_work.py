@@ -195,6 +195,9 @@ def test_a_job_that_has_ended_counts_like_any_other_command(code, heading):
     assert "./deploy.sh" in under(heading, shell("./deploy.sh", SESSION.text), end)
 
 
+EDIT = "def edit(path, old):\n    p = Path(path); s = p.read_text()\n    p.write_text(s.replace(old, ''))\n"
+
+
 @pytest.mark.parametrize(
     ("command", "text", "files"),
     [
@@ -204,6 +207,14 @@ def test_a_job_that_has_ended_counts_like_any_other_command(code, heading):
         ("git checkout sync.py && git restore -s HEAD a.py && git restore --staged b.py", "", "sync.py a.py"),
         ("git apply <<E\n--- a/x.py\n+++ b/x.py\nE", "", "x.py"),
         ("apply_patch <<E\n*** Begin Patch\n*** Update File: y.py\nE", "Success.", "y.py"),
+        ("python - <<E\np = Path('a.py')\np.write_text(Path('b.py').read_text())\nE", "", "a.py"),
+        ("cd app; python3 <<E && ls\nopen('b.py')\nwith open('a.py', 'w') as f: pass\nE", "", "app/a.py"),
+        (f"uv run python - <<E\n{EDIT}edit('a.py', 'x.y')\nedit(\n 'b.py', 'z')\nE", "", "a.py b.py"),
+        ("""node -e "const f = 'a.js'; fs.writeFileSync(f, fs.readFileSync('b.js'))" """, "", "a.js"),
+        ("python - <<E\np = 'a.py'\nfor p in found: open(p, 'w')\n(tmp / 'b.py').write_text('')\nE", "", ""),
+        ("python - <<E\np = Path('src') / name\np.write_text('')\nE", "", ""),
+        ("cat > fix.py <<E\nopen('a.py', 'w')\nE", "", "fix.py"),
+        ("python - <<E\nassert 0\nopen('a.py', 'w')\nE\nls", 'Traceback:\n  File "<stdin>", line 1', ""),
         ("git checkout v1.x", "Switched to branch 'v1.x'", ""),
         ("sed -n 1p a.py; grep '>' b.py >/dev/null; make > $LOG; ssh host 'rm c.py'", "", ""),
         ('git commit -m "$(cat <<E\nTurn "a -> b" round\nE\n)"', "", ""),
