@@ -20,6 +20,7 @@ from ctxd.events import ToolResult
 from ctxd.session.brief import VERBATIM_BYTES
 from ctxd.session.brief_thread import GAP, Entry, Kind
 from ctxd.session.notes import are_substantial
+from ctxd.session.remembered import remembered
 from ctxd.session.user_messages import by_right_to_room
 from ctxd.tiers import calls
 from ctxd.tiers.purposes import purpose_of
@@ -168,15 +169,20 @@ def _of_step(source: Source) -> float:
         return 1
     name = source.entry.name  # in an earlier brief: a command, or a tool and its path
     call = source.call or ToolResult(text="", tool=name.partition(" ")[0], command=name)
-    if call.patched or calls.is_edit(call.tool, call.command):
-        return _EDIT
-    only_plans = calls.is_message(call.tool) or not _PLANNING_WORDS.isdisjoint(calls.words_of(call.tool or ""))
-    if only_plans or calls.is_read(call.tool, call.command):
+    kind = "edit" if call.patched else _kind_of_call(call.tool, call.command)
+    if kind == "look" or (kind == "question" and not source.entry.text):  # without its answer
         return _LOOK
-    purpose = purpose_of(call.tool, call.command)
-    if purpose == "search" or (purpose == "question" and not source.entry.text):  # without its answer
-        return _LOOK
-    return 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
+    return _EDIT if kind == "edit" else 1 + _HABIT * (min(source.times, _MOST_TIMES) - 1)
+
+
+@remembered
+def _kind_of_call(tool: str | None, command: str | None) -> Literal["edit", "look", "question", "work"]:
+    if calls.is_edit(tool, command):
+        return "edit"
+    only_plans = calls.is_message(tool) or not _PLANNING_WORDS.isdisjoint(calls.words_of(tool or ""))
+    if only_plans or calls.is_read(tool, command) or (purpose := purpose_of(tool, command)) == "search":
+        return "look"
+    return "question" if purpose == "question" else "work"
 
 
 def _within(entry: Entry, parts: list[Paragraph], is_closing: bool) -> list[float]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ctxd.matching import words
+from ctxd.stop_words import QUESTION_WORDS, STOP_WORDS
 from ctxd.text import without_escapes
 
 MAX_TERMS = 32
@@ -78,9 +79,9 @@ def parse(text: str) -> Query:
     chunks = [phrase or _CONTRACTION.sub("", word.strip(_WRAPPING)) for phrase, word in _CHUNK.findall(text)]
     chunks = [chunk[:_MAX_TERM_CHARS] for chunk in chunks if _pieces(chunk)] or text[:_MAX_TERM_CHARS].split()
     lowered = [chunk.casefold() for chunk in chunks]
-    is_question = len(chunks) > 1 and (lowered[0] in words.QUESTION_WORDS or bool(re.search(r"\w\W?[?？](\s|$)", text)))
+    is_question = len(chunks) > 1 and (lowered[0] in QUESTION_WORDS or bool(re.search(r"\w\W?[?？](\s|$)", text)))
     is_question = is_question or bool(words.idioms_in(lowered))  # "ruled out" asks, and is no string to be found
-    telling = [chunk for chunk in chunks if chunk.casefold() not in words.STOP_WORDS] or chunks
+    telling = [chunk for chunk in chunks if chunk.casefold() not in STOP_WORDS] or chunks
     terms = [*map(term_of, telling), *(piece for chunk in telling for piece in _lesser_terms(chunk, is_question))]
     if is_question:
         framing = words.framing_in(lowered)
@@ -122,7 +123,7 @@ def _lesser_terms(chunk: str, is_question: bool) -> Iterator[Term]:
     """Among keywords, a name or a path is wanted whole or not at all."""
     runs = unspaced_runs(chunk)
     for piece in spaced_words(_HUMP.sub(" ", chunk)) if is_question or runs or " " in chunk else ():
-        if len(piece) > 1 and piece.casefold() not in words.STOP_WORDS:
+        if len(piece) > 1 and piece.casefold() not in STOP_WORDS:
             yield Term(piece, words.stems_of(piece.casefold()), _PIECE, is_needed=False)
     yield from (Term(pair, (), _PIECE, is_needed=False) for run in runs for pair in pairs_in(run))
 

@@ -10,7 +10,7 @@ from ctxd.matching import ranking
 from ctxd.matching.passages import Passage, is_echo
 from ctxd.matching.query import Query
 from ctxd.matching.ranking import Match
-from ctxd.matching.words import QUESTION_WORDS
+from ctxd.stop_words import QUESTION_WORDS
 from ctxd.transcript.form import SPOKEN, Entry
 
 _WEAKEST = 0.2  # of the best score

@@ -5,6 +5,7 @@ import re
 from ctxd.session.journal import Journal
 from ctxd.session.user_messages import UserMessage
 from ctxd.session.wishes import wish_in
+from ctxd.stop_words import STOP_WORDS
 
 _TERSE_BYTES, _SHORT_BYTES = 32, 100  # of a question
 _MAX_WISH_WORDS = 5  # a longer wish to carry on brings a subject of its own
@@ -12,12 +13,9 @@ _FEW_LOOKS = 3
 _LONG_ANSWER_CHARS = 400
 
 # Words that name nothing to work on: those of grammar, and those for the conversation and the project as a whole.
-_NO_SUBJECT = frozenset(
-    """a about again all already am an and any anything anywhere are around as at back be been before but by can could
-    did do does doing don done else everything far for from get give go going got had has have here how i if in is it
-    its just know ll m me much my need no not now of off on or our out over please re really s see shall should show so
-    some something still t take tell that the them then there these they thing things this those to too up us ve was we
-    were what whats when where which who will with would yes yet you your
+_NO_SUBJECT = STOP_WORDS | frozenset(
+    """already anywhere around back don done everything give go going know need no not off out really see show take
+    tell thing things whats yes
     afternoon ago day earlier evening friday last lately latest monday morning next night previous previously recent
     recently time today week yesterday
     ah good hello hey hi hm hmm oh ok okay quick quickly right sorry sure thank thanks well

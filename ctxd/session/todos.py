@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -37,7 +38,7 @@ def after(todos: tuple[Todo, ...], result: ToolResult) -> tuple[Todo, ...]:
     """The open items once this call has succeeded."""
     if not result.tool or not result.input:
         return todos
-    tool = re.sub(r"[^a-z]", "", calls.tool_names(result.tool)[1].lower())
+    tool = _letters_of(result.tool)
     if _CREATES_ONE.fullmatch(tool):
         given = _NEW_ID.search(result.text[:200])
         return _changed(todos, result.input, given[1] if given else "")
@@ -50,6 +51,11 @@ def after(todos: tuple[Todo, ...], result: ToolResult) -> tuple[Todo, ...]:
     for item in items:
         todos = _changed(todos, item, _id_of(item) if "merge" in result.input else "")
     return todos
+
+
+@lru_cache(maxsize=256)
+def _letters_of(tool: str) -> str:
+    return re.sub(r"[^a-z]", "", calls.tool_names(tool)[1].lower())
 
 
 def _items(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]] | None:
