@@ -16,6 +16,7 @@ from tests.bench.cases import load_cases
 from tests.harness import FIXTURES, Daemon
 
 BASELINE_BYTES = 4096
+GREP = "Error lines and tail, 4 KB"
 ERROR = re.compile(r"error|fail|fatal|exception|panic|traceback", re.IGNORECASE)
 
 
@@ -89,8 +90,9 @@ def compare(folder, methods, args):
     for name, side in (("ctxd, tuning part", False), ("ctxd, held-aside part", True)):
         if args.split and (part := [entry for entry in runs["ctxd"] if entry[0].held_aside == side]):
             report(name, part)
+    print(f"\nctxd's median time is {seconds['ctxd'] / seconds[GREP]:.1f} times that of the grep for error lines.")
     if "Headroom" in seconds:
-        print(f"\nHeadroom's median time is {seconds['Headroom'] / seconds['ctxd']:.1f} times ctxd's.")
+        print(f"Headroom's median time is {seconds['Headroom'] / seconds['ctxd']:.1f} times ctxd's.")
     for case, result, _ in runs["ctxd"] if args.misses else ():
         if missed := case.missed(result):
             print(f"{case.name}: missed {missed}")
@@ -105,7 +107,7 @@ def main():
     peers = {
         "First and last 3 lines": first_and_last_lines,
         "Head and tail, 4 KB": head_and_tail,
-        "Error lines and tail, 4 KB": errors_and_tail,
+        GREP: errors_and_tail,
     }
     if through_headroom := headroom():
         peers["Headroom"] = through_headroom
