@@ -10,6 +10,7 @@ MIN_FOLD_SAVING = 0.15
 MIN_EXCERPT_SAVING = 0.3
 MIN_LOG_SAVING_BYTES = 2048
 _MIN_ROOM_BYTES = 2048  # however low `l1_bytes` is set
+_FOLDED = "folded, with nothing left out"
 _BEST_FOLD = 40  # no output folds to less than this part of itself, so a larger one is not tried
 
 
@@ -24,38 +25,45 @@ def shorten(data: bytes, shown_bytes: int, terms: Decision, focus: Focus, link: 
     summariser = Summariser(data, focus, link)
     worth_it = min(int(shown_bytes * (1 - MIN_EXCERPT_SAVING)), shown_bytes - 2 * MIN_SAVING_BYTES)
     if terms.forced:
-        limit = min(worth_it, int(MAX_LOG_BYTES * focus.room))
-        return _within(limit, "an excerpt, as a rule asks", summariser.sparing_excerpt(int(MAX_LOG_BYTES * focus.room)))
+        limit = int(MAX_LOG_BYTES * focus.room)
+        return _within(min(worth_it, limit), "an excerpt, as a rule asks", summariser.sparing_excerpt(limit))
     room = int(max(terms.l1_bytes, _MIN_ROOM_BYTES) * focus.room) - 1
     is_small = len(data) < terms.l1_bytes * focus.room
     if is_small and terms.is_read:
         return Verdict("a read")
-    log_room = room if is_small else min(room, MAX_LOG_BYTES - NOTES_BYTES + summariser.results_bytes)
-    log_room = len(data) if terms.routine_only else log_room
-    may_thin = not terms.lossless and focus.room == 1  # more room means that the agent wanted the routine lines
-    thinned = summariser.thinned(min(log_room, shown_bytes - MIN_LOG_SAVING_BYTES)) if may_thin else None
-    if thinned:
-        return Verdict("a log without its routine lines", thinned, min(MAX_LOG_BYTES, worth_it))
+    if not terms.lossless and focus.room == 1:  # more room means that the agent wanted the routine lines
+        most = min(len(data) if terms.routine_only else room, shown_bytes - MIN_LOG_SAVING_BYTES)
+        usual = most if is_small or terms.routine_only else min(most, MAX_LOG_BYTES - NOTES_BYTES)
+        if thinned := summariser.thinned(usual, with_results=most):
+            return Verdict("a log without its routine lines", thinned, min(MAX_LOG_BYTES, worth_it))
     worth_folding = min(int(shown_bytes * (1 - MIN_FOLD_SAVING)), shown_bytes - MIN_SAVING_BYTES)
     fold_limit = worth_folding if terms.lossless or terms.routine_only else min(worth_folding, room)
     if not terms.is_read and len(data) <= _BEST_FOLD * fold_limit and (folded := summariser.folded(fold_limit)):
-        return Verdict("folded, with nothing left out", folded)
+        return Verdict(_FOLDED, folded)
     if terms.lossless:
         return Verdict("nothing may be left out, and folding saves too little")
     if terms.routine_only:
         return Verdict("the model could not follow a link to the rest")
     if is_small:
         return Verdict("any line may be needed")
-    may_stay = len(data) <= terms.read_bytes and shown_bytes >= len(data)
-    if may_stay and summariser.is_document():
+    if len(data) <= terms.read_bytes and shown_bytes >= len(data):
+        return _whole_or_excerpt(summariser, room, min(room, worth_it), worth_folding)
+    return _as_excerpt(summariser, summariser.excerpt(min(room, worth_it) - NOTES_BYTES), min(room, worth_it))
+
+
+def _whole_or_excerpt(summariser: Summariser, room: int, limit: int, worth_folding: int) -> Verdict:
+    """The excerpt may use all of the room, so that nothing is left out merely to get under `limit`."""
+    if summariser.is_document():
         return Verdict("a document")
-    limit = min(room, worth_it)
-    # Nothing is left out merely to make the saving: an output that needs more than `limit` stays as it is.
-    text = summariser.excerpt((room if may_stay else limit) - NOTES_BYTES)
-    if may_stay and not summariser.names_every_removal:
+    text = summariser.excerpt(room - NOTES_BYTES)
+    if not summariser.names_every_removal:
         return Verdict("a plan with more removals than an excerpt could name")
     if len(text.encode()) > limit and (folded := summariser.folded(worth_folding)):
-        return Verdict("folded, with nothing left out", folded)
+        return Verdict(_FOLDED, folded)
+    return _as_excerpt(summariser, text, limit)
+
+
+def _as_excerpt(summariser: Summariser, text: str, limit: int) -> Verdict:
     return _within(limit, f"an excerpt of {'a log' if summariser.is_log else 'an answer'}", text)
 
 

@@ -13,6 +13,7 @@ from ctxd.tiers.summaries.folds import fold
 from ctxd.tiers.summaries.json import outline
 from ctxd.tiers.summaries.json.source import Source, Wrapper, parse
 from ctxd.tiers.summaries.kinds import (
+    answers,
     dependencies,
     diagnostics,
     diffs,
@@ -85,10 +86,14 @@ class Summariser:
         text = envelope.around_fold(body, len(self._data), self._link)
         return text if len(text.encode()) <= max_bytes else None
 
-    def thinned(self, max_bytes: int) -> str | None:
-        """A log with every line that is not routine, if that fits."""
+    def thinned(self, max_bytes: int, with_results: int = 0) -> str | None:
+        """A log with every line that is not routine, if that fits. Results may add to the room up to `with_results`."""
         if max_bytes <= 0 or self._is_json or self._output.purpose not in ("job", "unknown"):
             return None
+        if with_results > max_bytes:  # then it is large, and its kind will be asked for in any case
+            if self._known_kind and not self._known_kind.is_log:
+                return None
+            max_bytes = min(max_bytes + results.of(self._output).size, with_results)
         if not routine.may_fit(self._output, max_bytes) or not self.is_log:
             return None
         if long_lines.has_huge_lines(self._output) and not any(routine.flags(self._output)):
@@ -106,22 +111,18 @@ class Summariser:
             min(max_bytes + NOTES_BYTES, int(MAX_LOG_BYTES * self._focus.room)), max_bytes, _LEAST_USUAL_BYTES
         )
 
-    def sparing_excerpt(self, max_bytes: int, with_matches: int = 0, least_usual: int = 0) -> str:
-        """`with_matches` is how far failed tests, results and the lines that match the request may add to the room."""
+    def sparing_excerpt(self, max_bytes: int, most_room: int = 0, least_usual: int = 0) -> str:
+        """`most_room` is how far failed tests, results and the lines that match the request may add to the room."""
         output, room = self._output, min(max_bytes - NOTES_BYTES, max(len(self._data) - 1, 1000))
         usual = _USUAL_BYTES + (len(output.text) + len(output.data)) // (2 * _USUAL_PART)
         usual = max(usual, least_usual)
         usual = int(self._focus.room * min(usual, room * (2 if output.failed else 1)))
-        selection = self.select(min(room, 2 * usual), with_matches)
+        selection = self.select(min(room, 2 * usual), most_room)
         extra = min(_MATCH_BYTES, selection.matched_bytes)
         owed = sum(min(len(selection.lines[at]), _OWED_LINE_BYTES) + _GAP_BYTES for at in selection.owed)
-        room = max(room, min(max(room, owed + _LEAST_USUAL_BYTES) + extra + self.results_bytes, with_matches))
+        wanted = max(room, owed + _LEAST_USUAL_BYTES) + extra + selection.results_bytes
+        room = max(room, min(wanted, most_room))
         return self._written(selection, max(int(selection.spend * usual), int(_OWED_SHARE * owed)) + extra, room)
-
-    @property
-    def results_bytes(self) -> int:
-        """The size of the results that a log holds, which may have the room of an answer."""
-        return 0 if self._is_json else results.of(self._output).size
 
     @lazy
     def is_log(self) -> bool:
@@ -143,17 +144,16 @@ class Summariser:
     def select(self, room: int, most_room: int = 0) -> Selection:
         """What each line is worth. JSON is laid out to suit the room, and results may take up to `most_room`."""
         if self._json and self._is_json:
-            selection, self.names_every_removal = outline.choose(self._json, matches.Terms(self._focus), room)
-            return selection
-        selection = self._known_kind or self._log
+            return outline.choose(self._json, matches.Terms(self._focus), room)
+        output, selection = self._output, self._known_kind or self._log
         if not self._known_kind or selection.is_table:
-            results.choose(self._output, selection, max(room, most_room))
+            results.choose(output, selection, max(room, most_room))
         if not self.is_log and not self._known_kind:
-            routine.fill(self._output, selection)
+            answers.add(output, selection)
         if not self.is_log:
             selection.groups = {}  # an answer's lines are each their own
         matches.choose(selection, matches.Terms(self._focus, is_log=self.is_log))
-        self.names_every_removal = removals.choose(self._output, selection, room)
+        removals.choose(output, selection, room)
         return selection
 
     @lazy
@@ -181,6 +181,7 @@ class Summariser:
         return logs.choose(self._output)
 
     def _written(self, selection: Selection, usual_bytes: int, max_bytes: int) -> str:
+        self.names_every_removal = selection.names_every_removal
         opening = envelope.header(self._data)
         option = selection.option
         if self._wrapper:

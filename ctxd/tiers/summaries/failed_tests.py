@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from ctxd.tiers.summaries.failures import LIBRARY, LOCATION, is_cause
+from ctxd.tiers.summaries.explanations import LIBRARY, LOCATION
+from ctxd.tiers.summaries.failures import is_cause
+from ctxd.tiers.summaries.headings import numbered
 from ctxd.tiers.summaries.output import RULE, Output
 from ctxd.tiers.summaries.selection import Selection
 
@@ -42,8 +44,8 @@ class _Test(NamedTuple):
 
 
 def choose(output: Output, selection: Selection) -> None:
-    lines = output.headings.lines
-    tests = list(islice(_tests(output.headings.text, lines), _MAX_TESTS))
+    lines = output.plain_lines
+    tests = list(islice(_tests(output.plain_text, lines), _MAX_TESTS))
     if len(tests) < 2:
         return
     families = [_PARAMETERS.sub("[…]".encode(), test.name) for test in tests]
@@ -90,13 +92,8 @@ def _opens_a_value(line: bytes) -> bool:
 
 
 def _tests(text: bytes, lines: list[bytes]) -> Iterator[_Test]:
-    text = b"\n" + text + b"\n"
-    titles: list[tuple[int, bytes]] = []
-    at, done = -1, 0
-    for found in islice(_TITLE.finditer(text), _MAX_TESTS + 1):
-        at, done = at + text.count(b"\n", done, found.start() + 1), found.start() + 1
-        titles.append((at, found[found.lastindex or 0].strip()))
-    verdict_comes_last = len(titles) > 1 and b"\n=== RUN " in text
+    titles = [(at, found[found.lastindex or 0].strip()) for at, found in islice(numbered(_TITLE, text), _MAX_TESTS + 1)]
+    verdict_comes_last = len(titles) > 1 and (text.startswith(b"=== RUN ") or b"\n=== RUN " in text)
     for (at, name), (following, _) in zip(titles, [*titles[1:], (len(lines), b"")], strict=False):
         if verdict_comes_last:
             above = range(at - 1, max(-1, at - _MAX_SECTION_LINES), -1)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress, count, pairwise, repeat
 
 from ctxd.tiers.summaries.lazy import lazy
@@ -33,6 +33,15 @@ def _is_one_word(line: bytes) -> bool:
     return bool(line) and line.find(b" ") < 0
 
 
+def numbered(pattern: re.Pattern[bytes], text: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Each match with the index of its line. The pattern starts with the newline before that line."""
+    text = b"\n" + text + b"\n"
+    at, done = -1, 0
+    for found in pattern.finditer(text):
+        at, done = at + text.count(b"\n", done, found.start() + 1), found.start() + 1
+        yield at, found
+
+
 def nearest_above(levels: Iterable[list[int]], at: int) -> list[int]:
     """Of each level's places the nearest, unless a section of a higher level has begun since."""
     found: list[int] = []
@@ -44,10 +53,8 @@ def nearest_above(levels: Iterable[list[int]], at: int) -> list[int]:
 
 
 class Headings:
-    def __init__(self, text: bytes) -> None:
-        """`text` has no marks of colour."""
-        self.text = text
-        self.lines = text.split(b"\n")
+    def __init__(self, text: bytes, lines: list[bytes]) -> None:
+        self._text, self._lines = text, lines
 
     def above(self, at: int) -> list[int]:
         """The less indented lines above this one, the name of its record, and the banners of its sections."""
@@ -65,7 +72,7 @@ class Headings:
     def parents(self, at: int) -> list[int]:
         """The less indented lines above this one, nearest first."""
         found = []
-        while self.lines[at][:1].isspace() and (depth := self._indents[at]) != _BLANK:
+        while self._lines[at][:1].isspace() and (depth := self._indents[at]) != _BLANK:
             below, at = at, -1
             for less in self._depths[: bisect_left(self._depths, depth)]:
                 at = max(at, self._indents.rfind(less, at + 1, below))
@@ -82,7 +89,7 @@ class Headings:
         return bytes(
             [
                 (depth if (depth := len(line) - len(text)) < _BLANK else _BLANK - 1) if text else _BLANK
-                for line, text in zip(self.lines, map(bytes.lstrip, self.lines), strict=True)
+                for line, text in zip(self._lines, map(bytes.lstrip, self._lines), strict=True)
             ]
         )
 
@@ -94,11 +101,8 @@ class Headings:
     def _styles(self) -> list[list[int]]:
         """The places of the banners of each style, the highest style first."""
         styles: dict[int | None, list[int]] = {0: self._records()}
-        at, done = -1, 0
-        text = b"\n" + self.text + b"\n"
-        for start in _MAY_BE_BANNER.finditer(text):
-            at, done = at + text.count(b"\n", done, start.start() + 1), start.start() + 1
-            line = self.lines[at]
+        for at, _ in numbered(_MAY_BE_BANNER, self._text):
+            line = self._lines[at]
             is_short = len(line) <= _MAX_TITLE_BYTES or line.endswith(b" _")  # a test's name may be of any length
             if is_short and (banner := _BANNER.match(line)):
                 styles.setdefault(banner.lastindex, []).append(at)
@@ -107,10 +111,10 @@ class Headings:
 
     def _ruled(self) -> list[int]:
         """Titles that are set between two rules, or underlined."""
-        if b"---\n" not in self.text and b"===\n" not in self.text:
+        if b"---\n" not in self._text and b"===\n" not in self._text:
             return []
-        rules = compress(count(), map(_RULE.match, self.lines))
-        lines = self.lines
+        rules = compress(count(), map(_RULE.match, self._lines))
+        lines = self._lines
         return [
             at - 1
             for at in rules
@@ -119,33 +123,33 @@ class Headings:
 
     def _records(self) -> list[int]:
         """Lines like the first, where that opens one of several records: `Name: web`, `Checking web` or just `web`."""
-        first = next((line for line in self.lines[:3] if line.strip()), b"")
+        first = next((line for line in self._lines[:3] if line.strip()), b"")
         if not first or len(first) > _MAX_TITLE_BYTES // 2 or first[:1].isspace():
             return []
         if word := _FIRST_WORD.match(first):
-            alike = map(bytes.startswith, self.lines, repeat(word[0].rstrip() + b" "))
+            alike = map(bytes.startswith, self._lines, repeat(word[0].rstrip() + b" "))
         elif b" " not in first:
-            alike = map(_is_one_word, self.lines)
+            alike = map(_is_one_word, self._lines)
         else:
             return []
         places = list(compress(count(), alike))
-        return places if 2 <= len(places) <= len(self.lines) // 3 else []
+        return places if 2 <= len(places) <= len(self._lines) // 3 else []
 
     def _name_of(self, at: int) -> int | None:
         """The line that names the YAML item, YAML document or JSON object that starts here or holds this top line."""
-        line = self.lines[at].strip()
-        if not self.lines[at][:1].isspace() and (index := bisect_left(self._documents, at)):
+        line = self._lines[at].strip()
+        if not self._lines[at][:1].isspace() and (index := bisect_left(self._documents, at)):
             at = self._documents[index - 1]
         elif not (line == b"{" or (line.startswith(b"- ") and b": " in line[:60])):
             return None
         depth = self._indents[at]
-        for below in range(at, min(at + _NAME_LINES, len(self.lines))):
-            if below > at and depth >= self._indents[below] and self.lines[at] != b"---":
+        for below in range(at, min(at + _NAME_LINES, len(self._lines))):
+            if below > at and depth >= self._indents[below] and self._lines[at] != b"---":
                 break
-            if _NAME.match(self.lines[below]):
+            if _NAME.match(self._lines[below]):
                 return below
         return None
 
     @lazy
     def _documents(self) -> list[int]:
-        return list(compress(count(), map(b"---".__eq__, self.lines))) if b"\n---\n" in self.text else []
+        return list(compress(count(), map(b"---".__eq__, self._lines))) if b"\n---\n" in self._text else []

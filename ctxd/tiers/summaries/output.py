@@ -7,9 +7,10 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import wraps
 from itertools import accumulate, compress, count, repeat
 from operator import contains
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 from ctxd.text import CONTROL_BYTES, ESCAPE_BYTES
 from ctxd.tiers.focus import Focus
@@ -35,15 +36,13 @@ _CI_PREFIXES = [
     re.compile(rb"\n[^\t\n]{1,200}+\t[^\t\n]{1,200}+\t(?:\xef\xbb\xbf)?" + _STAMP),
     re.compile(rb"\n\[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\] "),
 ]
-_TELLING_DIGITS = ((b" 0", b"Z"), (b"=0", b"Z"), (b'":0', b"Z"), (b'"0"', b"Z"), (b'" 4', b"X"), (b'" 5', b"Y"))
+_TELLING_DIGITS = ((b" 0", b"Z"), (b"=0", b"Z"))
+_QUOTED_MARKS = {b'":0': b"Z", b'"0"': b"Z", b'" 4': b"X", b'" 5': b"Y"}
+_QUOTED_DIGITS = re.compile(b"|".join(_QUOTED_MARKS))  # one pass, since quotes are rare
 _VARYING = b"0123456789abcdef \t"
 _WORDS = (string.ascii_letters + string.digits + "_-+ \t").encode() + bytes(range(128, 256))
 
-
-class Results(NamedTuple):
-    measured: list[int]  # rows that give a count, a size, a time or a share, the most needed first
-    listed: list[int]  # other lines of one form, each with a name of its own
-    size: int  # in bytes, of those that add to a log's room
+_Value = TypeVar("_Value")
 
 
 class Output:
@@ -59,9 +58,7 @@ class Output:
         self.failed = focus.has_failed
         self.purpose = purpose_of(focus.tool, focus.command)
         self.is_partial = HOLE in text
-        self.routine: list[bool] | None = None  # for each line, once `routine.flags` has been asked
-        self.results: Results | None = None  # once `results.of` has been asked
-        self.odd_values: list[tuple[int, float]] | None = None  # once `rarity.choose_odd_values` has looked
+        self.worked_out: dict[object, Any] = {}  # see `once`
 
     def whole_text(self) -> bytes:
         """With the stretches that were not read, for counts that must be true of the whole."""
@@ -80,8 +77,17 @@ class Output:
         return b"\n$ " in self.text or b"##[group]" in self.text
 
     @lazy
+    def plain_text(self) -> bytes:
+        """Without the marks of colour."""
+        return self.text.replace(RED, b"")
+
+    @lazy
+    def plain_lines(self) -> list[bytes]:
+        return self.lines if len(self.plain_text) == len(self.text) else self.plain_text.split(b"\n")
+
+    @lazy
     def headings(self) -> Headings:
-        return Headings(self.text.replace(RED, b""))
+        return Headings(self.plain_text, self.plain_lines)
 
     @lazy
     def shapes(self) -> list[bytes]:
@@ -89,6 +95,7 @@ class Output:
         text = self.text
         for plain, kept in _TELLING_DIGITS:
             text = text.replace(plain, kept)
+        text = _QUOTED_DIGITS.sub(lambda found: _QUOTED_MARKS[found[0]], text)
         return text.translate(None, _VARYING).split(b"\n")
 
     @lazy
@@ -116,6 +123,19 @@ class Output:
 
     def share(self, test: Callable[[bytes], object]) -> float:
         return len(list(filter(test, self.sample))) / max(1, len(self.sample))
+
+
+def once(compute: Callable[[Output], _Value]) -> Callable[[Output], _Value]:
+    """Has a function remember its result for as long as the output lives."""
+
+    @wraps(compute)
+    def remembering(output: Output) -> _Value:
+        if compute not in output.worked_out:
+            output.worked_out[compute] = compute(output)
+        value: _Value = output.worked_out[compute]
+        return value
+
+    return remembering
 
 
 def indent_of(line: bytes) -> int:

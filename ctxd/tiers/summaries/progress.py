@@ -1,10 +1,13 @@
 """Lines that only say that the work goes on: a passed test, a download, a compiled file, a server's entry."""
 
 import re
+from itertools import islice
 
 from ctxd.tiers.summaries.alarms import has_passed
-from ctxd.tiers.summaries.failures import LIBRARY
+from ctxd.tiers.summaries.explanations import LIBRARY
+from ctxd.tiers.summaries.output import Output, once
 
+_MAX_SHAPES = 5000  # with more, the other lines would fit in no room
 STAMPED = re.compile(rb".{0,40}?\d\d:\d\d:\d\d.{0,40}?\b(?:INFO|DEBUG|TRACE|WARN|WARNING|ERROR|info|debug)\b")
 _WENT_WELL = re.compile(rb"(?i)(?:\bpass(?:ed)?|[:.] ?ok)\b(?: in| after)?[\W\d]*+(?:m?s\W*+)?$")
 _PROGRESS = re.compile(
@@ -17,11 +20,17 @@ _PROGRESS = re.compile(
 _SAYS_MORE = re.compile(rb"SKIP|skipped|coverage: \d")  # than that a test has passed
 
 
+@once
+def dull_shapes(output: Output) -> set[bytes]:
+    lines = output.lines
+    return {shape for shape, at in islice(output.first_of_shape.items(), _MAX_SHAPES) if is_dull(lines[at][:400])}
+
+
 def is_dull(line: bytes) -> bool:
     """Routine even if no other line is like it."""
-    if line.lstrip().startswith(b"at ") and LIBRARY.search(line):
+    if _PROGRESS.match(line) or (has_passed(line) and not _SAYS_MORE.search(line)):
         return True
-    return bool(_PROGRESS.match(line)) or (has_passed(line) and not _SAYS_MORE.search(line))
+    return line.lstrip()[:3] == b"at " and bool(LIBRARY.search(line))
 
 
 def has_gone_well(line: bytes) -> bool:

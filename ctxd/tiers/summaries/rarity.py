@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import compress, count, islice, repeat
 from operator import eq
 
 from ctxd.tiers.summaries.alarms import has_passed
 from ctxd.tiers.summaries.columns import odd_rows
-from ctxd.tiers.summaries.output import RULE, Output, indent_of
+from ctxd.tiers.summaries.output import RULE, Output, indent_of, once
 from ctxd.tiers.summaries.selection import Selection
 from ctxd.tiers.summaries.variants import families
 
@@ -113,15 +112,15 @@ def choose_odd_fields(output: Output, selection: Selection) -> None:
 
 
 def choose_odd_values(output: Output, selection: Selection) -> None:
-    if output.odd_values is None:
-        output.odd_values = list(_odd_values(output))
-    for at, worth in output.odd_values:
+    for at, worth in _odd_values(output):
         selection.want(at, worth)
         _place(output, selection, at, worth)
 
 
-def _odd_values(output: Output) -> Iterator[tuple[int, float]]:
+@once
+def _odd_values(output: Output) -> list[tuple[int, float]]:
     """Treats the lines of each common template as a table, to find an odd word, number or word count."""
+    found: list[tuple[int, float]] = []
     for skeleton, times in output.skeleton_counts.most_common(_MAX_ROUTINES):
         if times < max(20, len(output.lines) // 25):
             break
@@ -137,4 +136,5 @@ def _odd_values(output: Output) -> Iterator[tuple[int, float]]:
                 odd |= {rows[row][0]: worth for row, worth in odd_rows(columns).items()}
         for at, worth in odd.items():
             if worth >= _ODD_ENOUGH and not has_passed(output.lines[at][:400]):
-                yield at, 0.55 * worth
+                found.append((at, 0.55 * worth))
+    return found

@@ -26,24 +26,23 @@ def is_plan(output: Output) -> bool:
     return any(sign in output.text for sign in _PLAN_SIGNS) and b"\n@@ " not in output.text
 
 
-def choose(output: Output, selection: Selection, room: int) -> bool:
-    """Whether there is room to name them all."""
+def choose(output: Output, selection: Selection, room: int) -> None:
     if selection.lines is not output.lines or (output.failed and selection.is_log) or not is_plan(output):
-        return True
+        return
     places = _places(output.lines)
     if sum(len(output.lines[at]) + _GAP_BYTES for at in places) <= _MAX_LINES_SHARE * room:
         for at in places:
             selection.want(at, _WORTH)
-        return True
-    names = _names([output.lines[at].replace(RED, b"") for at in places])
-    selection.want_run(places[:3], _WORTH, 1)
-    return list_names(f"{len(places)} lines tell of a removal", names, selection, room)
+    else:
+        names = _names([output.plain_lines[at] for at in places])
+        selection.want_run(places[:3], _WORTH, 1)
+        list_names(f"{len(places)} lines tell of a removal", names, selection, room)
 
 
-def list_names(title: str, names: list[str], selection: Selection, room: int) -> bool:
-    """Whether there is room for them all."""
+def list_names(title: str, names: list[str], selection: Selection, room: int) -> None:
     selection.list_first(title, names, _MAX_NAMES_SHARE)
-    return sum(len(name.encode()) + 2 for name in names) <= _MAX_NAMES_SHARE * (room - _ENVELOPE_BYTES)
+    size = sum(len(name.encode()) + 2 for name in names)
+    selection.names_every_removal = size <= _MAX_NAMES_SHARE * (room - _ENVELOPE_BYTES)
 
 
 def _places(lines: list[bytes]) -> list[int]:

@@ -3,11 +3,13 @@
 import re
 import string
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, count, islice, takewhile
+from operator import itemgetter
+from typing import NamedTuple
 
-from ctxd.tiers.summaries.output import RED, RULE, Output, Results, indent_of
-from ctxd.tiers.summaries.progress import is_dull
+from ctxd.tiers.summaries.output import RED, RULE, Output, indent_of, once
+from ctxd.tiers.summaries.progress import dull_shapes, is_dull
 from ctxd.tiers.summaries.selection import Selection
 
 _MIN_ROWS = 6
@@ -19,10 +21,12 @@ _MAX_SHAPES = 3000  # the last ones, since results come at the end
 _MAX_ROW_BYTES = 400
 _WIDE_ROW_BYTES = 100  # wider rows lose their padding, if they would not all fit
 _FORM_WORDS = 4
+_SAMPLE_ROWS = 12
 _BORDER_LINES = 3  # a title, a header and a rule above a table; a rule and a total below it
 _MAX_DETAIL_LINES = 8
 _WORD_STARTS = (string.ascii_letters + "_./@").encode()
 _TO_FORM = bytes.maketrans(_WORD_STARTS + string.digits.encode(), b"w" * len(_WORD_STARTS) + b"0" * 10)
+_INITIAL = itemgetter(0)
 _CELL = re.compile(rb"(?:\t|  |[|\x82] ?)(\d[\d.]*+)")  # 0x82 ends a drawn bar
 _MEASURE = re.compile(rb"\d(?: ?(?:%|(?:[num]|\xc2\xb5)?s\b|sec|[kKMG]i?B\b)|\t|  )|(?<!\S)\d+\.\d+,?(?!\S)")
 _TIME_OF_DAY = re.compile(rb":\d\d:\d\d")
@@ -35,37 +39,41 @@ _PERCENTAGE = re.compile(rb"(\d++(?:\.\d+)?) ?%")
 _NUMBER = re.compile(rb"\d+(?:\.\d+)?")
 
 
-def of(output: Output) -> Results:
-    if output.results is None:
-        output.results = _find(output)
-    return output.results
+class Results(NamedTuple):
+    measured: list[int]  # rows that give a count, a size, a time or a share, the most needed first
+    listed: list[int]  # other lines of one form, each with a name of its own
+    size: int  # in bytes, of those that add to a log's room
 
 
 def choose(output: Output, selection: Selection, room: int) -> None:
     """Gives the results all the room that is left."""
     found = of(output)
     selection.rest = found.measured if selection.has_failed or selection.is_table else found.measured + found.listed
+    selection.results_bytes = found.size
     if selection.is_log and found.size > max(room, _WIDE_ROW_BYTES * len(found.measured)):
         selection.unpadded = set(found.measured)
         selection.narrow |= selection.unpadded
 
 
-def _find(output: Output) -> Results:
+@once
+def of(output: Output) -> Results:
     if output.failed and output.has_steps:
         return Results([], [], 0)  # the cause is what is wanted of it
     measured: set[bytes] = set()
     listed: list[int] = []
     for shapes in _families(output):
-        first = output.lines[output.first_of_shape[shapes[0]]][:_MAX_ROW_BYTES].strip()
-        rows = sum(map(output.shape_counts.__getitem__, shapes))
+        if (rows := sum(map(output.shape_counts.__getitem__, shapes))) < _MIN_ROWS:
+            continue
+        places = list(map(output.first_of_shape.__getitem__, shapes))
+        example = output.lines[places[0]][:_MAX_ROW_BYTES].strip()
         is_named = len(shapes) >= max(_MIN_ROWS, rows / _ROWS_A_NAME)
-        cells = len(_CELL.findall(first))
-        if cells >= 2 and (is_named or _MIN_ROWS <= rows <= _MAX_UNNAMED_ROWS):
+        cells = len(_CELL.findall(example))
+        if cells >= 2 and (is_named or rows <= _MAX_UNNAMED_ROWS):
             measured.update(shapes)
-        elif is_named and (named := _without_activity(output, shapes)):
-            if cells or _MEASURE.search(first):
-                measured.update(named)
-            elif _is_a_list(output, places := [output.first_of_shape[shape] for shape in named]):
+        elif is_named and not _tells_of_activity(output, places):
+            if cells or _MEASURE.search(example):
+                measured.update(shapes)
+            elif _is_a_list(output, places):
                 listed += places
     table = list(compress(count(), map(measured.__contains__, output.shapes))) if measured else []
     ranked = [*_borders(output, table), *_with_details(output, _lowest_coverage_first(output, table))]
@@ -74,21 +82,21 @@ def _find(output: Output) -> Results:
     return Results(list(dict.fromkeys(ranked)), sorted(listed), size + list_size * may_be_complete)
 
 
-def _families(output: Output) -> Iterator[list[bytes]]:
+def _families(output: Output) -> Iterable[list[bytes]]:
     """The shapes of each form. A form says which of a line's first words are names, numbers or signs."""
     families: dict[bytes, list[bytes]] = defaultdict(list)
+    lines, dull = output.lines, dull_shapes(output)
     for shape, at in islice(output.first_of_shape.items(), _MAX_SHAPES):
-        line = output.lines[at][:_MAX_ROW_BYTES]
-        if shape and not _TIME_OF_DAY.search(line, 0, 60) and not is_dull(line):
-            words = line.translate(_TO_FORM, RED).split(None, _FORM_WORDS)[:_FORM_WORDS]
-            families[bytes([word[0] for word in words])].append(shape)
-    return iter(families.values())
+        if shape and shape not in dull and not _TIME_OF_DAY.search(lines[at], 0, 60):
+            words = lines[at][:_MAX_ROW_BYTES].translate(_TO_FORM, RED).split(None, _FORM_WORDS)
+            families[bytes(map(_INITIAL, words[:_FORM_WORDS]))].append(shape)
+    return families.values()
 
 
-def _without_activity(output: Output, shapes: list[bytes]) -> list[bytes]:
+def _tells_of_activity(output: Output, places: list[int]) -> bool:
     """`Copying a`, `CC a.o` and warnings name things too, but answer nothing."""
-    kept = [shape for shape in shapes if not _ACTIVITY.match(output.lines[output.first_of_shape[shape]], 0, 200)]
-    return kept if 2 * len(kept) > len(shapes) else []
+    sample = places[:: len(places) // _SAMPLE_ROWS + 1]
+    return 2 * sum(bool(_ACTIVITY.match(output.lines[at], 0, 200)) for at in sample) >= len(sample)
 
 
 def _is_a_list(output: Output, places: list[int]) -> bool:

@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import compress, count, islice, repeat, takewhile
+from itertools import compress, count, repeat, takewhile
 from operator import gt, not_
 
 from ctxd.events import NO_TOOL
 from ctxd.refs import to_bytes
 from ctxd.tiers.summaries import matches, results
 from ctxd.tiers.summaries.alarms import TROUBLE
-from ctxd.tiers.summaries.output import Output
-from ctxd.tiers.summaries.progress import STAMPED, has_gone_well, is_dull, tells_of_progress
-from ctxd.tiers.summaries.rarity import choose_odd_fields, choose_odd_values
+from ctxd.tiers.summaries.output import Output, once
+from ctxd.tiers.summaries.progress import STAMPED, dull_shapes, has_gone_well, is_dull, tells_of_progress
+from ctxd.tiers.summaries.rarity import choose_odd_values
 from ctxd.tiers.summaries.selection import Selection
 from ctxd.tiers.summaries.tracebacks import library_lines
 
@@ -27,39 +27,31 @@ _MIN_COPY_BYTES = 24
 _LOG_SHARE = 0.5  # of an output's bytes are routine, if it is a log
 _END_LINES, _END_BYTES = 3, 400
 _EXPLAINS = 0.6  # a line that is worth this much to a failure is no routine
-_FILLER = 0.2
-_OUTLINE, _MAX_OUTLINE_LINES = 0.55, 200
-_FIRST_LINES = 30
-_MAX_FILLER_LINES = 1000
-_MAX_SHAPES = 5000  # with more, the other lines would fit in no room
 _OF_TESTS = re.compile(rb"(?m)(?<![a-z])(?i:(?:py|unit|vi)?tests?|r?specs?)(?![a-z])|\d pass(?:ed|ing)\b|^1\.\.\d")
 
 
+@once
 def flags(output: Output) -> list[bool]:
-    """For each line, whether it is routine. The first of each repeated line is not."""
-    if output.routine is None:
-        firsts, lines = output.first_of_shape, output.lines
-        dull = {shape for shape, at in islice(firsts.items(), _MAX_SHAPES) if is_dull(lines[at][:400])}
-        least = _MIN_REPEATS_IN_A_JOB if output.purpose == "job" else _MIN_REPEATS
-        repeated = {shape for shape, times in output.shape_counts.items() if times >= least and _has_words(shape)}
-        if is_final := output.focus.link_tool == NO_TOOL:  # like rows may be the answer, and could not be had back
-            is_routine = has_gone_well if _is_a_run(output) else tells_of_progress
-            dull, repeated = (
-                {one for one in each if is_routine(lines[firsts[one]][:400])} for each in (dull, repeated)
-            )
-        found = list(map((dull | repeated).__contains__, output.shapes))
-        for shape in repeated - dull:
-            found[firsts[shape]] = False
-        for at in (*library_lines(output), *_listed_source(output), *_collapsed(output)):
-            found[at] = True
-        seen: set[bytes] = set()
-        for at in () if is_final else list(compress(count(), map(not_, found))):
-            found[at] = lines[at] in seen and len(lines[at].strip()) >= _MIN_COPY_BYTES
-            seen.add(lines[at])
-        for at in results.of(output).measured:
-            found[at] = False
-        output.routine = found
-    return output.routine
+    """For each line, whether it is routine. The first of each repeated line is not, and nor is a result."""
+    firsts, lines = output.first_of_shape, output.lines
+    dull = dull_shapes(output)
+    least = _MIN_REPEATS_IN_A_JOB if output.purpose == "job" else _MIN_REPEATS
+    repeated = {shape for shape, times in output.shape_counts.items() if times >= least and _has_words(shape)}
+    if is_final := output.focus.link_tool == NO_TOOL:  # like rows may be the answer, and could not be had back
+        is_routine = has_gone_well if _is_a_run(output) else tells_of_progress
+        dull, repeated = ({one for one in each if is_routine(lines[firsts[one]][:400])} for each in (dull, repeated))
+    found = list(map((dull | repeated).__contains__, output.shapes))
+    for shape in repeated - dull:
+        found[firsts[shape]] = False
+    for at in (*library_lines(output), *_listed_source(output), *_collapsed(output)):
+        found[at] = True
+    seen: set[bytes] = set()
+    for at in () if is_final else list(compress(count(), map(not_, found))):
+        found[at] = lines[at] in seen and len(lines[at].strip()) >= _MIN_COPY_BYTES
+        seen.add(lines[at])
+    for at in results.of(output).measured:
+        found[at] = False
+    return found
 
 
 def may_fit(output: Output, max_bytes: int) -> bool:
@@ -73,6 +65,7 @@ def may_fit(output: Output, max_bytes: int) -> bool:
     return _other_bytes(output) + _GAP_BYTES * sum(map(gt, routine[1:], routine)) <= max_bytes
 
 
+@once
 def _other_bytes(output: Output) -> int:
     return sum(map(min, map(len, compress(output.lines, map(not_, flags(output)))), repeat(_longest_line(output))))
 
@@ -117,17 +110,6 @@ def _alarms(output: Output, events: Selection) -> Iterator[int]:
         times[shape] += 1
         if weight >= TROUBLE and (output.shape_counts[shape] < _FLOOD or times[shape] <= _MIN_REPEATS):
             yield at
-
-
-def fill(output: Output, selection: Selection) -> None:
-    """Of an answer of no known kind: its outline, the odd fields, the end, and the top while it says something new."""
-    choose_odd_fields(output, selection)
-    if len(outline := output.headings.outline()) <= _MAX_OUTLINE_LINES:
-        selection.want_run(outline, _OUTLINE, 0.9995)
-    selection.want_run(range(len(output.lines))[:-_FIRST_LINES:-1], 2.2 * _FILLER, 0.99)
-    selection.want_run(range(min(_FIRST_LINES, len(output.lines))), 2 * _FILLER, 0.99)
-    others = list(compress(count(), map(not_, flags(output))))
-    selection.want_run(others[:_MAX_FILLER_LINES], 2 * _FILLER, 0.999)
 
 
 def _longest_line(output: Output) -> int:

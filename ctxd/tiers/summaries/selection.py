@@ -9,6 +9,7 @@ from ctxd.tiers.summaries.output import Output
 from ctxd.tiers.summaries.overview import Overview, files_line, items_line
 
 _OPTIONS = {"line": "--lines A:B", "byte": "--bytes A:B"}
+_NAMES_SHARE = 0.6
 _TO_WORDS = bytes.maketrans((string.punctuation + string.digits).encode(), b" " * len(string.punctuation) + b"0" * 10)
 _DIGIT = ord("0")  # `in` is far quicker with a number than with bytes
 
@@ -33,9 +34,10 @@ class Selection:
         self.narrow: set[int] = set()  # lines of which there are too many to give each its full width
         self.unpadded: set[int] = set()  # rows of a table that is too large to keep its alignment
         self.asked: re.Pattern[bytes] | None = None  # a long line is clipped around this
-        self.matched_bytes = 0
+        self.matched_bytes = self.results_bytes = 0  # these add to a log's room
         self.is_ranked = False  # every line has a fair worth, which only a clear match should upset
         self.keeps_ends = True
+        self.names_every_removal = True
         self.is_log = False
         self.has_failed = False  # by its exit code, or by its last lines
         self.is_table = False
@@ -55,6 +57,11 @@ class Selection:
     def list_first(self, title: str, items: list[str], share: float) -> None:
         """Has the excerpt open with these items, in at most this share of its room."""
         self.overview.append(lambda room: items_line(title, items, int(share * room)))
+
+    def list_unless_quoted(self, title: str, items: list[str], quoted_bytes: int) -> None:
+        """As `list_first`, but only if the room cannot give each item the `quoted_bytes` that its own lines take."""
+        needed = len(items) * quoted_bytes
+        self.overview.append(lambda room: items_line(title, items, int(_NAMES_SHARE * room)) if needed > room else "")
 
     def want(self, at: int, worth: float, explains: int | None = None) -> None:
         if worth > self.worth.get(at, 0):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import repeat
 
 _MIN_ROWS = 5
 _ROWS_SHARE = 0.8
@@ -23,14 +24,13 @@ def fold(lines: list[bytes]) -> list[bytes] | None:
     if len(filled) < _MIN_ROWS:
         return None
     for bar in (b"|", "│".encode()):
-        bars, times = Counter(line.count(bar) for line in filled).most_common(1)[0]
+        bars, times = Counter(map(bytes.count, filled, repeat(bar))).most_common(1)[0]
         if bars >= 2 and not filled[0].startswith(b"#") and times >= _ROWS_SHARE * len(filled):
             return [_drawn(line, bar, bars) for line in lines]
     # Without bars, only its place shows which column a cell is in, so no row may lack one.
-    widths = {len(_PADDING.findall(line.strip())) for line in filled}
-    if len(widths) == 1 and widths != {0}:
-        return [without_padding(line) for line in lines]
-    return None
+    gaps = (len(_PADDING.findall(line.strip())) for line in filled)
+    first = next(gaps)
+    return list(map(without_padding, lines)) if first and all(map(first.__eq__, gaps)) else None
 
 
 def without_padding(line: bytes) -> bytes:

@@ -17,31 +17,13 @@ _WIDTHS = ((100, 0.0), (300, 0.2), (1500, 0.4))  # how much of a long text is sh
 _NESTED = 0.05  # is taken off for each level, up to three
 _INNER_TABLE = 0.85
 _CHEAP_BYTES, _PER_DOUBLING = 12, 0.06  # a wider column is marked down so much for each doubling
-_TRIFLE_BYTES, _TRIFLES_SHARE = (
-    70,
-    0.06,
-)  # a column that costs no more is shown regardless, within this share of the room
+_TRIFLE_BYTES = 70  # a column that costs no more is shown regardless,
+_TRIFLES_SHARE = 0.06  # within this share of the room
 _HOPELESS = 3  # past so many times the room, fewer rows with more columns serve better
 _WORDS = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 _NAMING = frozenset(
-    [
-        "id",
-        "key",
-        "number",
-        "name",
-        "title",
-        "login",
-        "path",
-        "filename",
-        "sha",
-        "symbol",
-        "status",
-        "state",
-        "subject",
-        "line",
-        "row",
-        "code",
-    ]
+    {"id", "key", "number", "name", "title", "login", "path", "filename", "sha", "symbol"}
+    | {"status", "state", "subject", "line", "row", "code"}
 )
 _PROSE = frozenset(["body", "text", "content", "comment", "message", "msg", "description", "summary", "output", "note"])
 _TROUBLE = frozenset([*FAILURE_WORDS, "reason", "stderr", "longrepr", "warning", "warnings"])

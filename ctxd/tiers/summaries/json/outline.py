@@ -33,8 +33,7 @@ _NAMES_BYTES = 4000  # so far into a list, it is worth half as much
 _LONG = 30  # members
 
 
-def choose(source: Source, terms: Terms, room: int) -> tuple[Selection, bool]:
-    """The selection, and whether it has room to name every removal of a plan."""
+def choose(source: Source, terms: Terms, room: int) -> Selection:
     parts = [Line(line, TOP, f"line {at + 1}") for at, line in enumerate(source.before)]
     parts += [Line(caption, TOP, "the top") for caption in source.captions]
     walked = [*parts, *islice(_Walk(source, terms).parts("", source.value, TOP, 0), _MAX_LINES)]
@@ -61,9 +60,9 @@ def choose(source: Source, terms: Terms, room: int) -> tuple[Selection, bool]:
     selection.worth = {at: max(line.worth, matched.get(id(line), 0)) for at, line in enumerate(lines) if line.worth}
     selection.unclipped = {at for at in selection.worth if len(lines[at].text) <= room // 2}
     selection.keeps_ends = False
-    return selection, not removed or removals.list_names(
-        f"{len(removed)} rows tell of a removal", removed, selection, room
-    )
+    if removed:
+        removals.list_names(f"{len(removed)} rows tell of a removal", removed, selection, room)
+    return selection
 
 
 class _Walk:

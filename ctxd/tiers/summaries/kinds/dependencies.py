@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ctxd.tiers.summaries.kinds import logs
 from ctxd.tiers.summaries.output import Output
-from ctxd.tiers.summaries.overview import items_line
 from ctxd.tiers.summaries.selection import Selection
 
 _MAX_LINES = 50_000
@@ -14,7 +13,6 @@ _MAX_RANKED = 2000
 _TREE_SHARE, _TREE_SHARE_IF_FAILED = 0.08, 0.5  # of the lines; the others may be downloads
 _CONFLICT, _DIRECT, _OTHER_VERSION, _AROUND = 1.0, 0.85, 0.8, 0.8
 _BYTES_A_CONFLICT = 200  # with the packages above it
-_VERSIONS_SHARE = 0.5
 _BRANCH = re.compile(
     r"((?:\[\w+\] )?(?:│|\xc2\xa0|[| ](?!--)){0,200}+)(?:(?:├|└)(?:─|┬)++ ?|[+\\`|]-{1,3}+ ?|- (?=\S+ \[req))".encode()
 )
@@ -34,7 +32,7 @@ def choose(output: Output) -> Selection | None:
     least = _TREE_SHARE_IF_FAILED if output.failed else _TREE_SHARE
     if output.purpose == "search" or (output.failed and output.has_steps) or output.share(_package_in) < least:
         return None
-    entries = _entries(output.headings.lines[:_MAX_LINES])
+    entries = _entries(output.plain_lines[:_MAX_LINES])
     if sum(len(entry.parents) > 1 for entry in entries.values()) < 5:
         return None  # a flat list, as an install prints
     versions: dict[bytes, dict[bytes, int]] = defaultdict(dict)
@@ -54,12 +52,7 @@ def choose(output: Output) -> Selection | None:
         entries, key=lambda at: (not entries[at].is_conflict, at not in firsts, len(entries[at].parents))
     )[:_MAX_RANKED]
     listed = [b" ".join([name, *found]).decode(errors="ignore") for name, found in several.items()]
-
-    def unless_quoted(room: int) -> str:
-        title = f"{len(listed)} packages in several versions"
-        return items_line(title, listed, int(_VERSIONS_SHARE * room)) if len(listed) * _BYTES_A_CONFLICT > room else ""
-
-    selection.overview.append(unless_quoted)
+    selection.list_unless_quoted(f"{len(listed)} packages in several versions", listed, _BYTES_A_CONFLICT)
     return selection
 
 

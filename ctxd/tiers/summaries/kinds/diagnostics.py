@@ -53,7 +53,7 @@ def choose(output: Output) -> Selection | None:
         return None  # a job of many steps is a log, whatever one of them found
     if len(_PLACE.findall(output.text)) < least and not output.share(_UNDER_FILE.match):
         return None
-    findings = list(_findings(output.headings.lines))
+    findings = list(_findings(output.plain_lines))
     starts = [*(finding.lines[0] for finding in findings), len(output.lines)]
     covered = sum(min(_MAX_LINES_EACH, following - start) for start, following in pairwise(starts))
     if len(findings) < _MIN_FINDINGS or covered < _COVERED * len(output.lines):

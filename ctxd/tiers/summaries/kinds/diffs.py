@@ -22,14 +22,8 @@ _SMALL_CHANGE_LINES = 12
 _MAX_CHANGE_LINES = 2000
 _FILES_SHARE = 0.7
 _NAMED, _ABOUT_COMMIT, _ALL_OF_COMMIT = 0.9, 0.28, 0.75
-_SUBJECT, _NEW_CHANGE, _FILE, _ABOUT_FILE, _REPEATED_CHANGE, _CONTEXT = (
-    0.95,
-    0.8,
-    0.5,
-    0.6,
-    0.25,
-    0.12,
-)
+_SUBJECT, _FILE, _ABOUT_FILE = 0.95, 0.5, 0.6
+_NEW_CHANGE, _REPEATED_CHANGE, _CONTEXT = 0.8, 0.25, 0.12
 
 
 def choose(output: Output) -> Selection | None:
@@ -37,7 +31,7 @@ def choose(output: Output) -> Selection | None:
         return None
     if sum(not line.lstrip(RED).startswith(_STARTS) for line in output.lines[-30:] if line) > 3:
         return None  # another command's output follows
-    diff = _Diff(output.headings.lines)
+    diff = _Diff(output.plain_lines)
     selection = Selection.of(output, headed=False)
     selection.needs = diff.needs
     selection.is_document = len(diff.commits) <= 1

@@ -66,7 +66,7 @@ def _name_all(output: Output, selection: Selection) -> None:
     if len(output.lines) > _MAX_NAMES or output.is_partial:
         return
     folders: dict[bytes, list[bytes]] = defaultdict(list)
-    for line in filter(None, output.headings.lines):
+    for line in filter(None, output.plain_lines):
         start = line.rfind(b"/", 0, -1) + 1
         folders[line[:start]].append(line[start:])
     if len(folders) > 1 or b"" not in folders:

@@ -6,7 +6,8 @@ from itertools import islice
 
 from ctxd.tiers.summaries import failed_tests
 from ctxd.tiers.summaries.alarms import FAILURE, find_alarms, is_exit
-from ctxd.tiers.summaries.failures import choose_failures, is_routine
+from ctxd.tiers.summaries.explanations import is_common
+from ctxd.tiers.summaries.failures import choose_failures
 from ctxd.tiers.summaries.output import Output
 from ctxd.tiers.summaries.rarity import choose_odd_values, choose_rare, choose_routines, keep_if_short
 from ctxd.tiers.summaries.selection import Selection
@@ -67,7 +68,7 @@ def _choose_end(output: Output, selection: Selection, run: Iterable[int], worth:
             break
         if not output.lines[at].strip():
             worth *= 0.98
-        elif is_routine(output, at):
+        elif is_common(output, at):
             worth *= 0.8
             selection.want(at, worth / 2)
         else:

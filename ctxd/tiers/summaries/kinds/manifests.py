@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 
 from ctxd.tiers.summaries.kinds import logs
 from ctxd.tiers.summaries.output import Output, indent_of
-from ctxd.tiers.summaries.overview import items_line
 from ctxd.tiers.summaries.rarity import choose_odd_fields
 from ctxd.tiers.summaries.selection import Selection
 
@@ -15,7 +14,6 @@ _YAML_SHARE, _NESTED_SHARE = 0.75, 0.4
 _MIN_NAMES = 3
 _NAME, _KIND = 0.8, 0.78
 _BYTES_A_NAME = 130  # with its kind and the lines above it
-_NAMES_SHARE = 0.6
 _YAML = re.compile(rb" *+(?:- |# |---$|[\w./\"-]++:(?: |$))")
 _NAMING = re.compile(rb"([ -]*+)(name|kind): +(\S+)$")
 
@@ -23,7 +21,7 @@ _NAMING = re.compile(rb"([ -]*+)(name|kind): +(\S+)$")
 def choose(output: Output) -> Selection | None:
     if output.failed or output.share(_YAML.match) < _YAML_SHARE or output.share(indent_of) < _NESTED_SHARE:
         return None
-    lines = output.headings.lines[:_MAX_LINES]
+    lines = output.plain_lines[:_MAX_LINES]
     names, kinds = _outermost(lines)
     if len(names) < _MIN_NAMES:
         return None
@@ -40,12 +38,7 @@ def choose(output: Output) -> Selection | None:
         map(b"/".join, zip(kinds.values(), names.values(), strict=True)) if len(kinds) == len(names) else names.values()
     )
     listed = [label.decode(errors="ignore") for label in labels]
-
-    def unless_quoted(room: int) -> str:
-        title = f"{len(listed)} names"
-        return items_line(title, listed, int(_NAMES_SHARE * room)) if len(listed) * _BYTES_A_NAME > room else ""
-
-    selection.overview.append(unless_quoted)
+    selection.list_unless_quoted(f"{len(listed)} names", listed, _BYTES_A_NAME)
     return selection
 
 
