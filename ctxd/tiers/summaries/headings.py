@@ -12,18 +12,19 @@ _MAX_PARENTS = 6
 _MAX_TITLE_BYTES = 200
 _NAME_LINES = 40
 # Each group is a style of banner. Of two styles, the one that comes first in an output heads the other.
-_BANNER = re.compile(
-    (
-        r"(?:(={2,}>? ?[^=\s])|(_+ [^_\s].*_$|_{3,} [^_\s])|(-{3,} ?[^-\s])|(\*{3,} ?[^*\s])|(>{3,} \S)"
-        r"|(# \S)|(## \S)|(#{3,} \S)|((?:─|━|═|⎯){2,} ?[\w\[ ])|(\[[\w ./:-]{1,60}\]$)"
-        r"|(\$ \S|##\[group\]Run )|(diff -|commit [0-9a-f]{7})|(@@ )|(TASK \[|PLAY \[)"
-        r"|( {0,2}(?:FAIL|PASS)\b|ERROR: \w+ \()|( {0,4}(?:● |\d{1,3}\) |not ok ))"
-        r"|([\w./-]{1,200}:$))"
-    ).encode()
+_STYLES = (
+    r"(={2,}>? ?[^=\s])|(_+ [^_\s].*_$|_{3,} [^_\s])|(-{3,} ?[^-\s])|(\*{3,} ?[^*\s])|(>{3,} \S)"
+    r"|(# \S)|(## \S)|(#{3,} \S)|((?:─|━|═|⎯){2,} ?[\w\[ ])|(\[[\w ./:-]{1,60}+\]$)"
+    r"|(\$ \S|##\[group\]Run )|(diff -|commit [0-9a-f]{7})|(@@ )|(TASK \[|PLAY \[)"
+    r"|( {0,2}(?:FAIL|PASS)\b|ERROR: \w+ \()|( {0,4}(?:● |\d{1,3}\) |not ok ))"
+    r"|([\w./-]{1,200}+:$)"
+).encode()
+# Most lines fail this test at their first byte, which is far quicker than trying every style.
+_MAY_BE_BANNER = (
+    rb"[=_*>#$@]|---|\xe2[\x94\x95\x8e]|\[[^\]\n]*+\]$|[TPE][A-Z]|diff |commit "
+    rb"| *+(?:FAIL|PASS|\xe2\x97|\d++\)|not ok)|[\w./-]++:$"
 )
-_MAY_BE_BANNER = re.compile(
-    rb"\n(?=[-=_*>#\xe2\[$@]|[TPE][A-Z]|diff |commit | *+(?:FAIL|PASS|\xe2|\d++\)|not ok)|[\w./-]++:\n)"
-)
+_BANNER = re.compile(rb"\n(?=%s)(?:%s)" % (_MAY_BE_BANNER, _STYLES), re.MULTILINE)
 _RULE = re.compile(rb"(?:-{3,}|={3,})\s*$")
 _FIRST_WORD = re.compile(rb"[A-Za-z][\w-]{1,30}:? +(?=\S)")
 _NAME = re.compile(rb"[\s-]*+\"?(?:name|Name|id|title)\"?:")
@@ -101,10 +102,9 @@ class Headings:
     def _styles(self) -> list[list[int]]:
         """The places of the banners of each style, the highest style first."""
         styles: dict[int | None, list[int]] = {0: self._records()}
-        for at, _ in numbered(_MAY_BE_BANNER, self._text):
+        for at, banner in numbered(_BANNER, self._text):
             line = self._lines[at]
-            is_short = len(line) <= _MAX_TITLE_BYTES or line.endswith(b" _")  # a test's name may be of any length
-            if is_short and (banner := _BANNER.match(line)):
+            if len(line) <= _MAX_TITLE_BYTES or line.endswith(b" _"):  # a test's name may be of any length
                 styles.setdefault(banner.lastindex, []).append(at)
         styles[None] = self._ruled()
         return sorted(filter(None, styles.values()))

@@ -10,6 +10,7 @@ from ctxd.tiers.summaries.overview import Overview, files_line, items_line
 
 _OPTIONS = {"line": "--lines A:B", "byte": "--bytes A:B"}
 _NAMES_SHARE = 0.6
+_NEW_WORDS = 4  # so many make any line new
 _TO_WORDS = bytes.maketrans((string.punctuation + string.digits).encode(), b" " * len(string.punctuation) + b"0" * 10)
 _DIGIT = ord("0")  # `in` is far quicker with a number than with bytes
 
@@ -91,10 +92,12 @@ class Selection:
         marked = []
         for worth, at in ranked:
             words = {word for word in self.lines[at][:300].translate(_TO_WORDS).split() if _DIGIT not in word}
-            staleness = 1 - min(1, len(words - seen) / max(1, min(4, len(words) / 2)))
-            stale += staleness
+            if (new := len(words - seen)) < _NEW_WORDS:
+                staleness = 1 - min(1, new / max(1, min(_NEW_WORDS, len(words) / 2)))
+                stale += staleness
+                worth *= 1 - staleness * min(0.55, stale / 12)
             seen |= words
-            marked.append((worth * (1 - staleness * min(0.55, stale / 12)), at))
+            marked.append((worth, at))
         return best_first(marked)
 
 
