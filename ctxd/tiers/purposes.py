@@ -20,7 +20,7 @@ _QUESTIONS = _set(
 )
 _ASKING_WORDS = _set(
     """audit blame branch describe explain find freeze get history info inspect list ls outdated ps query reflog
-    search shortlog show status tag top tree view why --collect-only --co --help --list"""
+    search shortlog show status tag template top tree view why --collect-only --co --help --list"""
 )
 _JOBS = _set(
     """act apt apt-get bazel bun bundle cargo cmake composer conda ctest dotnet go gradle gradlew jest journalctl make

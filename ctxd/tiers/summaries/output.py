@@ -25,6 +25,7 @@ HOLE = b"\x00" * 64  # stands for a stretch that was not read; never shown
 RULE = b"-=_~^|*#+ \t"  # what rules and underlines are drawn with
 _ERASED = b"\x02"
 _LONG_PROGRESS_BYTES = 200
+_MIN_STEPS = 3  # a package manager echoes a script or two in the same way
 
 _TO_RED = re.compile(rb"\x1b\[(?:[01]{1,2};)?[39]1(?:;[0-9]{1,2})?m")
 _ERASE_LINE = re.compile(rb"\r\x1b\[[02]?K")
@@ -74,7 +75,7 @@ class Output:
     @lazy
     def has_steps(self) -> bool:
         """Whether this is a job that ran several commands, as on a CI service."""
-        return b"\n$ " in self.text or b"##[group]" in self.text
+        return self.text.count(b"\n$ ") >= _MIN_STEPS or b"##[group]" in self.text
 
     @lazy
     def plain_text(self) -> bytes:

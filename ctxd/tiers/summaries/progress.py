@@ -17,6 +17,15 @@ _PROGRESS = re.compile(
     rb"|\w{12}: (?:Pull|Wait|Download|Verif|Already))"
     rb"|\S+ [.s]+ +\[ *\d+%\]$"
 )
+_OPENS_WITH_A_VERB = re.compile(
+    rb"(?:\W*+(?:\[[^\]]*+\]|#?\d\S*+) )*+\W*+"  # after a level, a counter or a time
+    rb"(?:[A-Za-z-]+(?:ing|ed)|[Bb]uilt|Fresh|Up-to-date|Task|Step|CC|CXX|LD|AR|GEN|libtool|make\S*|npm|go)[ :]"
+)
+_ACTIVITY = re.compile(
+    rb"[Ww]arn|WARN|ing(?: \w+)?\.\.\.| -[co] "  # a warning, a step that has begun, a compiler's command
+    rb"| passed\b|[.:,] ?ok\b|Failures: 0|no test files| = \.$|^\* test "
+)
+_METER = re.compile(rb"\.{10} +\d+%|\beta\b|\bETA\b")
 _SAYS_MORE = re.compile(rb"SKIP|skipped|coverage: \d")  # than that a test has passed
 
 
@@ -31,6 +40,16 @@ def is_dull(line: bytes) -> bool:
     if _PROGRESS.match(line) or (has_passed(line) and not _SAYS_MORE.search(line)):
         return True
     return line.lstrip()[:3] == b"at " and bool(LIBRARY.search(line))
+
+
+def is_activity(line: bytes) -> bool:
+    """A looser test than `is_dull`, for many lines of one form: `Copying a` names something, but answers nothing."""
+    return bool(_OPENS_WITH_A_VERB.match(line) or _ACTIVITY.search(line)) or is_a_meter(line)
+
+
+def is_a_meter(line: bytes) -> bool:
+    """Of a download. Its numbers are aligned like a table's."""
+    return bool(_METER.search(line))
 
 
 def has_gone_well(line: bytes) -> bool:

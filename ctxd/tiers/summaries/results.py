@@ -3,18 +3,19 @@
 import re
 import string
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, count, islice, takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
 from ctxd.tiers.summaries.output import RED, RULE, Output, indent_of, once
-from ctxd.tiers.summaries.progress import dull_shapes, is_dull
+from ctxd.tiers.summaries.progress import dull_shapes, is_a_meter, is_activity, is_dull
 from ctxd.tiers.summaries.selection import Selection
 
 _MIN_ROWS = 6
 _ROWS_A_NAME = 8  # lines with fewer names than one in so many repeat each other
 _MAX_UNNAMED_ROWS = 300  # of a table whose rows differ only in their numbers
+_MAX_ROWS_OF_FEW_NAMES = 2000  # or that gives each name many times
 _MAX_LIST_BYTES = 40_000  # too little of a longer list would fit to be of use
 _WHOLE_LIST_BYTES = 9000  # a list adds to the room only if it can then be shown whole
 _MAX_SHAPES = 3000  # the last ones, since results come at the end
@@ -30,11 +31,6 @@ _INITIAL = itemgetter(0)
 _CELL = re.compile(rb"(?:\t|  |[|\x82] ?)(\d[\d.]*+)")  # 0x82 ends a drawn bar
 _MEASURE = re.compile(rb"\d(?: ?(?:%|(?:[num]|\xc2\xb5)?s\b|sec|[kKMG]i?B\b)|\t|  )|(?<!\S)\d+\.\d+,?(?!\S)")
 _TIME_OF_DAY = re.compile(rb":\d\d:\d\d")
-_ACTIVITY = re.compile(
-    rb"(?:\W*+(?:\[[^\]]*+\]|#?\d\S*+) )*+\W*+"  # after a level, a counter or a time
-    rb"(?:[A-Za-z]+(?:ing|ed)|[Bb]uilt|Task|Step|CC|CXX|LD|AR|GEN|g?cc|[gc]\+\+|clang\S*|libtool|make\S*|npm|go)[ :]"
-    rb"|.*?(?:[Ww]arn|WARN|ing(?: \w+)?\.\.\.)"
-)
 _PERCENTAGE = re.compile(rb"(\d++(?:\.\d+)?) ?%")
 _NUMBER = re.compile(rb"\d+(?:\.\d+)?")
 
@@ -65,18 +61,19 @@ def of(output: Output) -> Results:
         if (rows := sum(map(output.shape_counts.__getitem__, shapes))) < _MIN_ROWS:
             continue
         places = list(map(output.first_of_shape.__getitem__, shapes))
-        example = output.lines[places[0]][:_MAX_ROW_BYTES].strip()
         is_named = len(shapes) >= max(_MIN_ROWS, rows / _ROWS_A_NAME)
-        cells = len(_CELL.findall(example))
-        if cells >= 2 and (is_named or rows <= _MAX_UNNAMED_ROWS):
+        if not is_named and rows > (_MAX_ROWS_OF_FEW_NAMES if len(shapes) >= _MIN_ROWS else _MAX_UNNAMED_ROWS):
+            continue
+        sample = [output.lines[at][:_MAX_ROW_BYTES].strip() for at in places[:: len(places) // _SAMPLE_ROWS + 1]]
+        cells = sorted(len(_CELL.findall(line)) for line in sample)[len(sample) // 2]
+        if not (is_named or cells >= 2) or _most(is_a_meter if cells >= 2 else is_activity, sample):
+            continue
+        if cells or _most(_MEASURE.search, sample):
             measured.update(shapes)
-        elif is_named and not _tells_of_activity(output, places):
-            if cells or _MEASURE.search(example):
-                measured.update(shapes)
-            elif _is_a_list(output, places):
-                listed += places
+        elif _is_a_list(output, places):
+            listed += places
     table = list(compress(count(), map(measured.__contains__, output.shapes))) if measured else []
-    ranked = [*_borders(output, table), *_with_details(output, _lowest_coverage_first(output, table))]
+    ranked = [*_borders(output, table), *_with_details(output, _most_needed_first(output, table))]
     size, list_size = (sum(len(output.lines[at]) + 1 for at in each) for each in (table, listed))
     may_be_complete = list_size <= _WHOLE_LIST_BYTES and not output.failed
     return Results(list(dict.fromkeys(ranked)), sorted(listed), size + list_size * may_be_complete)
@@ -93,10 +90,8 @@ def _families(output: Output) -> Iterable[list[bytes]]:
     return families.values()
 
 
-def _tells_of_activity(output: Output, places: list[int]) -> bool:
-    """`Copying a`, `CC a.o` and warnings name things too, but answer nothing."""
-    sample = places[:: len(places) // _SAMPLE_ROWS + 1]
-    return 2 * sum(bool(_ACTIVITY.match(output.lines[at], 0, 200)) for at in sample) >= len(sample)
+def _most(test: Callable[[bytes], object], sample: list[bytes]) -> bool:
+    return 2 * len(list(filter(test, sample))) >= len(sample)
 
 
 def _is_a_list(output: Output, places: list[int]) -> bool:
@@ -134,11 +129,15 @@ def _with_details(output: Output, rows: list[int]) -> Iterator[int]:
             yield below
 
 
-def _lowest_coverage_first(output: Output, rows: list[int]) -> list[int]:
-    def coverage(at: int) -> float:
-        line = output.lines[at][:_MAX_ROW_BYTES]
-        share = _PERCENTAGE.search(line) or _CELL.search(line)
-        return float(number[0]) if share and (number := _NUMBER.match(share[1])) else 100
+def _most_needed_first(output: Output, rows: list[int]) -> list[int]:
+    """The lowest coverage. In any other table, one row of each name comes before its repeats."""
+    if rows and (b"overage" in output.text or b"Cover" in output.text or "cov" in (output.focus.command or "")):
+        return sorted(rows, key=lambda at: _coverage(output.lines[at][:_MAX_ROW_BYTES]))
+    names = {at: _CELL.split(output.lines[at][:_MAX_ROW_BYTES], 1)[0].strip() or at for at in rows[:_MAX_SHAPES]}
+    firsts = {name: at for at, name in reversed(names.items())}
+    return sorted(names, key=lambda at: firsts[names[at]] != at)
 
-    is_coverage = rows and (b"over" in output.text or "cov" in (output.focus.command or ""))
-    return sorted(rows, key=coverage) if is_coverage else rows
+
+def _coverage(row: bytes) -> float:
+    share = _PERCENTAGE.search(row) or _CELL.search(row)
+    return float(number[0]) if share and (number := _NUMBER.match(share[1])) else 100

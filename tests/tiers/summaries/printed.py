@@ -62,13 +62,17 @@ def go_cover_packages():
     return Printed("go test -cover ./...", "\n".join(rows) + "\n", rows)
 
 
-def go_benchmarks(subjects, sizes):
+def go_benchmarks(subjects, sizes, runs=1):
     rows = [
         f"Benchmark{noun.title()}/size={size}-8   \t{9999 // size:>9}\t{size * 7.3:>10.1f} ns/op\t{size:>8} B/op"
         for noun in NOUNS[:subjects]
         for size in range(1, sizes + 1)
     ]
-    return Printed("go test -bench=.", "goos: linux\n" + "\n".join(rows) + "\nPASS\nok  \tshop\t61.2s\n", rows)
+    return Printed(
+        "go test -bench=.",
+        "goos: linux\n" + "".join(f"{row}\n" * runs for row in rows) + "PASS\nok  \tshop\t61.2s\n",
+        rows,
+    )
 
 
 def durations():
@@ -231,6 +235,7 @@ PRINTED = {
     "go test -cover": go_cover_packages(),
     "go benchmarks": go_benchmarks(12, 4),
     "go benchmarks of one subject": go_benchmarks(1, 60),
+    "go benchmarks, ten runs of each": go_benchmarks(12, 4, 10),
     "durations": durations(),
     "criterion": criterion(),
     "pytest-benchmark": pytest_benchmark(),

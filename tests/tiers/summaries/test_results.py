@@ -33,6 +33,14 @@ def test_the_answer_is_shown(name):
         "aws_queue.{}: Refreshing state... [id=7]",
         "ok  \texample.test/{}\t0.012s",
         "    ✓ {} works (12 ms)",
+        "[INFO] Tests run: 5, Failures: 0, Errors: 0, Skipped: 0, Time elapsed: 0.012 s - in shop.{}",
+        "Test Case '-[Shop {}]' passed (0.001 seconds).",
+        "ShopTest#test_{} = 0.01 s = .",
+        "  * test {} (0.2ms) [L#3]",
+        "t/{}.t ........ ok",
+        "?   \texample.test/{}\t[no test files]",
+        "x86_64-linux-gnu-gcc -fPIC -c src/{0}.c -o build/{0}.o",
+        "-- Up-to-date: /usr/include/{}.h",
         "    lets the user open {}",
         "2026-01-05 10:00:03 GET /{} 200 12ms",
     ],
@@ -42,8 +50,31 @@ def test_progress_is_routine_though_each_line_has_a_name(line):
     assert len(shown(text, "make")) < 3500
 
 
+def test_a_download_meter_is_no_table():
+    text = "".join(f"{n * 50:7}K {'.......... ' * 5}{n // 3:3}%  1.{n % 9}M  {n % 7}s\n" for n in range(280))
+    assert len(shown(text, "make fetch")) < 3500
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [("grep charge cart.py", "total = charge(order, {})"), ("git log --oneline", "3f2a9c1 Mend {}"), ("ls", "{}.py")],
+)
+def test_any_answer_just_over_the_limit_keeps_its_lines(command, line):
+    lines = [line.format(f"{one}_{other}") + "\n" for one in names(24) for other in names(24)]
+    text = "".join(lines[: 11_000 // len(lines[99])])
+    assert len(text) > L1_BYTES and shown(text, command) == text
+
+
+def test_the_echo_of_a_script_makes_no_job_of_many_steps():
+    _, text, needed, exit_code = PRINTED["pytest-cov under its threshold"]
+    result = shown(f"yarn run v1.22.22\n$ pytest --cov\n{text}", "yarn test", exit_code=exit_code)
+    assert all(part in result for part in needed)
+
+
 def test_a_failed_job_of_many_steps_spends_no_room_on_its_tables():
-    text = f"start\n$ npm run build\n{PRINTED['bundle sizes'].text}$ npm test\n{passes()}Error: no space left\n"
+    text = (
+        f"start\n$ npm ci\n$ npm run build\n{PRINTED['bundle sizes'].text}$ npm test\n{passes()}Error: no space left\n"
+    )
     result = shown(text, "./ci", exit_code=1)
     assert "no space left" in result and len(result) < 4000
 

@@ -110,7 +110,7 @@ class _Walk:
             elif len(cell) <= _SHORT_NAME_BYTES and cell.startswith(b'"'):
                 share = _SHORT_NAME / (1 + inward * len(cell) / _NAMES_BYTES)
             else:
-                share = _ITEM * (1 + 1 / (1 + at / 10))
+                share = _ITEM * (1 + 1 / (1 + (inward if cell.startswith(b'"') else at) / 10))
             here = worth * max(share, odd.get(at, 0))
             if run and (size + len(cell) > LINE_BYTES or (here < fields.MINOR) != (run_worth < fields.MINOR)):
                 yield _run(pointer, [keys[each] for each in run], [cells[each] for each in run], run_worth)

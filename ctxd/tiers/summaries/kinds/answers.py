@@ -23,3 +23,6 @@ def add(output: Output, selection: Selection) -> None:
     selection.want_run(range(min(_FIRST_LINES, len(output.lines))), 2 * _FILLER, 0.99)
     others = list(compress(count(), map(not_, routine.flags(output))))
     selection.want_run(others[:_MAX_FILLER_LINES], 2 * _FILLER, 0.999)
+    # Each hit of a search was asked for, however much it is like the others.
+    data = range(len(output.lines)) if output.purpose == "search" else others
+    selection.rest = [*selection.rest, *data[:_MAX_FILLER_LINES]]

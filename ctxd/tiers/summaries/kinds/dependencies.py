@@ -11,13 +11,14 @@ from ctxd.tiers.summaries.selection import Selection
 _MAX_LINES = 50_000
 _MAX_RANKED = 2000
 _TREE_SHARE, _TREE_SHARE_IF_FAILED = 0.08, 0.5  # of the lines; the others may be downloads
-_CONFLICT, _DIRECT, _OTHER_VERSION, _AROUND = 1.0, 0.85, 0.8, 0.8
+_CONFLICT, _DIRECT, _REPEATED_CONFLICT, _OTHER_VERSION, _AROUND = 1.0, 0.85, 0.83, 0.8, 0.8
 _BYTES_A_CONFLICT = 200  # with the packages above it
 _BRANCH = re.compile(
     r"((?:\[\w+\] )?(?:│|\xc2\xa0|[| ](?!--)){0,200}+)(?:(?:├|└)(?:─|┬)++ ?|[+\\`|]-{1,3}+ ?|- (?=\S+ \[req))".encode()
 )
 _PACKAGE = re.compile(rb"\(?(?:UNMET [A-Z ]+ )?(@?[^\s@]+?)(?:@|:| v?|==| \[req.*: | -> )[~^]?(\d+\.[\w.+-]+)(.*)")
 _TROUBLE = re.compile(rb"conflict|-> \d|invalid|extraneous|missing|FAILED|overridden|version managed")
+_PLAIN_TROUBLE = re.compile(rb"UNMET (?!OPTIONAL)| for conflict| FAILED")  # however the version is written
 _VERSION = re.compile(rb"\d+\.[\w.+-]+")
 
 
@@ -45,6 +46,7 @@ def choose(output: Output) -> Selection | None:
     several = {name: found for name, found in versions.items() if len(found) > 1}
     firsts = {at for found in versions.values() for at in found.values()}
     selection = _around(output, entries)
+    selection.want_run((at for at, entry in entries.items() if entry.is_conflict), _REPEATED_CONFLICT, 0.998)
     selection.want_run(conflicts.values(), _CONFLICT, 0.9999)
     selection.want_run((at for at in sorted(firsts) if len(entries[at].parents) == 1), _DIRECT, 0.995)
     selection.want_run((at for found in several.values() for at in found.values()), _OTHER_VERSION, 0.9999)
@@ -80,9 +82,9 @@ def _entries(lines: list[bytes]) -> dict[int, _Entry]:
         path = {less: above for less, above in path.items() if less < depth}
         name, version, remark = found.groups() if (found := _package_in(line)) else (line[branch.end() :], b"", b"")
         is_marked = bool(_TROUBLE.search(remark))
-        is_unmet = b"UNMET" in line and b"UNMET OPTIONAL" not in line
         versions = [version, *(_VERSION.findall(remark) if is_marked else ())]
-        entries[at] = _Entry(tuple(path.values()), name, versions, is_marked or is_unmet or is_announced)
+        is_conflict = is_marked or is_announced or bool(_PLAIN_TROUBLE.search(line))
+        entries[at] = _Entry(tuple(path.values()), name, versions, is_conflict)
         path[depth] = at
     return entries
 

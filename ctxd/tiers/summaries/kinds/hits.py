@@ -15,6 +15,7 @@ _MAX_LINES = 50_000
 _HITS_SHARE, _HITS_SHARE_IF_ASKED = 0.8, 0.5
 _HITS_SHARE_AMID_NOTICES = 0.1  # such as "binary file matches" or "Permission denied"
 _GROUPED_SHARE = 0.4
+_MAX_SHOWN_LINES = 2000
 _MAX_ODD = 30
 _ODD, _DEFINES, _NO_HIT, _FIRST_OF_FILE, _OTHER = 0.9, 0.8, 0.75, 0.5, 0.4
 _NAMED, _GENERATED_SHARE = 0.85, 0.85
@@ -101,7 +102,8 @@ def _choose_from_files(files: dict[bytes, dict[int, bytes]], output: Output, sel
     for path in Terms(output.focus, is_log=True).files_named(files):
         selection.want_run(islice(files[path], 500), _NAMED, 0.999)
     selection.want_run(range(min(len(selection.lines), 500)), _OTHER, 0.999)
-    selection.rest = [at for _, at in best_first((worth, at) for at, worth in selection.worth.items())]
+    ranked = best_first((worth, at) for at, worth in selection.worth.items())
+    selection.rest = [*(at for _, at in ranked), *range(min(len(selection.lines), _MAX_SHOWN_LINES))]
 
 
 def _odd(texts: dict[int, bytes]) -> list[tuple[int, float]]:

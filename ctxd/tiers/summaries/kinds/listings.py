@@ -42,6 +42,8 @@ def choose(output: Output) -> Selection | None:
     keep_if_short(output, selection)
     selection.want_run(range(len(lines)), 0.3, 0.99)
     selection.want_run(range(min(len(lines), _MAX_FILLER_LINES)), 0.1, 1)
+    if not selection.overview:
+        selection.rest = range(min(len(lines), _MAX_FILLER_LINES))
     return selection
 
 
