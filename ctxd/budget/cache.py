@@ -63,7 +63,7 @@ class Prefix(Struct, frozen=True):
     new: int  # all others
 
     def was_warm(self, tokens: int, cached_tokens: int) -> bool | None:
-        """From the provider's counts. None where too little was repeated to tell."""
+        """Whether the provider's counts show a warm cache. None where too little was repeated to tell."""
         messages = self.repeated + self.new
         # A caller may show ctxd its messages alone, so the count can be of much more than these.
         each_byte = min(tokens / max(1, self.fixed + messages), 1 / BYTES_PER_TOKEN)

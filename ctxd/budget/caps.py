@@ -52,7 +52,7 @@ class Bounds(Struct, frozen=True):
         return [file for file in load.files if file in going]
 
     def room_for_text(self, load: Load, going: list[File]) -> int | None:
-        """In bytes, once those files have gone. None if the text may stay as it is."""
+        """The bytes that the text may take once those files have gone. None if it may stay as it is."""
         if not (cap := self.caps.get("bytes")) or load.body_bytes <= cap.safe:
             return None
         room = cap.most - total(load.files, "bytes") + total(going, "bytes")
@@ -116,7 +116,7 @@ class Caps(Struct, omit_defaults=True):
 
 
 def _first(files: list[File], measure: Measure, amount: int) -> list[File]:
-    """As many as it takes to free this amount, of those that can go."""
+    """The first files that can go, as many as it takes to free this amount."""
     chosen = []
     for file in files:
         if amount > 0 and file.exit != "none":

@@ -67,6 +67,6 @@ class FileWeights(Struct, omit_defaults=True):
         return files if rest < window < rest + most else []
 
     def _new(self, load: Load, scale: TokenEstimator) -> list[File]:
-        """Those whose weight is a guess that no count has tested."""
+        """The files whose weight is a guess that no count has tested."""
         recent = (file for file in load.files if file.has_arrived or file.place >= scale.counted_length)
         return [file for file in recent if file.weight and file.kind != "text" and file.key not in self.counted]

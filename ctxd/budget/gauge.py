@@ -64,7 +64,7 @@ class Gauge(Struct, omit_defaults=True):
             self.model = model
 
     def see_server(self, server: str) -> None:
-        """Another than the last. A window that was stated before any server was known is the agent's own."""
+        """The server has changed. A window that was stated before any server was known is the agent's own."""
         if self.server:
             self.stated_window, self.other_models, self.overflows, self.fired = None, {}, 0, None
         self.server = server
@@ -169,7 +169,7 @@ def learning_key(model: str | None) -> str:
 
 
 def window_key(server: str | None, model: str | None) -> str:
-    """Of a learnt window. What came from an unknown server holds only where the server is unknown."""
+    """The key of a learnt window. One from an unknown server holds only where the server is unknown."""
     return f"window {server or '-'} {learning_key(model)}"
 
 

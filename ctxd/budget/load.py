@@ -45,7 +45,7 @@ class Load(Struct, frozen=True):
         return self.body_bytes if measure == "bytes" else total(self.files, measure)
 
     def weighed(self, weights: Mapping[str, int]) -> "Load":
-        """With these weights for its files, by their keys. One that the model is not shown has none."""
+        """This load with other weights for its files, by their keys. A file that is not shown weighs nothing."""
         if not weights:
             return self
         files = [replace(file, weight=file.weight and weights.get(file.key, file.weight)) for file in self.files]

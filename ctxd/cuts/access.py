@@ -24,7 +24,7 @@ def shown_by(parsed: ParsedMessage) -> Access:
 
 
 def link_tool(history: History, shown: Container[Access]) -> str | None:
-    """As in Event."""
+    """The tool with which the model follows links, as `Event.link_tool` gives it."""
     if history.link_tool or history.results_seen or "links" in shown:
         return history.link_tool
     return NO_TOOL if history.has_tools is False or "actions" in shown or "staged" in shown else None

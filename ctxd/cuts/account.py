@@ -102,7 +102,7 @@ def _in_rising_turns(items: list[Item]) -> Iterator[Item]:
 def _item(
     inputs: CutInputs, index: int, spot: Spot, part: Part, before: Change, stub: Change, *, is_gone: bool
 ) -> list[Item]:
-    """None for an empty text, or for a short call, which its result's label stands for."""
+    """The part's item. An empty text has none, nor has a short call, which its result's label stands for."""
     indexed = inputs.indexed
     role = indexed.outlines[index].role
     kind, text = _kind_and_text(part, role)

@@ -37,7 +37,7 @@ def prefix_of(indexed: IndexedHistory, before: list[Shown], after: list[Shown]) 
 
 
 def _ends_with_a_message(indexed: IndexedHistory) -> bool:
-    """Of the user's, which begins a new turn."""
+    """Whether the latest step holds a message of the user's, which begins a new turn."""
     parts = (part for index in range(indexed.latest_step, len(indexed.places)) for _, part in indexed.parts(index))
     return any(isinstance(part, Words) and typed_in(part.passages) for part in parts)
 

@@ -22,7 +22,7 @@ class Fitted(Struct, frozen=True):
 
 
 def apart(choices: list[Choice], inputs: CutInputs) -> tuple[list[Choice], list[Choice]]:
-    """Those that the model has seen or written or that are to leave, and those that it has yet to see."""
+    """Splits off the choices that the model has yet to see, and gives them second."""
     seen, arrived = list[Choice](), list[Choice]()
     first = inputs.restart_at or inputs.indexed.latest_step
     for choice in choices:

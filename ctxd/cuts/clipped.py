@@ -6,9 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.cuts import stubs
-from ctxd.cuts.indexed import IndexedHistory, Outline, outline_of
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.marks import Link
 from ctxd.cuts.originals import HISTORY, Original
+from ctxd.cuts.outlines import Outline, outline_of
 from ctxd.cuts.stubs import Links
 from ctxd.framing import jsontext
 from ctxd.history import Change, History, Media, Result, Thought, Words
@@ -30,7 +31,7 @@ class Clipping(Protocol):
     def may_soon_be_clipped(self, history: History) -> bool: ...
 
     def what_is_left(self, text: str) -> tuple[str, str] | None:
-        """Of a result that was clipped, and a line about the rest. None for one that was not."""
+        """What is left of a clipped result, and a line about the rest. None if it was not clipped."""
 
 
 class Text(Struct, frozen=True):
@@ -58,7 +59,7 @@ class Whole(Struct, frozen=True):
 
 
 def key_of(clipping: Clipping, indexed: IndexedHistory, index: int) -> str | None:
-    """Made of what no clipping changes. None where that would not tell the message from another."""
+    """A key that no clipping changes. None where it would not tell the message from another."""
     parts = [part for _, part in indexed.parts(index)]
     ids = [part.id for part in parts if isinstance(part, Result)]
     words = [part.text for part in parts if isinstance(part, Words) and part.text != clipping.DROPPED_FILE]
@@ -68,7 +69,7 @@ def key_of(clipping: Clipping, indexed: IndexedHistory, index: int) -> str | Non
 
 
 def noted(clipping: Clipping, indexed: IndexedHistory, index: int) -> tuple[Whole, list[Original]]:
-    """With the originals that must be stored before the agent clips it."""
+    """What to remember of a message, and the originals to store, before the agent clips it."""
     texts: list[Text] = []
     files, originals = [], []
     for _, part in indexed.parts(index):

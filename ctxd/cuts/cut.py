@@ -60,7 +60,7 @@ class Cut(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """In the store. It is enough to tell whether the cut fits a history."""
+        """Its key in the store, which is enough to tell whether the cut fits a history."""
         return f"{self.length}:{self.depth}:{self.digest}"
 
     def fits(self, indexed: IndexedHistory) -> bool:
@@ -100,14 +100,14 @@ class Cut(Struct, frozen=True):
         return replace(again, recalled=recalled, is_planned=is_planned)
 
     def edited(self, changes: Mapping[Spot, Change]) -> "Cut":
-        """With these changes too."""
+        """This cut with more parts changed."""
         edits = {place: dict(slots) for place, slots in self.edits.items()}
         for (place, slot), change in changes.items():
             edits.setdefault(place, {})[slot] = change
         return replace(self, edits=edits, first_change=min([self.first_change, *changes]))
 
     def undone(self) -> "Cut":
-        """For a cut that starts afresh, and takes this one's place. The thoughts that it dropped stay void."""
+        """An empty cut in this one's place, to plan afresh from. The thoughts that this one dropped stay void."""
         return Cut(self.length, self.digest, self.depth, self.first_change, caution=self.caution)
 
     def encoded(self) -> bytes:
@@ -165,7 +165,7 @@ def show(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) -> Sho
 
 
 def _hoisted(indexed: IndexedHistory, index: int, cut: Cut) -> int | None:
-    """For a system message that might otherwise follow an old result, where the user's words between them have gone."""
+    """Where a system message must move to, if it would follow an old result once the words between have gone."""
     outline, places = indexed.outlines[index], indexed.places
     if not (cut.spared and outline.role == "system" and places[index] <= cut.gone[1]) or outline.stays:
         return None
@@ -193,7 +193,7 @@ def size_of(indexed: IndexedHistory, shown: list[Shown]) -> int:
 
 
 def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) -> tuple[dict[int, Change], int]:
-    """By the index of each part in its turn, and what the turn then weighs."""
+    """The changes to a message, by each part's index in it, and what the message then weighs."""
     outline = indexed.outlines[index]
     place, size = indexed.places[index], outline.size
     if (outline.role == "system" and not outline.stays) or not (answers or place < cut.length or place in cut.edits):
@@ -220,5 +220,5 @@ def changes_to(indexed: IndexedHistory, index: int, cut: Cut, answers: Answers) 
 
 
 def _encoded(message: Message) -> bytes:
-    """In ASCII, which any reader takes, and which can carry a lone surrogate."""
+    """The JSON in ASCII, which any reader takes, and which can carry a lone surrogate."""
     return jsontext.dumps_exact(message).encode()

@@ -52,7 +52,7 @@ def definitions(text: str, source: str, max_bytes: int) -> str:
 
 
 def _signature(line: str) -> str:
-    """Without the mark that opens its body."""
+    """The line without the mark that opens its body."""
     line = line[: 4 * _MAX_SIGNATURE_BYTES].strip()
     line = line[:-1] if line.endswith(("{", ":", "=")) else line.removesuffix("=>")
     return clip(line.rstrip(), _MAX_SIGNATURE_BYTES)

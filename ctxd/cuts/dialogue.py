@@ -130,7 +130,7 @@ class Dialogue:
 
 
 def _within_limit(observations: Sequence[Observation]) -> Sequence[Observation]:
-    """Those beyond it stay as they are, but must not pass for the user's words."""
+    """The first observations. The others stay as they are, but must not pass for the user's words."""
     if len(observations) <= MAX_OBSERVATIONS:
         return observations
     *first, last = observations[:MAX_OBSERVATIONS]
@@ -155,14 +155,14 @@ def in_plain_terms(read: Read, changes: Mapping[int, Change]) -> Mapping[int, Ch
 
 
 def _in_words(action: Part, stub: dict[str, Any]) -> str:
-    """It has no action's form, so a model that copies it gets a format error, and writes no mark into a file."""
+    """An action's stub as prose. A model that copies it gets a format error, and writes no mark into a file."""
     assert isinstance(action, Called)
     rest = {key.removeprefix("ctxd_"): value for key, value in stub.items() if key != REMOVED}
     return f"[ctxd: here you used {action.call.tool}{f' with {as_json(rest)}' if rest else ''}]\n{stub[REMOVED]}"
 
 
 def _texts(plain: ParsedMessage) -> dict[int, Words]:
-    """By their index among its parts. Empty where the message is a system's, or has real calls or results."""
+    """Its words, by their index among its parts. Empty for a system message, or one with calls or results."""
     if plain.role not in ("user", "assistant") or plain.has_calls_or_results:
         return {}
     return {at: part for at, part in enumerate(plain.parts) if isinstance(part, Words)}

@@ -51,14 +51,14 @@ class Floors:
         self._lost = [0, *accumulate(map(small_parts_worth, may_leave))]
 
     def lower(self, saved: int) -> None:
-        """For what is saved in the messages that no boundary lets leave."""
+        """Lowers every floor, by what is saved in the messages that no boundary lets leave."""
         self._whole -= saved
 
     def at(self, boundary: int | None) -> int:
         return self._whole - self._freed[bisect_left(self._ends, self._handoffs.leaving(boundary).stop)]
 
     def with_brief(self, boundary: int | None) -> int:
-        """With the brief so far, or with a new one that quotes nothing yet."""
+        """The floor, plus the brief so far or a new one that quotes nothing yet."""
         return self.at(boundary) + (self._handoffs.so_far().growth if boundary is None else self._handoffs.least_growth)
 
     def worth_lost(self, boundary: int) -> float:

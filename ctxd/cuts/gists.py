@@ -51,7 +51,7 @@ def of_hits(text: str) -> str:
 
 
 def opening(text: str, max_bytes: int) -> str:
-    """Its start, cut at a line's end where there is one."""
+    """The text's start, cut at a line's end where there is one."""
     start = plain(text[:max_bytes]).encode()[:max_bytes].decode(errors="ignore")
     whole_lines = start.rpartition("\n")[0]
     return f"{whole_lines if len(whole_lines) > len(start) // 2 else start} […]"
@@ -93,7 +93,7 @@ def _without_marks(text: str) -> str:
 
 
 def _earlier_verdict(text: str) -> str:
-    """Before a table of coverage, say, or the output of a later command."""
+    """A verdict that is far from the end, as before a table of coverage or a later command's output."""
     if is_read_whole(text):
         return ""
     lines = text[-_VERDICT_CHARS:].split("\n")[len(text) > _VERDICT_CHARS :]
@@ -101,7 +101,7 @@ def _earlier_verdict(text: str) -> str:
 
 
 def _nearest_to_a_verdict(text: str) -> str:
-    """Of a runner that ctxd does not know, or an output that was cut short."""
+    """The most telling last line of a runner that ctxd does not know, or of an output that was cut short."""
     lines = text[-_END_CHARS:].split("\n")[::-1]
     failed = (line for line in lines if "FAIL" in line and _FAILED_TEST.match(plain(line)))
     line = next(failed, "") or next((line for line in lines if _WORD.search(plain(line))), "")

@@ -71,7 +71,7 @@ class Handoffs:
             self.insist()
 
     def insist(self) -> None:
-        """On a new brief, if there can be one."""
+        """Requires a new brief, if there can be one."""
         self.is_needed |= bool(self.boundaries)
 
     def leaving(self, boundary: int | None) -> range:
@@ -88,7 +88,7 @@ class Handoffs:
 
     @cached_property
     def least_growth(self) -> int:
-        """Of a new brief without its thread."""
+        """What a new brief adds to the request without its thread."""
         text = self._brief(self._work.journal, brief.OLDER_FOLLOW * bool(self._inputs.ties.bundles))
         return self._placed((0, 0), text, None).growth
 

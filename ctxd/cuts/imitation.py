@@ -32,7 +32,7 @@ _WRONG_KEY = (
 
 
 def warning(call: ToolCall | ToolResult) -> str | None:
-    """For a call that the model has just made, with its arguments whole."""
+    """The warning, if any, for a call that the model has just made. Its arguments must be whole."""
     arguments = call.input or {"command": call.command}
     if REMOVED in arguments or COMMAND_BEGAN in arguments:
         return _WRONG_KEY
@@ -90,7 +90,7 @@ def _has_copy(text: str, replaced: str, *, is_run: bool) -> bool:
 
 
 def _is_searched_for(text: str, at: int) -> bool:
-    """In the first half of a SEARCH and REPLACE block."""
+    """Whether this position is in the first half of a SEARCH and REPLACE block."""
     return bool(_SEARCH_BLOCK.search(text, text.rfind("\n=======", 0, at) + 1, at))
 
 

@@ -6,8 +6,6 @@ counts no thoughts. A *step* is what the model wrote in one call, with the resul
 """
 
 import hashlib
-import json
-import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -17,27 +15,13 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.budget.load import File
-from ctxd.cuts import access, marks
+from ctxd.cuts import access
 from ctxd.cuts.dialogue import UNREADABLE, Dialogue, Read, in_plain_terms
-from ctxd.cuts.weights import kind_of, pages_of, weight_of
+from ctxd.cuts.outlines import Outline, outline_of
+from ctxd.cuts.weights import weight_of
 from ctxd.errors import CtxdError
 from ctxd.events import ToolCall, ToolResult
-from ctxd.history import (
-    Access,
-    Called,
-    Change,
-    History,
-    Media,
-    Message,
-    ParsedMessage,
-    Part,
-    Result,
-    Sight,
-    Thought,
-    Words,
-)
-from ctxd.refs import to_bytes
+from ctxd.history import Called, Change, History, Media, Message, ParsedMessage, Part, Result, Thought, Words
 from ctxd.session.calls import joined
 from ctxd.session.judge import Judge
 
@@ -46,28 +30,10 @@ _Asked = tuple[int, Spot | None, Called]  # a call, after its message's index an
 
 MADE_UP_ID = "turn."  # begins the id of a call that has none of its own
 _NO_CALL = Called(ToolCall(id=""))
-_SORTED = json.JSONEncoder(sort_keys=True)
 
 
 class Malformed(CtxdError):
     """No turn of the history can be read. The message quotes nothing of it."""
-
-
-class Outline(Struct, frozen=True):
-    """All that is remembered of a message that has been read."""
-
-    identity: bytes  # empty where it does not identify the history
-    role: str
-    has_results: bool
-    size: int  # as `weights.py` counts
-    links: tuple[marks.Link, ...]  # whose originals the session needs
-    stays: str = ""  # this and the next as in ParsedMessage
-    sight: Sight = "all"
-    files: tuple[File, ...] = ()
-    access: Access = "words"
-    is_clipped: bool = False  # by the agent, and given links: the identity is the one that it had whole
-    is_reshaped: bool = False  # it lost a part in that, so a cut's slots no longer name its parts
-    after: int | None = None  # the hash of the message before it, where another there might change how it reads
 
 
 class PairedResult(Struct, frozen=True):
@@ -123,7 +89,7 @@ class IndexedHistory:
 
     @property
     def latest_step(self) -> int:
-        """Where it begins; 0 while there is only the opening."""
+        """The index at which the latest step begins; 0 while there is only the opening."""
         return self.step_start(len(self.places) - 1)
 
     @property
@@ -133,7 +99,7 @@ class IndexedHistory:
 
     @property
     def length(self) -> int:
-        """In places."""
+        """How many places the history has."""
         return len(self._identities)
 
     @property
@@ -170,7 +136,7 @@ class IndexedHistory:
         return hashlib.blake2b(b"".join(self._identities[:length]), digest_size=16).hexdigest()
 
     def index_of(self, place: int) -> int:
-        """Of the first message at or after a place."""
+        """The index of the first message at or after a place."""
         return bisect_left(self.places, place)
 
     def step_start(self, index: int) -> int:
@@ -192,7 +158,7 @@ class IndexedHistory:
         return self._read[index].message
 
     def written(self, index: int, changes: Mapping[int, Change]) -> Message | None:
-        """As `Shape.write`."""
+        """The message with these changes, as `Shape.write` gives it."""
         return self.history.shape.write(self.message(index), in_plain_terms(self._read[index], changes))
 
     def parsed(self, index: int) -> ParsedMessage:
@@ -203,7 +169,7 @@ class IndexedHistory:
         return self._read[index].parsed
 
     def parts(self, index: int) -> list[tuple[Spot, Part]]:
-        """Those that a cut can name: no thought, and nothing of a system message."""
+        """The parts that a cut can name: no thought, and nothing of a system message."""
         if index not in self._parts:
             parts = self.parsed(index).parts if self.outlines[index].identity else ()
             solid: list[tuple[Spot, Part]] = []
@@ -270,7 +236,7 @@ class IndexedHistory:
 
 
 def _id_at(spot: Spot) -> str:
-    """For APIs that give calls no id. A spot is an id that every later request repeats."""
+    """An id for a call whose API gives none. Every later request repeats its spot."""
     return f"{MADE_UP_ID}{spot[0]}.{spot[1]}"
 
 
@@ -284,33 +250,3 @@ def _result(part: Result, called: Called, id: str) -> ToolResult:
         keep="bound for a program" if called.by_program else "not replaceable" if part.fixed else None,
     )
     return joined(result, called.call)
-
-
-def outline_of(parsed: ParsedMessage) -> Outline:
-    solid = [part for part in parsed.parts if not isinstance(part, Thought)]
-    hashed, has_results = hashlib.sha256(parsed.role.encode()), False
-    links: list[marks.Link] = []
-    files: list[File] = []
-    for slot, part in enumerate(solid):
-        data = _content(part)
-        if isinstance(part, Media):
-            key, kind = f"{len(data):x}-{zlib.crc32(data):x}", kind_of(part)
-            files.append(
-                File(key, kind, len(data), weight_of(part), pages_of(part), slot, "none" if part.fixed else "stub")
-            )
-        hashed.update(b"%d:%b" % (len(data), data))
-        if b"ctxd" in data:  # every mark of a link has it
-            links += marks.in_part(part, parsed.role)
-        has_results |= isinstance(part, Result) and not part.fixed
-    identity = hashed.digest()[:12] if parsed.role != "system" and (solid or not parsed.parts) else b""
-    size = sum(map(weight_of, parsed.parts))
-    role, shown = parsed.role, access.shown_by(parsed)
-    return Outline(identity, role, has_results, size, tuple(links), parsed.stays, parsed.sight, tuple(files), shown)
-
-
-def _content(part: Part) -> bytes:
-    if isinstance(part, Called):
-        return _SORTED.encode([part.call.id, part.call.tool, part.call.input]).encode()
-    if isinstance(part, Result):
-        return to_bytes(f"{part.id}\0{part.text}")
-    return b"" if isinstance(part, Thought) else to_bytes(part.data if isinstance(part, Media) else part.text)

@@ -35,7 +35,7 @@ class CutInputs(Struct, frozen=True):
 
 
 def within_reach(indexed: IndexedHistory, earlier: Cut, ties: Ties) -> list[int]:
-    """For `CutInputs.indexes`."""
+    """The indexes of the messages that the earlier cut leaves, and of older ones that may have to stay."""
     first_kept = indexed.index_of(earlier.gone[1])
     tied = {index for bundle in ties.bundles if bundle.outlasts(first_kept) for index in bundle.indexes}
     tied.update(index for index, outline in enumerate(indexed.outlines) if outline.role == "system")

@@ -18,7 +18,7 @@ _SETTINGS_BYTES = 300  # the model's name, and the request's other small fields
 
 
 def load_of(indexed: IndexedHistory, cut: Cut, shown: list[Shown]) -> Load:
-    """It reads no message."""
+    """What the request carries. No message is decoded for this."""
     history = indexed.history
     sent = [each.message for each in shown if each.message is not None]
     body = sum([len(history.messages[each] if isinstance(each, int) else each) for each in sent])
@@ -28,7 +28,7 @@ def load_of(indexed: IndexedHistory, cut: Cut, shown: list[Shown]) -> Load:
 
 
 def plan_within_caps(inputs: CutInputs, goal: CutGoal) -> Plan:
-    """As `plan`, which is asked only if more must go than files. Its sizes are without `goal.weights`."""
+    """The cut that also meets the caps, by files alone if that is enough. Its sizes are without `goal.weights`."""
     indexed, earlier = inputs.indexed, inputs.earlier
     takes_only_files = goal.takes_only_files and earlier.caution.form == "usual"  # else stubs were refused
     if takes_only_files:

@@ -39,7 +39,7 @@ class Link(NamedTuple):
 
 
 def in_part(part: Part, role: str, change: Change = None) -> tuple[Link, ...]:
-    """With a change, those that the part has once it is made."""
+    """The links that a part has, or will have once this change is made."""
     if isinstance(part, Called):
         return tuple(link for text in _strings(change or part.call.input) for link in in_argument(text))
     if isinstance(part, Thought):

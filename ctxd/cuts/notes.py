@@ -56,7 +56,7 @@ def reach_of(indexed: IndexedHistory, turn: int) -> str:
 
 
 def reaches_in(indexed: IndexedHistory, keys: Sequence[str], witnesses: Iterable[str]) -> dict[str, int | None]:
-    """Of the keys that belong to this history, in their order. None for notes whose turns a rewind has removed."""
+    """How far the notes of each key reach into this history. None where a rewind has removed their turns."""
     briefs, found = {_name_of(text) for *_, text in briefs_in(indexed, _with_briefs(indexed))}, dict[str, int | None]()
     indexes = {outline.identity.hex(): at for at, outline in reversed(list(enumerate(indexed.outlines)))} | {"": 0}
     for brief, witness, key in (each.split(" ") for each in witnesses):
@@ -67,7 +67,7 @@ def reaches_in(indexed: IndexedHistory, keys: Sequence[str], witnesses: Iterable
 
 
 def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found) -> Iterator[str]:
-    """It is empty for notes whose turns have all left: no rewind can remove those, and leave the brief."""
+    """A line to store for each set of notes. It names no turn if all theirs have left, as no rewind reaches those."""
     whole = [
         index
         for index, (outline, place) in enumerate(zip(indexed.outlines, indexed.places, strict=True))
@@ -82,7 +82,7 @@ def witnesses_for(indexed: IndexedHistory, cut: Cut, found: Found) -> Iterator[s
 
 
 def may_apply(key: str, indexed: IndexedHistory) -> bool:
-    """As far as the history alone can tell."""
+    """Whether these notes may belong to the history, as far as the history alone can tell."""
     return bool(newest_that_fits([key], indexed) or _with_briefs(indexed))
 
 

@@ -72,30 +72,18 @@ class Offers:
         held = [(quote.source, number) for number, quote in enumerate(quotes) if quote.group != "steps"]
         held.sort(key=lambda each: (each[0].entry.kind == "person", len(each[0].entry.text)))
         self._held = {source.spot: number for source, number in held if source.spot in self._choices}
-        groups = defaultdict[Group, list[_Offer]](list)
-        for number, quote in enumerate(quotes):
-            groups[quote.group] += self._paragraphs(number)
-        for group, offers in groups.items():
-            for offer in _parted(offers, _SHARES[group] * room)[1]:
-                offer.worth = min(offer.worth, 1) * _BEYOND_SHARE
-        upgrades = [upgrade for choice in choices for upgrade in self._upgrades(choice)]
-        wholes = (each for each in upgrades if each.to == "whole" and each.worth >= worth.LEAST_IN_HAND)
-        for offer in _parted(wholes, _IN_HAND_SHARE * room)[0]:
-            offer.worth += worth.IN_HAND
+        groups = self._thread_by_group()
+        upgrades = self._all_upgrades(choices)
         essential = groups["verbatim"] + groups["guides"] + _parted(groups["words"], _ESSENTIAL_WORDS_SHARE * room)[0]
-        self._essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
+        essential = [each for each in essential if each.worth >= worth.ESSENTIAL]
         self._notes = _best_first(groups["notes"]) if owed is not None else []
         self._owed = [each for offers in groups.values() for each in offers if owed and self._is_in(owed, each)]
         for offer in self._owed:
             offer.worth = max(offer.worth, _OWED)
-        self._essential = _best_first({id(each): each for each in self._essential + self._owed}.values())
-        first = set(map(id, self._essential))
+        first = {id(each): each for each in essential + self._owed}
+        self._essential = _best_first(first.values())
         others = [*upgrades, *(offer for group, offers in groups.items() if group != "notes" for offer in offers)]
-        self._offers = [
-            *self._essential,
-            *self._notes,
-            *(each for each in _best_first(others) if id(each) not in first),
-        ]
+        self._offers = [*self._essential, *self._notes, *_best_first(each for each in others if id(each) not in first)]
 
     def essential_size(self, leaving: Container[int]) -> int:
         """What it takes to keep what governs the work and the best of the thread, within their shares."""
@@ -106,7 +94,7 @@ class Offers:
         return min(sum(each.cost(leaving) or 0 for each in self._notes), int(_SHARES["notes"] * self._room))
 
     def likely_worth(self, room: int, leaving: range) -> float:
-        """Of what `filled` would keep. No gist is written for it."""
+        """The worth of what `filled` would keep. No gist is written for it."""
         total = 0.0
         start, stop = leaving.start, leaving.stop
         for offer in self._offers:  # the hottest loop of a cut, so it does not call `cost`
@@ -152,6 +140,24 @@ class Offers:
     def _saves_enough(self, spot: Spot, gist: str) -> bool:
         choice = self._choices[spot]
         return choice.size - choice.size_as(choice.piece.stub(gist, False)) >= MIN_SAVING_BYTES
+
+    def _thread_by_group(self) -> defaultdict[Group, list[_Offer]]:
+        """What is beyond its group's share loses nearly all its worth."""
+        groups = defaultdict[Group, list[_Offer]](list)
+        for number, quote in enumerate(self._quotes):
+            groups[quote.group] += self._paragraphs(number)
+        for group, offers in groups.items():
+            for offer in _parted(offers, _SHARES[group] * self._room)[1]:
+                offer.worth = min(offer.worth, 1) * _BEYOND_SHARE
+        return groups
+
+    def _all_upgrades(self, choices: list[Choice]) -> list[_Upgrade]:
+        """The best whole texts are raised above the thread."""
+        upgrades = [upgrade for choice in choices for upgrade in self._upgrades(choice)]
+        wholes = (each for each in upgrades if each.to == "whole" and each.worth >= worth.LEAST_IN_HAND)
+        for offer in _parted(wholes, _IN_HAND_SHARE * self._room)[0]:
+            offer.worth += worth.IN_HAND
+        return upgrades
 
     def _paragraphs(self, number: int) -> Iterator[_Paragraph]:
         quote = self._quotes[number]

@@ -60,7 +60,7 @@ def _old(inputs: CutInputs) -> Iterator[Choice]:
 
 
 def _in_hand(choices: list[Choice], inputs: CutInputs) -> Iterator[Choice]:
-    """Of the files that the recent steps changed or the user has just named: the latest reads, and then the writes."""
+    """The latest reads, then the writes, of files that the recent steps changed or the user has just named."""
     indexed, exchanges = inputs.indexed, inputs.exchanges
     start = min(indexed.steps[-_RECENT_STEPS:], default=0)
     parts = (part for index in range(start, len(indexed.places)) for _, part in indexed.parts(index))

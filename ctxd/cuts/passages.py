@@ -24,7 +24,7 @@ def words_in(text: str) -> list[bytes]:
 
 
 def on_topic(text: str, topic: Set[bytes], max_chars: int) -> str:
-    """Those that hold the topic's names most densely, in the file's order and each under its line numbers."""
+    """The passages that hold the topic's names most densely, in order and each under its line numbers."""
     if "\n@@ " in text:  # a diff's hunks would lose their files
         return ""
     names = {span: topic & set(words_in(text[slice(*span)])) for span in pairwise(_bounds(text))}

@@ -125,7 +125,7 @@ class _Planner:
         return loss
 
     def _final_draft(self) -> tuple[_Draft, int]:
-        """With its target."""
+        """The draft to send, and the size that it aimed at."""
         draft = self._best_draft(target := self._target())
         quotes = self._quotes
         has_notes = self._inputs.notes.needs_brief or any(quote.group == "notes" for quote in quotes)
@@ -179,7 +179,7 @@ class _Planner:
         return max(goal.target, min(needed, int(arrivals.FULL * min(goal.full, goal.size))))
 
     def _best_boundary(self, target: int) -> int | None:
-        """None leaves the steps, and any brief, as they are."""
+        """The boundary that keeps most worth. None leaves the steps, and any brief, as they are."""
         handoffs, floors = self._handoffs, self._floors
         if not handoffs.boundaries:
             return None

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from ctxd.budget.goal import CutGoal
 from ctxd.cuts.arrivals import FULL
 from ctxd.cuts.cut import Caution, Cut, Form, Remedy, Trial
-from ctxd.cuts.indexed import IndexedHistory, Outline
+from ctxd.cuts.indexed import IndexedHistory
+from ctxd.cuts.outlines import Outline
 from ctxd.cuts.ties import Bundle
 
 Complaint = Literal["thinking is missing", "thinking is void", "other"]
@@ -106,7 +107,7 @@ def handed_on(caution: Caution, indexed: IndexedHistory, earlier: Sequence[Outli
 
 
 def with_calls_back(cut: Cut, indexed: IndexedHistory, bundles: Iterable[Bundle]) -> Cut:
-    """For results that have come after their calls had left. The thinking since then has not seen those calls."""
+    """Brings back calls that had left before their results came. The thinking since has not seen those calls."""
     late = (each for each in bundles if not cut.removes(indexed, each.indexes[-1]))
     back = {indexed.places[at] for each in late for at in each.indexes if cut.removes(indexed, at)}
     again = cut.reissued(indexed, after=cut)

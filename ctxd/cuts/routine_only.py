@@ -12,7 +12,7 @@ from ctxd.tiers.focus import Focus
 
 
 def plan(inputs: CutInputs) -> Plan | None:
-    """None if there is no such log."""
+    """The cut, or None if no log has routine lines to lose."""
     changes = [(piece, piece.stub("", False)) for piece in _logs(inputs) if piece]
     return in_place.plan(changes, inputs) if changes else None
 

@@ -34,7 +34,7 @@ class Source(Struct, frozen=True):
 
 
 def without_repeats(sources: list[Source]) -> list[Source]:
-    """Each stays where it came last."""
+    """Drops each entry that a later one repeats or outdates."""
     latest = {_subject(source.entry) or at: at for at, source in enumerate(sources)}
     times = Counter(source.entry.name for source in sources if source.call)
     left = [sources[at] for at in sorted(latest.values(), reverse=True) if _says_something(sources[at].entry)]

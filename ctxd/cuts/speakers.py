@@ -9,7 +9,7 @@ from ctxd.session.heard import Heard
 
 
 def heard_in(indexed: IndexedHistory, indexes: Iterable[int], results: Mapping[Spot, PairedResult]) -> Heard:
-    """Only the `results` that are given can carry a reply."""
+    """What these messages say in the user's role. Only the `results` that are given can carry a reply."""
     heard = Heard()
     for index in indexes:
         if indexed.outlines[index].role == "user" or results:  # with none, no other message need be parsed

@@ -188,7 +188,7 @@ def of_words(spot: Spot, part: Words, kind: Literal["request", "words", "status"
 
 
 def of_log(spot: Spot, part: Words | Result, focus: Focus, links: Links) -> Piece | None:
-    """For a model that cannot follow a link. Only the routine lines leave."""
+    """A log that loses only its routine lines, for a model that cannot follow a link."""
     if part.fixed or len(data := to_bytes(part.text)) <= VERBATIM_BYTES or holds_a_file(part.text):
         return None
     summariser = Summariser(data, replace(focus, link_tool=links.tool), links.path(ref_of(data)))

@@ -43,7 +43,7 @@ def gather(inputs: CutInputs) -> list[Source]:
 
 
 def _with_notes(sources: list[Source], found: Found) -> list[Source]:
-    """Those from the store stand for any in a brief, and in the same place unless they reach further."""
+    """Puts the stored notes in place of any that a brief holds, or later if they reach further."""
     if not found.notes:
         void = {brief_form.one_line(each.reach) for each in found.rewound}
         return [each for each in sources if each.entry.kind != "notes" or each.entry.name not in void]

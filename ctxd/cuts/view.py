@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from ctxd.budget.goal import CutGoal
 from ctxd.cuts.cut import NO_CUT, Cut, Shown
-from ctxd.cuts.indexed import IndexedHistory, Outline
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.marks import Link
+from ctxd.cuts.outlines import Outline
 from ctxd.history import History
 from ctxd.session.judge import Judge
 

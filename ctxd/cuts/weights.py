@@ -14,7 +14,7 @@ _TEXT_WRAPPING, _CALL_WRAPPING = 35, 70
 
 
 def weight_of(part: Part, change: Change = None) -> int:
-    """With a change, what the part weighs once it is made."""
+    """What a part weighs, or will weigh once this change is made."""
     if isinstance(part, Thought):
         return part.size
     if isinstance(part, Called):

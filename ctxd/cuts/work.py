@@ -47,7 +47,7 @@ def work_in(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]], max_by
 
 
 def _inherited(inputs: CutInputs, briefs: Sequence[tuple[Spot, Words, str]]) -> Journal:
-    """From the earlier cut's brief, and from those in the history that it had not taken in."""
+    """The work that the earlier cut's brief holds, and that of any brief in the history that it had not taken in."""
     journal, earlier = Journal(), inputs.earlier
     pasted = [(place, read) for (place, _), _, text in briefs if (read := brief_reader.read(text))]
     own = earlier.journal or brief_reader.read(earlier.brief)

@@ -1,1 +1,1 @@
-"""The one door to ctxd's work, and the only package that joins sessions, the store and the workers."""
+"""Handles every edge's events. It is the only package that joins sessions, the store and the workers."""

@@ -21,7 +21,7 @@ class Caller(Struct):
     signals: list[Signal] = []  # that are on their way to it
 
     def agents_process(self) -> str | None:
-        """Stands for the process behind a hook, past `ctxd hook` and its shells. Only Linux tells. It blocks."""
+        """Names the process behind a hook, past `ctxd hook` and its shells. Only Linux tells. It blocks."""
         pid = self.pid
         with suppress(OSError, ValueError, IndexError):
             for _ in range(_MAX_ANCESTORS):

@@ -33,7 +33,7 @@ class Carrier:
         self._lane = Lane("finding a folder's project", width=2, deadline_s=5)
 
     async def locate(self, session: Session) -> None:
-        """Where a hook tells of it. Its worktree and its process may be gone by the time that it is looked for."""
+        """Notes a hook's project and process, which may be gone by the time that the session is looked for."""
         if (caller := callers.current.get()) and (folder := session.record.cwd):
             with suppress(CtxdError):
                 session.see_place(*await self._lane.in_thread(lambda: (project_of(folder), caller.agents_process())))

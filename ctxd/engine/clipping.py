@@ -9,8 +9,9 @@ from ctxd.agents import AGENTS
 from ctxd.agents.judge import JUDGE
 from ctxd.cuts import clipped
 from ctxd.cuts.clipped import Clipping, Whole
-from ctxd.cuts.indexed import IndexedHistory, Outline
+from ctxd.cuts.indexed import IndexedHistory
 from ctxd.cuts.originals import Original
+from ctxd.cuts.outlines import Outline
 from ctxd.cuts.stubs import Links
 from ctxd.cuts.view import Clips, View
 from ctxd.errors import StoreError

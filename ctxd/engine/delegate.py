@@ -166,5 +166,5 @@ def _clipped(text: str, max_bytes: int) -> str:
 
 
 def _well_formed(text: str) -> str:
-    """Without lone surrogates, which model servers refuse."""
+    """The text without lone surrogates, which model servers refuse."""
     return text.encode(errors="replace").decode()

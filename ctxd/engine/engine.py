@@ -1,4 +1,4 @@
-"""The one door: what ctxd does about each event, whether it came in a stream, from a hook or from a command."""
+"""What ctxd does about each event, whether it came in a stream, from a hook or from a command."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -125,7 +125,7 @@ class Engine:
     async def brief(
         self, session: str, agent: str | None = None, history: History | None = None, notes: NotesIn = "fitted"
     ) -> Brief | None:
-        """None for a session that was never seen. Its transcript first takes in any `history`."""
+        """The session's brief, or None if it was never seen. Its transcript first takes in any `history`."""
         async with self._sessions.pinned(key_of(session, agent)) as pinned:
             if history:
                 with suppress(CtxdError):
@@ -145,7 +145,7 @@ class Engine:
         return await self._reads.in_thread(afresh, indexed, text)
 
     async def catch_up(self, session: str) -> None:
-        """For a session that moves between engines."""
+        """Takes over what another engine has stored of this session."""
         await self._sessions.catch_up(key_of(session, None))
 
     async def cut_at(self, session: str, agent: str | None = None) -> int | None:
@@ -156,7 +156,7 @@ class Engine:
         return bool((await self._sessions.get(key_of(session, agent))).notebook.due(by_own_model=by_own_model))
 
     async def sessions(self, folder: str | None) -> list[Listed]:
-        """Those of the folder's project, or with none of every project, newest first. Their transcripts are written."""
+        """The sessions of the folder's project, or of all, newest first. Their transcripts are written first."""
         await self._transcriber.flush()
         return await self._carrier.listed(folder)
 
@@ -179,7 +179,7 @@ class Engine:
         return data
 
     async def count_fetch(self, fetch: Fetch, session: str | None = None) -> None:
-        """For what was read from the store. With no session it counts where that output was last shown."""
+        """Counts a read from the store. With no session it counts where that output was last shown."""
         await self._fetches.served(fetch, session)
 
     async def report(self, session: str) -> list[Entry]:
@@ -217,7 +217,7 @@ class Engine:
 
     @asynccontextmanager
     async def answering(self, has_left: Callable[[], bool], pid: int = 0) -> AsyncIterator[None]:
-        """Around the work for a caller that may give up. What never reaches it saves nothing and uses up no warning."""
+        """Wraps the work for a caller that may give up. What never reaches it saves nothing and spends no warning."""
         caller = callers.Caller(has_left, pid)
         with set_to(callers.current, caller):
             yield
@@ -237,7 +237,7 @@ class Engine:
             self._sessions.end_private(name)
 
     async def _transcribe(self, session: Session, history: History) -> IndexedHistory:
-        """For one that the agent is about to drop by itself. Raises CtxdError."""
+        """Writes to the transcript a history that the agent is about to drop. Raises CtxdError."""
         indexed = await self._reads.in_thread(IndexedHistory, history, {}, JUDGE)
         await self._transcriber.secure(session, indexed)
         return indexed

@@ -33,7 +33,7 @@ from ctxd.store import Store
 
 _ON_LOOP_BYTES = 2**16  # for fewer, handing the work to a thread would take longer than doing it
 _REMEMBERED_ANSWERS = 32
-_ASIDES = ("repeat", "try break", "question", "delegate")  # no turns of the conversation, for the session to note
+_ASIDES = ("repeat", "try break", "question", "delegate")  # requests that are not turns of the conversation
 _RESULTS_PER_TURN = 64  # before other connections get a turn
 
 

@@ -74,7 +74,7 @@ class Healer:
             log.warning("refusal_healed", session=session.name, agent=session.agent, remedy=attempt.remedy)
 
     def see_failure(self, session: Session, failure: Failure) -> Signal | None:
-        """For a failure that is no overflow. The signal asks for the one retry."""
+        """Gives the signal for one retry, if ctxd's change may have caused this failure, which is no overflow."""
         attempt = self._attempts.get(session.key)
         if not (attempt and attempt.change and not attempt.is_refused and (complaint := _complaint_in(failure))):
             return None
@@ -93,7 +93,7 @@ class Healer:
 
 
 def _complaint_in(failure: Failure) -> Complaint | None:
-    """None where the request's form cannot be the cause."""
+    """What the provider objects to. None where the request's form cannot be the cause."""
     said = f"{(failure.code or '')[:200]} {failure.message[:MAX_READ_CHARS]}".lower()
     wordings = {None: (_INVALID, _TEMPLATE, _THINKING), 500: (_TEMPLATE,)}.get(failure.status, ())
     if _ACCOUNT.search(said) or not (failure.status in _REFUSALS or any(each.search(said) for each in wordings)):

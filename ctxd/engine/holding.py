@@ -62,7 +62,7 @@ class Holder:
             return Held(known)
 
     async def see(self, session: str, links: Iterable[Link]) -> None:
-        """For the links in one message, which a stream may repeat with every request."""
+        """Holds the links in one message, which a stream may repeat with every request."""
         now = time.time()
         new = {link for link in links if abs(now - (self._seen_at.get((session, link)) or 0)) >= RENEW_AFTER_S}
         if new and (await self.hold(session, new)).holding.links:
@@ -70,7 +70,7 @@ class Holder:
                 self._seen_at.put((session, link), now)
 
     async def missing_transcripts(self, links: Iterable[Link]) -> set[str]:
-        """Those that have gone, but for what a person had ctxd forget."""
+        """The refs of the linked transcripts that have gone, but for those that a person had ctxd forget."""
 
         def missing() -> set[str]:
             with explained(f"read {self._store.files.originals}"):

@@ -50,7 +50,7 @@ class Noter:
             self._tasks = None
 
     async def question(self, session: Session, inputs: Inputs, size: int) -> Question | None:
-        """For the agent's own model, if notes are due. `size` is the request's."""
+        """The question for the agent's own model, if notes are due. `size` is the request's."""
         if not (due := session.notebook.weigh(size, by_own_model=True)):
             return None
         ask = await self._ask(session, await self._lane.in_thread(inputs), *due)
@@ -64,7 +64,7 @@ class Noter:
             self._tasks.start_soon(self._delegate, session.key, inputs, session.room.config, *due)
 
     async def keep(self, session: Session, noted: Noted) -> None:
-        """Only what this session has asked for, and once."""
+        """Stores the notes, if this session has asked for them and still awaits them."""
         if not (ask := next((each for each in session.record.notes.awaited if each.key == noted.id), None)):
             return
         text = clip(plain(noted.text).strip(), ask.max_bytes)
@@ -95,7 +95,7 @@ class Noter:
                     session.notebook.see_latest(found.key, found.notes)
 
     async def _ask(self, session: Session, inputs: CutInputs, fullness: Fullness, goal: CutGoal) -> Ask | None:
-        """None if a trial of the coming cut shows that it can do without notes."""
+        """Records that notes are asked for. None if a trial of the coming cut shows that it can do without."""
         indexed = inputs.indexed
         if await self._lane.in_thread(unnoted_loss, inputs, goal) < _LEAST_LOSS_CHARS:
             return None

@@ -73,7 +73,7 @@ class Recaller:
         return stored
 
     async def for_prompt(self, session: Session, prompt: Prompt) -> str | None:
-        """For an agent that adds the notice itself, and keeps it."""
+        """The notice, for an agent that adds it to the message itself, and keeps it."""
         if not (prompt.window and session.room.has_made_room):
             return None
         return await self._notice(session, typed_in(JUDGE.passages(prompt.text)), prompt.window, prompt.window)

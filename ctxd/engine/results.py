@@ -33,7 +33,7 @@ class Results:
         self._briefing, self._fetches, self._transcriber = briefing, fetches, transcriber
 
     async def see(self, session: Session, result: ToolResult) -> Outcome:
-        """One from a stream, a hook or a command."""
+        """Answers a result from a stream, a hook or a command."""
         if links := marks.in_result(result.text):  # `ctxd run` or a proxy may have shortened it, under another name
             await self._holder.see(session.name, links)
         warning = self._warner.warning_for(session.name, result)

@@ -172,7 +172,7 @@ class Sessions:
         return listed
 
     async def main_records(self, is_wanted: Callable[[str | None, str | None], bool], limit: int) -> list[Record]:
-        """Of main agents, newest first. `is_wanted` is given each one's folder and project, in a thread."""
+        """The records of main agents, newest first. `is_wanted` gets each one's folder and project, in a thread."""
 
         def read() -> list[Record]:
             records: dict[Key, Record] = {}
@@ -259,7 +259,7 @@ class Sessions:
             self._look_at_store()
 
     def _look_at_store(self) -> str:
-        """Its generation. After `purge` or `forget`, memory may hold what they removed, so all is read again."""
+        """The store's generation. After `purge` or `forget`, memory may hold what they removed, so it is dropped."""
         self._generation_checked_at = time.monotonic()
         generation = self._store.generation() or self._generation
         if self._generation and generation != self._generation:

@@ -55,7 +55,7 @@ _NO_CHECKERS = ("git", "gh", "rm", "cp", "mv", "mkdir", "touch", "chmod", "test"
 
 @lru_cache(maxsize=64)
 def working_commands(script: str) -> list[list[str]]:
-    """Those whose end was waited for, and that neither look, filter another's output nor prepare the shell."""
+    """The commands that were waited for, and that do not just look, filter an output or prepare the shell."""
     waits = any(each.words[0] == "wait" for each in shell.commands(script))
     return [
         words
@@ -73,7 +73,7 @@ def has_working_command(script: str) -> bool:
 
 
 def leaves_a_job(script: str) -> bool:
-    """With `&`, and neither waits for it nor kills it."""
+    """Whether the script starts something with `&`, and neither waits for it nor kills it."""
     is_running = False
     for each in shell.commands(script) if "&" in script else ():
         is_running = each.is_background or (is_running and each.words[0] not in ("wait", "kill", "pkill", "killall"))
@@ -95,7 +95,7 @@ def has_lasting_command(script: str) -> bool:
 
 @remembered
 def is_check(script: str) -> bool:
-    """Of tests, a build or a linter."""
+    """Whether the script runs tests, a build or a linter."""
     return any(map(checks, working_commands(script)))
 
 
@@ -106,7 +106,7 @@ def checks(words: list[str]) -> bool:
 
 @remembered
 def does_work(script: str) -> bool:
-    """Then its output is about itself. What any other command prints may quote another's failure."""
+    """Whether the script's output is about itself. What any other prints may quote another's failure."""
     if not (commands := working_commands(script)):
         return False
     if is_check(script) or lasting_commands(script):

@@ -36,7 +36,7 @@ class Breaks:
         self._awaited = Recent[_Awaited](MAX_AWAITED)
 
     def see_request(self, history: History, opening: str, steps: int) -> Gap | None:
-        """The gap before it, if the cache should have expired in that."""
+        """The gap before the request, if the cache should have expired in that."""
         last, config = self._uses.get(opening), self._room.config
         asked_s, billed_s = (last.asked_s, last.billed_s) if last else (None, None)
         idle_s = cache.idle_s(last, steps, self._now, history.idle_s)
@@ -55,7 +55,7 @@ class Breaks:
         return gap is not None and cache.has_expired(gap.idle_s, self._room.lesson(self._key(gap)) or 0)
 
     def see_sent(self, branch: str | None, prefix: Prefix) -> None:
-        """The request after a gap goes like this."""
+        """Notes how the request after a gap was sent, for `see_usage` to learn from."""
         if awaited := self._awaited.get(branch):
             awaited.prefix = prefix
 
@@ -65,7 +65,7 @@ class Breaks:
             self._uses[opening] = replace(last, at=self._now)
 
     def see_usage(self, usage: Usage) -> None:
-        """Of a call that has not been told of before."""
+        """Learns from the usage of a call that has not been told of before."""
         if not (awaited := self._awaited.get(usage.branch)):
             return
         if last := self._uses.get(awaited.opening):

@@ -63,7 +63,7 @@ def quote_room(max_bytes: int) -> int:
 def write(
     journal: Journal, stored: Stored, max_bytes: int, words: WordsWithin | None = None, *, whole_notes: bool = False
 ) -> str:
-    """For a fresh context. `whole_notes` come on top of `max_bytes`."""
+    """The brief for a fresh context. `whole_notes` come on top of `max_bytes`."""
     opening = _fresh_opening(journal, max_bytes)
     room = _room_after(opening, max_bytes)
     notes, messages, state = journal.notes, _Messages(journal, stored), brief_work.state(journal, stored)
@@ -98,7 +98,7 @@ def write_for_cut(journal: Journal, stored: Stored, thread: str, max_bytes: int,
 
 
 def _interleaved(gap: str, requests: Mapping[int, str], words: Words) -> str:
-    """In the order of speaking, since a user's message may overrule what the model said before it."""
+    """Both sides in the order of speaking, since a user's message may overrule what the model said before it."""
     lines, heading = [form.REQUESTS, *gap.splitlines()], form.REQUESTS
     for at in sorted({*requests, *words}):
         if at in requests:
@@ -114,7 +114,7 @@ def _interleaved(gap: str, requests: Mapping[int, str], words: Words) -> str:
 
 
 def _notes(notes: Notes, stored: Stored, room: int) -> str:
-    """Whole, or else their two ends and a link."""
+    """The notes whole, or else their two ends and a link."""
     entry, ref = Entry("notes", form.harmless(notes.text), notes.reach), ref_of(to_bytes(notes.text))
     if size(whole := brief_thread.written(entry, str)) <= room:
         return whole
@@ -179,7 +179,7 @@ class _Thread:
         self.chosen: Words = {}
 
     def within(self, room: int) -> str:
-        """As long as what they add to the user's messages."""
+        """Chooses the words that fit. The text returned only stands for the room that they will take."""
         words = self._words(room, self._last_words) if self._words else {}
         self.chosen = words or self.chosen
         written = (brief_thread.write(entries, str) for entries in words.values())
@@ -198,7 +198,7 @@ class _Messages:
         self._least_bytes = sum(size(entry) + 1 for entry in self._least) + size(self._gap(self._dropped))
 
     def part(self, room: int, reserved: int) -> tuple[float, Render]:
-        """They take more than their usual share if that lets all of them stay. `reserved` is for the model's words."""
+        """Their share and their writer. The share grows if that lets all stay. `reserved` is for the model's words."""
         usual = _REQUESTS_SHARE - reserved / max(room, 1)
         needed = (self._least_bytes + _framing(form.REQUESTS) + 1) / max(room, 1)
         return (needed if usual < needed <= 1 - reserved / max(room, 1) else usual), self.within

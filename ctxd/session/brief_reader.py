@@ -31,7 +31,7 @@ def read(text: str) -> Journal | None:
 
 
 def thread_in(text: str) -> list[Entry]:
-    """That of the first brief in a text."""
+    """The thread of the first brief in a text."""
     return next((list(brief_thread.read(blocks)) for blocks, _, _ in _briefs(text)), [])
 
 
@@ -62,7 +62,7 @@ def _briefs(text: str) -> Iterator[tuple[_Blocks, int, int]]:
 
 
 def _blocks(text: str, newline: str) -> tuple[_Blocks, int] | None:
-    """With the brief's length. None if it has no end."""
+    """The brief's blocks and its length. None if it has no end."""
     blocks: _Blocks = []
     heading, fence, inside, at = "", "", list[str](), 0
     for line in text.split(newline):

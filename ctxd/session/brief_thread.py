@@ -80,7 +80,7 @@ def write(entries: Iterable[Entry], path_of: Callable[[str], str]) -> str:
 
 
 def read(blocks: Iterable[tuple[str, Block]]) -> Iterator[Entry]:
-    """From a brief's blocks, each with its heading."""
+    """The entries in a brief's blocks, each of which comes with its heading."""
     own = [(_KINDS[heading], block) for heading, block in blocks if heading in _KINDS]
     lines = ["", *(block.line for _, block in own), ""]
     for (kind, block), above, below in zip(own, lines, lines[2:], strict=False):

@@ -45,7 +45,7 @@ class Stored(Struct, frozen=True):
 
 
 def state(journal: Journal, stored: Stored) -> Parts:
-    """Where the work stands."""
+    """The parts that say where the work stands."""
     todos = [_todo(todo) for todo in journal.todos]
     done = [
         f"- {_with_quote(step if step.quote or step.failed else replace(step, stop=_NO_ERROR))}"

@@ -24,7 +24,7 @@ class Project(Struct, frozen=True):
 
 
 def choose(wish: Wish, asker: Asker, project: Project) -> Record | None:
-    """None if the project has nothing to carry on, or the wish was none. Raises UnknownSession."""
+    """The session to carry on. None if there is none, or the message was no such wish. Raises UnknownSession."""
     records = [each for each in project.records if each.journal.first]
     if wish.name:
         by_name = {each.session: each for each in project.records}

@@ -71,13 +71,13 @@ def argument(result: ToolResult, *keys: str) -> str:
 
 
 def first_line(result: ToolResult) -> int:
-    """From which the call reads its file."""
+    """The line from which the call reads its file."""
     given = mapping(result.input)
     return integer(given.get("offset", given.get("start_line"))) or 1
 
 
 def output_of(result: ToolResult) -> str:
-    """Without what the agent wrote around it. Empty if the call failed."""
+    """The output without what the agent wrote around it. Empty if the call failed."""
     status = _STATUS_LINES.match(result.text, 0, _MAX_HEAD_CHARS) if result.command else None
     text = result.text[status.end() :] if status else result.text
     return "" if result.has_failed or _FAILURE.match(text, 0, _MAX_HEAD_CHARS) else without_reminders(text).strip("\n")

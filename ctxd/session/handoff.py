@@ -37,7 +37,7 @@ def carrying_on(session: Listed, later: Listed | None, titles: Mapping[str, str]
 
 
 def with_origin(brief: str, session: Listed, titles: Mapping[str, str], now: float) -> str:
-    """Inside the brief, where it cannot pass for the user's words."""
+    """Says whose brief it is. That goes inside the brief, where it cannot pass for the user's words."""
     folder = f", in {brief_form.code(on_one_line(session.folder, _FOLDER_CHARS))}" if session.folder else ""
     origin = f"This is the brief of {_whose(session, titles)}, last active {ago(now - session.active_at)}{folder}."
     return brief.replace(f"{BRIEF_TITLE}\n\n", f"{BRIEF_TITLE}\n\n{origin}\n", 1)

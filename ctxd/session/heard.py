@@ -71,5 +71,5 @@ class Heard(Struct):
 
 
 def _on_one_line(text: str) -> str:
-    """As a brief gives it back."""
+    """The text on one line, as a brief gives it back."""
     return " ".join(brief_form.one_line(clip(text, _MAX_QUESTION_BYTES)).split())

@@ -44,7 +44,7 @@ def is_about(job: Job, result: ToolResult) -> bool:
 
 
 def started_by(result: ToolResult, id: str) -> Job | None:
-    """None for a poll, which only says again that its job runs."""
+    """The job that a call has started. None for a poll, which only says again that its job runs."""
     if result.command:
         return Job(label_of(result), id)
     given = result.input or {}

@@ -1,7 +1,6 @@
 """What is kept of an agent's work so that a brief can be written. Every part has a limit."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from ctxd.session.steps import (
     severity_of,
 )
 from ctxd.session.todos import Todo
-from ctxd.session.user_messages import UserMessage, by_right_to_room
+from ctxd.session.user_messages import UserMessage, with_news, within
 from ctxd.text import clip
 
 MAX_QUOTE_BYTES = 1300
@@ -70,29 +69,15 @@ class Journal(Struct, omit_defaults=True):
         """The latest of the user's messages, or with `from_start` all of them. Agents tell of each many times."""
         if not said:
             return
-        said = [next(same) for _, same in groupby(said, key=lambda each: each.identity)]
-        known = {each.identity for each in self.requests}
-        missed = [] if self.dropped else _before_the_first(said, self.requests, from_start)
-        noted = [*(each for each in missed if each.identity not in known), *self.requests]
-        for message in said[_already_noted(said, noted, from_start) :]:
-            if not message.is_reply:
-                noted.append(message)
-            elif not _is_latest_reply(message, noted):
-                noted = [*(each for each in noted if each != message), message]
-        self.keep(noted)
-        self._trim()
+        noted = with_news(self.requests, said, from_start=from_start, are_complete=not self.dropped)
+        self.keep(kept := within(noted, _MAX_ALL_REQUESTS_BYTES, _MAX_REQUESTS))
+        self.dropped += len(noted) - len(kept)
 
     def keep(self, requests: list[UserMessage]) -> None:
-        """These become the user's messages."""
+        """Replaces the user's messages with these."""
         self.first = requests[0] if requests else None
         self.between = tuple(requests[1:-1])
         self.latest = requests[-1] if len(requests) > 1 else None
-
-    def _trim(self) -> None:
-        """Drops the user's messages that have the least right to the room."""
-        requests = self.requests
-        self.keep(kept := _within(requests, _MAX_ALL_REQUESTS_BYTES, _MAX_REQUESTS))
-        self.dropped += len(requests) - len(kept)
 
     def note_words(self, text: str) -> None:
         if (words := clip(text.strip(), _MAX_WORDS_BYTES)) and words != self.last_words:
@@ -136,7 +121,7 @@ class Journal(Struct, omit_defaults=True):
                 self._note_end(job, end, stops.ENDED if end.failed or end.exit_code else "", None, "")
 
     def is_ahead_of(self, brief: "Journal") -> bool:
-        """One of this journal's own briefs has nothing to add, and may be out of date."""
+        """Whether the brief is one of this journal's own, which has nothing to add and may be out of date."""
         known = {each.identity for each in self.requests}
         return bool(self.steps or self.todos or self.done or self.jobs) and all(
             each.identity in known for each in brief.requests
@@ -202,7 +187,7 @@ class Journal(Struct, omit_defaults=True):
             self._note_failure(replace(step, quote=clip(quote, MAX_QUOTE_BYTES), severity=severity_of(result)))
 
     def _note_action(self, result: ToolResult, step: Step) -> None:
-        """It is done only if it ran to its end without failing, or as far as its output proves."""
+        """An action is done only if it ran to its end without failing, or as far as its output proves."""
         is_stub, label = stops.is_stub(result.text), step.label
         if not (step.failed or step.stop):
             may_hide_failure = is_stub and any(is_same_call(old, label) for old in self.inherited)
@@ -249,45 +234,3 @@ class Journal(Struct, omit_defaults=True):
             done.remove(next(filter(is_only_a_commit, done), done[0]))
             self.has_more_done = True
         self.done = (*done, step)
-
-
-def _before_the_first(said: list[UserMessage], noted: list[UserMessage], from_start: bool) -> list[UserMessage]:
-    """ctxd may hear of a later message, or of a reply, before it sees the history."""
-    first, told = next((each.identity for each in noted if not each.is_reply), None), [each.identity for each in said]
-    if first is None:
-        return [each for each in said[:1] if not each.is_reply]
-    return said[: told.index(first)] if from_start and first in told else []
-
-
-def _is_latest_reply(reply: UserMessage, noted: list[UserMessage]) -> bool:
-    """To its question. The user may change their mind, and change it back."""
-    same = (each for each in reversed(noted) if (each.question, each.refused) == (reply.question, reply.refused))
-    return next((each.identity for each in same), None) == reply.identity
-
-
-def _already_noted(said: list[UserMessage], noted: list[UserMessage], from_start: bool) -> int:
-    """Where the new part begins. Two messages mark the place better than one, which may be any "ok".
-
-    Replies mark nothing, since a stream tells of them apart from the messages.
-    """
-    places = [at for at, each in enumerate(said, 1) if not each.is_reply]
-    told, known = ([each.identity for each in messages if not each.is_reply] for messages in (said, noted))
-    for mark in (known[-2:], known[-1:]):
-        for end in range(len(told), len(mark) - 1, -1):
-            if mark and told[end - len(mark) : end] == mark:
-                return places[end - 1]
-    # The history was rewound or compacted. Its last message is news, unless that is the opening one.
-    earlier, before_last = set(known), told[: max(from_start, len(told) - 1)]
-    return max((places[at] for at, identity in enumerate(before_last) if identity in earlier), default=0)
-
-
-def _within(requests: list[UserMessage], room: int, count: int) -> list[UserMessage]:
-    sizes = [request.size for request in requests]
-    if len(requests) <= count and sum(sizes) <= room:
-        return requests
-    kept = []
-    for rank, at in enumerate(by_right_to_room(requests)[:count]):
-        if sizes[at] <= room or rank < 2:  # a brief cuts the first and the latest, and does not leave them out
-            kept.append(at)
-            room -= sizes[at]
-    return [requests[at] for at in sorted(kept)]

@@ -58,13 +58,13 @@ class Judge:
 
     @cached_property
     def conventions(self) -> list[Convention]:
-        """Of the agents that have no tool calls. The general ones come last."""
+        """The conventions of the agents that have no tool calls. The general ones come last."""
         from ctxd.formats import common_convention
 
         return [*(load() for load in self._load_conventions), *common_convention.CONVENTIONS]
 
     def passages(self, text: str) -> tuple[Passage, ...]:
-        """In order. A text that is all a person's stays exactly as it was written."""
+        """Splits a text by its authors. One that is all a person's stays exactly as it was written."""
         plain = text.replace("\r\n", "\n").lstrip("\ufeff").strip()
         passages = self._with_appended_brief(plain) or self._between_inserts(plain, self._between_briefs)
         return (Passage("person", text),) if passages == [Passage("person", plain)] else tuple(passages)
@@ -82,7 +82,7 @@ class Judge:
                 labelled = next((author for author, pattern in labels if pattern.match(text.lstrip())), None)
 
     def message(self, parsed: ParsedMessage) -> ParsedMessage:
-        """With the authors of each text in the user's role."""
+        """The message with the authors of each text in the user's role."""
         if parsed.role != "user":
             return parsed
         judged = self.in_a_row(part.text for part in parsed.parts if isinstance(part, Words))
@@ -103,7 +103,7 @@ class Judge:
         return list(dict.fromkeys(replies))[:MAX_REPLIES]
 
     def guides(self, source: ToolResult | Passage) -> list[Guide]:
-        """Those in a result that is joined to its call, in a text in the user's role, or in the model's words."""
+        """The guides in a result that is joined to its call, in a text in the user's role, or in the model's words."""
         if isinstance(source, ToolResult):
             found = [guide for each in self._guides for guide in each.in_result(source)]
         else:

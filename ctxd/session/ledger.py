@@ -182,7 +182,7 @@ class Fetched(Struct, omit_defaults=True):
             self.excerpts = dict(list(self.excerpts.items())[-_MAX_REMEMBERED:])
 
     def take_back(self, fetch: Fetch) -> bool:
-        """False where it was never added here, since another process counted it."""
+        """Removes a fetch. False where it was never added here, since another process counted it."""
         if fetch.id not in self.unconfirmed:
             return False
         self.unconfirmed.remove(fetch.id)

@@ -66,7 +66,7 @@ _ARGUMENTS = _Forms(
 
 
 def mask_keys(text: str) -> str:
-    """Only forms that are secrets wherever they stand, so that code and error messages stay readable."""
+    """Masks only what is a secret wherever it stands, so that code and error messages stay readable."""
     return _KEYS.masked(text)
 
 

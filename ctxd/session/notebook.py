@@ -15,7 +15,7 @@ class Notebook:
         self._room, self._record, self._books = room, room.record, books
 
     def due(self, *, by_own_model: bool) -> Fullness | None:
-        """None unless a cut is near, and a model may be asked for notes."""
+        """How full the session is, if a cut is near and a model may be asked for notes."""
         record, config = self._record, self._room.config
         if not (config.history.notes and (by_own_model or config.delegate.is_set)):
             return None
@@ -37,7 +37,7 @@ class Notebook:
         return (fullness, goal) if goal else None
 
     def see_asked(self, ask: Ask, fullness: Fullness, prompt_bytes: int) -> bool:
-        """False if another request was first."""
+        """Records the ask. False if another request was first."""
         if is_allowed := self._record.notes.allows(fullness):
             self._record.notes.see_ask(ask, fullness, prompt_bytes)
             self._books.enter(ledger.NotesAsked())

@@ -92,7 +92,7 @@ class Pacing(Struct, omit_defaults=True):
 
 
 def are_substantial(text: str) -> bool:
-    """Less may be a refusal, or a word about the next step. No quotation gives way to that."""
+    """Whether notes are long enough to displace quotations. Shorter ones may be a refusal, or one remark."""
     return len(text) >= _SUBSTANTIAL_CHARS
 
 

@@ -57,7 +57,7 @@ _HIDES_EXIT_CODE = re.compile(r"[|;\n]")
 
 
 def outcome_of(result: ToolResult) -> str:
-    """One line, which is empty when nothing is known."""
+    """How the call ended, on one line. Empty when nothing is known."""
     if stop := stop_of(result):
         return f"{stop.how}, id {stop.job}" if stop.job else stop.how
     result = with_stated_ending(result)

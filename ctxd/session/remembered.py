@@ -15,7 +15,7 @@ _Answer = TypeVar("_Answer")
 
 
 def remembered(function: Callable[[*_Arguments], _Answer]) -> Callable[[*_Arguments], _Answer]:
-    """For a pure function with short answers. Unlike `lru_cache`, it keeps only a hash of the arguments."""
+    """Caches a pure function with short answers. Unlike `lru_cache`, it keeps only a hash of the arguments."""
     answers, writing = dict[int, tuple[_Answer]](), Lock()
 
     @wraps(function)

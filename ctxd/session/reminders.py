@@ -50,7 +50,7 @@ def without_reminders(text: str) -> str:
 
 
 def reminders_of(source: ToolResult | Passage) -> list[str]:
-    """Each without its tags. There are none where someone other than the agent may have written them."""
+    """The reminders without their tags. There are none where anyone but the agent may have written them."""
     if isinstance(source, ToolResult):
         reminders = _split(source.text)[1]
         return reminders if reminders and _ends_in_the_agents_words(source) else []

@@ -159,7 +159,7 @@ def _run(words: list[str]) -> _Run:
 
 
 def _target(word: str, program: str) -> str:
-    """Empty for the whole project. In Go, a folder is one package, and only `...` takes in those below it."""
+    """The path, or empty for the whole project. In Go, a folder is one package, and `...` adds those below it."""
     if program.startswith("go "):
         word = word.removesuffix("...") if word.endswith("...") else f"{word}/(package)"
     path = posixpath.normpath(word)

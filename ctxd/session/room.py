@@ -30,7 +30,7 @@ class Room:
 
     @property
     def served_model(self) -> str:
-        """Stands for the model at its server."""
+        """A key for the model at its server."""
         return self._window_key(self.model)
 
     @property
@@ -73,7 +73,7 @@ class Room:
 
     @property
     def room_to_recall(self) -> int:
-        """In bytes. It reaches halfway from where a cut is due to the limit, if that is sure and no agent's own."""
+        """The bytes that a notice may take: up to where a cut is due, or halfway on to a sure limit of the model's."""
         settings, limit, scale = self.config.history, self.limit, self.record.scale
         if not (settings.enabled and settings.recall and limit) or self.record.gauge.overflows:
             return 0
@@ -83,7 +83,7 @@ class Room:
         return int(min(most - self.tokens, _RECALL_SHARE * limit.tokens) * gauges.BYTES_PER_TOKEN)
 
     def trial_after_break(self, size: int) -> CutGoal | None:
-        """For the history of an agent that sends its requests without ctxd."""
+        """The goal of a cut after a break, for an agent that sends its requests without ctxd."""
         gauge, scale = self.record.gauge, self.record.scale or TokenEstimator()
         return goal_after_break(size, gauge.used if gauge.reported else scale.estimate(size), None)
 

@@ -34,7 +34,7 @@ from ctxd.session.room import Room
 from ctxd.session.shared_state import SharedState
 from ctxd.tiers.focus import Focus
 
-_ACKNOWLEDGEMENT_CHARS = 40  # a model's message that is no longer adds nothing to a session
+_ACKNOWLEDGEMENT_CHARS = 40  # a model's message of at most this length is no work of the session's own
 _MAX_FOLDERS = 32  # in which one session's name has a transcript
 
 
@@ -59,7 +59,7 @@ class Session:
 
     @property
     def is_beginning(self) -> bool:
-        """It has no past but for a greeting or the like. Of one that was resumed, ctxd may know only the size."""
+        """Whether it has no past but a greeting or the like. Of a resumed one, ctxd may know only the size."""
         record = self.record
         if record.gauge.reported and substance.only_asks_to_carry_on(record.journal):
             return False
@@ -154,7 +154,7 @@ class Session:
         return list(map(to_bytes, unstored))
 
     def transcript_ref(self) -> tuple[str, bool]:
-        """And whether it is new. It is random, since whoever knows a ref may read it."""
+        """Its transcript's ref, and whether that is new. It is random, since whoever knows a ref may read it."""
         refs = self.record.transcripts
         known = refs.get(self.folder) or refs.pop("", None)
         remember(refs, self.folder, ref := known or random_ref(), _MAX_FOLDERS)
@@ -164,7 +164,7 @@ class Session:
         remember(self.record.told_at, ref, now, _MAX_FOLDERS)
 
     def see_past_result(self, result: ToolResult) -> None:
-        """One that the model had before ctxd joined the session. It concerns only the brief."""
+        """Notes for the brief a result that the model had before ctxd joined the session."""
         self._note_in_journal(with_stated_ending(calls.bounded(result)), Answer(len(result.text)))
         self.record.journal.forget_slips()
 

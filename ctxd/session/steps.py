@@ -79,7 +79,7 @@ def done_in_part(result: ToolResult) -> tuple[list[Step], bool]:
 
 @remembered
 def as_label(call: str) -> str:
-    """On one line, as a brief gives it back. It is masked before a clip can part a secret from its name."""
+    """The call on one line, as a brief gives it back. It is masked before a clip can part a secret from its name."""
     start, mark, _ = call.partition(f"{_CUT_SHORT}\n[ctxd: ")
     call = start + _CUT_SHORT if mark else call
     return clip(" ".join(mask_command(clip(call, _MAX_MASKED_BYTES)).split()), MAX_LABEL_BYTES)

@@ -102,7 +102,7 @@ def stated_exit_code(text: str) -> int | None:
 
 
 def framed_exit_code(text: str) -> int | None:
-    """Only from a line that an agent has put before or after the output. Data may hold anyone's exit codes."""
+    """The exit code in a line that an agent put before or after the output. Data may hold anyone's exit codes."""
     frame = "\n".join([*text[:_END_CHARS].split("\n")[:3], *text[-_END_CHARS:].rstrip().split("\n")[-2:]])
     found = _EXIT_CODE.search(frame) if "ode" in frame else None
     return int(found[1]) if found and found[0][0] != '"' else None
@@ -114,7 +114,7 @@ def background_pids(text: str) -> str:
 
 
 def stop_of(result: ToolResult) -> Stop | None:
-    """None if the call ran to its end."""
+    """Why the call did not run to its end. None if it did."""
     text = without_marks(result.text)
     if (
         result.tool

@@ -42,7 +42,7 @@ def opening_request(journal: Journal) -> UserMessage | None:
 
 
 def subject_words(text: str) -> list[str]:
-    """Those of a query that name something, or else all."""
+    """The words of a query that name something, or else all of them."""
     words = [word.strip("?!,.\"'") or word for word in text.split()]
     return [word for word in words if not _NO_SUBJECT.issuperset(_WORD.findall(word.lower()))] or words
 

@@ -55,5 +55,5 @@ def is_bad(verdict: str) -> bool:
 
 
 def _counts_nothing(tally: str) -> bool:
-    """Such as Cargo's last, for a crate with no examples in its docs."""
+    """Whether no test ran, as in Cargo's last tally for a crate with no examples in its docs."""
     return " 0 passed" in tally or tally.endswith("fail 0") or tally == "0 fail"

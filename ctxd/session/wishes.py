@@ -33,7 +33,7 @@ class Wish(Struct, frozen=True):
 
 
 def wish_in(prompt: str, titles: Mapping[str, str]) -> Wish | None:
-    """One for "continue with the tests", and none for "Continue button is broken". `titles` are the agents'."""
+    """Finds one in "continue with the tests", and none in "Continue button is broken". `titles` are the agents'."""
     if not (asks := _ASKS.match(text := prompt.strip()[:_MAX_CHARS])):
         return None
     rest = text[asks.end() :]
@@ -56,7 +56,7 @@ def wish_in(prompt: str, titles: Mapping[str, str]) -> Wish | None:
 
 
 def _by_agent(program: str, title: str) -> str:
-    """As in "from Codex", "Codex's work" and "where Codex left off", but not "with the Codex integration"."""
+    """A pattern for "from Codex", "Codex's work" and "where Codex left off", but not "with the Codex integration"."""
     agent = rf"(?:{re.escape(title)}|{re.escape(program)}(?: cli)?)"
     work = rf"(?:['\u2019]s)? +(?:(?:last|latest|previous) +)?(?:session(?: +(?=\w*\d){_ID})?|work|task)\b"
     return rf"[ ,:]+(?:(?:(?:from|with) +)?(?:where|what) +{agent}\b|{_ROUTE}{agent}(?:{work}|{_END}))"
