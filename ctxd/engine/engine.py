@@ -193,11 +193,14 @@ class Engine:
     async def flush(self, *, last: bool = False) -> None:
         """Returns when every change to a session is stored. Only the `last` flush tries a failing store.
 
-        It alone waits for the transcripts too.
+        It alone waits for the whole of the transcripts. The others wait for the user's words in them.
         """
         if last:
             await self._transcriber.flush()
-        await (self._sessions.try_saving() if last else self._sessions.save())
+            await self._sessions.try_saving()
+        else:
+            await self._sessions.save()
+            await self._transcriber.await_prompts()
 
     def close(self) -> None:
         self._store.close()

@@ -26,6 +26,7 @@ MAX_WAITING_BYTES = 64 * 2**20  # over all sessions. The last arrival may pass i
 _LEAST_BYTES = 1024  # that anything counts for
 _MAX_BACKLOG = 1000  # events of one session, past which it waits for the writer
 _DELAY_S, _RETRY_S = 0.05, 1.0
+_PROMPT_WAIT_S = 0.25
 
 
 class Transcriber:
@@ -37,7 +38,8 @@ class Transcriber:
         self._behind: set[Target] = set()  # that have missed something
         self._generation = store.generation()
         self._writing = anyio.Lock(fast_acquire=True)
-        self._work_waits = anyio.Event()
+        self._work_waits, self._someone_waits, self._next_round_ends = anyio.Event(), anyio.Event(), anyio.Event()
+        self._prompts_written: anyio.Event | None = None
         self._is_failing = False
 
     def path(self, session: Session) -> str:
@@ -49,6 +51,7 @@ class Transcriber:
         match event:
             case Prompt():
                 self._add(session, partial(Pen.prompt, prompt=event), sum(map(len, (event.text, *event.earlier))))
+                self._prompts_written = self._next_round_ends if self._waiting else None
             case Said():
                 self._add(session, lambda pen: pen.write(drafts.of_model(event.text)), len(event.text))
             case ToolCall():
@@ -106,6 +109,18 @@ class Transcriber:
                 with suppress(CtxdError):
                     await self.catch_up(session)
 
+    async def await_prompts(self) -> None:
+        """Returns once the user's words would outlive a crash. A slow or failing disk is not waited for."""
+        written = self._prompts_written
+        if written and not (written.is_set() or self._is_failing):
+            if written is self._next_round_ends:
+                self._work_waits.set()
+                self._someone_waits.set()
+            with anyio.move_on_after(_PROMPT_WAIT_S):
+                await written.wait()
+            if self._prompts_written is written:
+                self._prompts_written = None
+
     async def flush(self) -> None:
         """One try at all that waits."""
         for target in list(self._waiting):
@@ -115,9 +130,12 @@ class Transcriber:
     async def keep_writing(self) -> None:
         while True:
             await self._work_waits.wait()
-            await anyio.sleep(_RETRY_S if self._is_failing else _DELAY_S)
-            self._work_waits = anyio.Event()
+            with anyio.move_on_after(_RETRY_S if self._is_failing else _DELAY_S):
+                await self._someone_waits.wait()
+            ended = self._next_round_ends
+            self._work_waits, self._someone_waits, self._next_round_ends = anyio.Event(), anyio.Event(), anyio.Event()
             await self.flush()
+            ended.set()
             if self._waiting:
                 self._work_waits.set()
 

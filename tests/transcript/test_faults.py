@@ -38,6 +38,16 @@ def say(daemon, *texts):
             agent.send(type="prompt", content=text)
 
 
+def test_a_prompt_that_was_answered_outlives_a_kill(start_daemon):
+    patient = "from ctxd.engine import transcribing as t; t._DELAY_S = t._PROMPT_WAIT_S = 60; import runpy, sys; "
+    daemon = start_daemon(
+        prefix=[sys.executable, "-P", "-c", f"{patient}runpy.run_path(sys.argv.pop(1), None, '__main__')"]
+    )
+    say(daemon, *(prompts := [f"Message {number}." for number in range(20)]))
+    daemon.kill()
+    assert written(daemon) == prompts
+
+
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_what_waited_when_the_daemon_was_killed_leaves_a_mark(start_daemon, goes_on):
     daemon = start_daemon(prefix=[sys.executable, "-P", "-c", DYING, "ctxd.store:Store extend 2 before"])
