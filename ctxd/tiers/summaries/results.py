@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, count, islice, takewhile
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ctxd.tiers.summaries.output import RED, RULE, Output, indent_of, once
 from ctxd.tiers.summaries.progress import dull_shapes, is_a_meter, is_activity, is_dull
@@ -19,6 +19,7 @@ _MAX_ROWS_OF_FEW_NAMES = 2000  # or that gives each name many times
 _MAX_LIST_BYTES = 40_000  # too little of a longer list would fit to be of use
 _WHOLE_LIST_BYTES = 9000  # a list adds to the room only if it can then be shown whole
 _MAX_SHAPES = 3000  # the last ones, since results come at the end
+_MAX_ROWS = 3000
 _MAX_ROW_BYTES = 400
 _WIDE_ROW_BYTES = 100  # wider rows lose their padding, if they would not all fit
 _FORM_WORDS = 4
@@ -58,20 +59,11 @@ def of(output: Output) -> Results:
     measured: set[bytes] = set()
     listed: list[int] = []
     for shapes in _families(output):
-        if (rows := sum(map(output.shape_counts.__getitem__, shapes))) < _MIN_ROWS:
-            continue
-        places = list(map(output.first_of_shape.__getitem__, shapes))
-        is_named = len(shapes) >= max(_MIN_ROWS, rows / _ROWS_A_NAME)
-        if not is_named and rows > (_MAX_ROWS_OF_FEW_NAMES if len(shapes) >= _MIN_ROWS else _MAX_UNNAMED_ROWS):
-            continue
-        sample = [output.lines[at][:_MAX_ROW_BYTES].strip() for at in places[:: len(places) // _SAMPLE_ROWS + 1]]
-        cells = sorted(len(_CELL.findall(line)) for line in sample)[len(sample) // 2]
-        if not (is_named or cells >= 2) or _most(is_a_meter if cells >= 2 else is_activity, sample):
-            continue
-        if cells or _most(_MEASURE.search, sample):
+        sort = _sort_of(output, shapes)
+        if sort == "measured":
             measured.update(shapes)
-        elif _is_a_list(output, places):
-            listed += places
+        elif sort == "listed":
+            listed += map(output.first_of_shape.__getitem__, shapes)
     table = list(compress(count(), map(measured.__contains__, output.shapes))) if measured else []
     ranked = [*_borders(output, table), *_with_details(output, _most_needed_first(output, table))]
     size, list_size = (sum(len(output.lines[at]) + 1 for at in each) for each in (table, listed))
@@ -90,15 +82,40 @@ def _families(output: Output) -> Iterable[list[bytes]]:
     return families.values()
 
 
+def _sort_of(output: Output, shapes: list[bytes]) -> Literal["measured", "listed"] | None:
+    """What sort of result the lines of one form are, if any."""
+    rows = sum(map(output.shape_counts.__getitem__, shapes))
+    is_named = len(shapes) >= max(_MIN_ROWS, rows / _ROWS_A_NAME)
+    most_rows = _MAX_ROWS_OF_FEW_NAMES if len(shapes) >= _MIN_ROWS else _MAX_UNNAMED_ROWS
+    if rows < _MIN_ROWS or (rows > most_rows and not is_named):
+        return None
+    places = list(map(output.first_of_shape.__getitem__, shapes))
+    sample = [output.lines[at][:_MAX_ROW_BYTES].strip() for at in places[:: len(places) // _SAMPLE_ROWS + 1]]
+    if _most(_is_aligned, sample):
+        return None if _most(is_a_meter, sample) else "measured"
+    if not is_named or _most(is_activity, sample):
+        return None
+    if _most(lambda line: _CELL.search(line) or _MEASURE.search(line), sample):
+        return "measured"
+    return "listed" if not _most(_is_a_sentence, sample) and _is_a_list(output, places) else None
+
+
 def _most(test: Callable[[bytes], object], sample: list[bytes]) -> bool:
     return 2 * len(list(filter(test, sample))) >= len(sample)
 
 
+def _is_aligned(line: bytes) -> bool:
+    return len(_CELL.findall(line)) >= 2
+
+
+def _is_a_sentence(line: bytes) -> bool:
+    """Such as the title of a test that passed."""
+    words = line.split()[:_FORM_WORDS]
+    return len(words) > 1 and all(map(bytes.isalpha, words))
+
+
 def _is_a_list(output: Output, places: list[int]) -> bool:
-    """Most of its lines have the same punctuation. Not so plain sentences, such as the titles of passed tests."""
-    words = output.lines[places[0]].split()[:_FORM_WORDS]
-    if len(words) > 1 and all(map(bytes.isalpha, words)):
-        return False
+    """Most of its lines have the same punctuation, and it is not too long."""
     marks = Counter(output.skeletons[at].translate(None, b"./") for at in places)
     return 2 * max(marks.values()) >= len(places) and sum(len(output.lines[at]) for at in places) <= _MAX_LIST_BYTES
 
@@ -121,7 +138,7 @@ def _borders(output: Output, rows: list[int]) -> Iterator[int]:
 def _with_details(output: Output, rows: list[int]) -> Iterator[int]:
     """Each row, and the lines that are indented under it."""
     lines = output.lines
-    for at in rows[:_MAX_SHAPES]:
+    for at in rows[:_MAX_ROWS]:
         yield at
         for below in range(at + 1, min(len(lines), at + 1 + _MAX_DETAIL_LINES)):
             if indent_of(lines[below]) <= indent_of(lines[at]) + 1 or is_dull(lines[below][:_MAX_ROW_BYTES]):
@@ -133,7 +150,7 @@ def _most_needed_first(output: Output, rows: list[int]) -> list[int]:
     """The lowest coverage. In any other table, one row of each name comes before its repeats."""
     if rows and (b"overage" in output.text or b"Cover" in output.text or "cov" in (output.focus.command or "")):
         return sorted(rows, key=lambda at: _coverage(output.lines[at][:_MAX_ROW_BYTES]))
-    names = {at: _CELL.split(output.lines[at][:_MAX_ROW_BYTES], 1)[0].strip() or at for at in rows[:_MAX_SHAPES]}
+    names = {at: _CELL.split(output.lines[at][:_MAX_ROW_BYTES], 1)[0].strip() or at for at in rows[:_MAX_ROWS]}
     firsts = {name: at for at, name in reversed(names.items())}
     return sorted(names, key=lambda at: firsts[names[at]] != at)
 
