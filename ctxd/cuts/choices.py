@@ -12,6 +12,7 @@ from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
 from ctxd.events import NO_TOOL
 from ctxd.history import Called, Change, Media, Part, Result, Words
+from ctxd.tiers import shell
 from ctxd.tiers.focus import Focus
 
 MIN_SAVING_BYTES = 120
@@ -24,7 +25,8 @@ class Choice(Struct, frozen=True):
     index: int  # of its message
     size: int  # as it arrived
     worth: float  # of each byte
-    topic: Set[bytes]
+    topic: passages.Topic
+    command: str | None  # that printed it
 
     @property
     def most_saved(self) -> int:
@@ -36,7 +38,8 @@ class Choice(Struct, frozen=True):
     def gist_with_passages(self, room: int) -> str:
         piece, text = self.piece, self.piece.originals[0].decode(errors="replace")
         share = min(room, _PASSAGES_SHARE * self.size) / weight_of(piece.part)
-        return "\n".join(filter(None, (piece.gist, passages.on_topic(text, self.topic, int(share * len(text))))))
+        kept = passages.on_topic(text, self.topic, int(share * len(text)), is_joined=_joins_texts(self.command or ""))
+        return "\n".join(filter(None, (piece.gist, kept)))
 
 
 def choices_in(inputs: CutInputs, spared: Container[Spot]) -> Iterator[Choice]:
@@ -51,7 +54,8 @@ def choices_in(inputs: CutInputs, spared: Container[Spot]) -> Iterator[Choice]:
                 continue
             size = weight_of(part, inputs.answers.get(spot))
             if size - piece.bare_size >= MIN_SAVING_BYTES:
-                yield Choice(piece, index, size, appraisal.of(piece, indexed.age(index)), appraisal.topic)
+                command = inputs.exchanges[spot].result.command if isinstance(part, Result) else None
+                yield Choice(piece, index, size, appraisal.of(piece, indexed.age(index)), appraisal.topic, command)
 
 
 def without_known_wordings(
@@ -69,6 +73,12 @@ def without_known_wordings(
             left -= choice.size
         else:
             yield choice
+
+
+def _joins_texts(command: str) -> bool:
+    """Whether it has several commands that print, or one with several ranges."""
+    printing = [each for each in shell.commands(command) if each.words[0] != "cd" and not each.is_piped_to]
+    return len(printing) > 1 or ";" in command
 
 
 def _piece(inputs: CutInputs, spot: Spot, part: Part, index: int) -> Piece | None:

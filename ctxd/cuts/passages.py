@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterable
 from itertools import pairwise
 
 from ctxd.cuts.definitions import LINE_NUMBER, MAX_SCANNED_CHARS, number_in
@@ -16,6 +16,8 @@ _LEAST_BEARING = 0.3  # a name that four passages share does not pick any of the
 _MARK_CHARS, _HEADING_BYTES = 60, 80
 _BREAK = re.compile(rf"^{LINE_NUMBER}?\r?\n(?={LINE_NUMBER}?+(?P<indent>\t| {{0,4}})\S)", re.MULTILINE)
 _UNINDENTED = re.compile(rf"^{LINE_NUMBER}?+([A-Za-z_$][^\r\n]*)", re.MULTILINE)
+_MAX_REQUEST_CHARS, _LEAST_PHRASE_BYTES = 2000, 7
+_TWO_WORDS = re.compile(r"\b([a-z]{4,})[ -](?=([a-z]{4,})\b)")
 _WORD_BREAKS = bytes(byte if chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 
 
@@ -23,11 +25,35 @@ def words_in(text: str) -> list[bytes]:
     return to_bytes(text).translate(_WORD_BREAKS).split()
 
 
-def on_topic(text: str, topic: Set[bytes], max_chars: int) -> str:
-    """The passages that hold the topic's names most densely, in order and each under its line numbers."""
+class Topic:
+    """What the work is about: names from the code, and the user's latest words."""
+
+    def __init__(self, names: Iterable[bytes] = ()) -> None:
+        self.names = set(names)
+        self._phrases: set[bytes] = set()
+
+    def hear_request(self, text: str) -> None:
+        pairs = _TWO_WORDS.findall(text.lower(), 0, _MAX_REQUEST_CHARS)
+        self._phrases = {f"{first}{second.removesuffix('s')}".encode() for first, second in pairs} or self._phrases
+
+    def names_in(self, text: str) -> set[bytes]:
+        """With those that spell two of the user's words, as `test_inline_table` spells "inline tables"."""
+        words = set(words_in(text))
+        long = {word: word.lower().replace(b"_", b"") for word in words if len(word) >= _LEAST_PHRASE_BYTES}
+        all_long = b" ".join(long.values())
+        phrases = [phrase for phrase in self._phrases if phrase in all_long]
+        return words & self.names | {word for word, flat in long.items() if any(each in flat for each in phrases)}
+
+
+def on_topic(text: str, topic: Topic, max_chars: int, *, is_joined: bool = False) -> str:
+    """The passages that hold the topic's names most densely, in order and each under its line numbers.
+
+    In a text that `is_joined` from several files or ranges, the class above a passage may not be its own.
+    """
     if "\n@@ " in text:  # a diff's hunks would lose their files
         return ""
-    names = {span: topic & set(words_in(text[slice(*span)])) for span in pairwise(_bounds(text))}
+    wanted = topic.names_in(text[:MAX_SCANNED_CHARS])
+    names = {span: wanted & set(words_in(text[slice(*span)])) for span in pairwise(_bounds(text))}
     spread = Counter(name for held in names.values() for name in held)
     bearings = {span: sum(1 / spread[name] for name in held) for span, held in names.items()}
     chosen = []
@@ -35,7 +61,7 @@ def on_topic(text: str, topic: Set[bytes], max_chars: int) -> str:
         if bearings[start, end] >= _LEAST_BEARING and (size := end - start + _MARK_CHARS) <= max_chars:
             max_chars -= size
             chosen.append((start, end))
-    return "\n".join(_quoted(text, span) for span in _merged(sorted(chosen)))
+    return "\n".join(_quoted(text, span, is_joined) for span in _merged(sorted(chosen)))
 
 
 def _bounds(text: str) -> list[int]:
@@ -54,12 +80,12 @@ def _merged(spans: list[Span]) -> list[Span]:
     return merged
 
 
-def _quoted(text: str, span: Span) -> str:
+def _quoted(text: str, span: Span, is_joined: bool) -> str:
     start, lines = span[0], text[slice(*span)].removesuffix("\n")
     numbered = re.match(LINE_NUMBER, lines)
     first = number_in(numbered[0]) if numbered else text.count("\n", 0, start) + 1
     is_indented = lines.startswith((" ", "\t"), numbered.end() if numbered else 0)
-    headings = _UNINDENTED.findall(text, 0, start) if is_indented else []
+    headings = _UNINDENTED.findall(text, 0, start) if is_indented and not is_joined else []
     within = f", within {clip(headings[-1], _HEADING_BYTES)}" if headings else ""
     last = first + lines.count("\n")
     return f"[lines {first}-{last}{within}]\n{lines}"

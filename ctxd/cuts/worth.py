@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from itertools import repeat
 
 from ctxd.cuts.indexed import IndexedHistory, PairedResult, Spot
-from ctxd.cuts.passages import words_in
+from ctxd.cuts.passages import Topic, words_in
 from ctxd.cuts.stubs import Kind, Piece, long_strings
 from ctxd.events import ToolResult
 from ctxd.history import Called, Part, Result, Words, typed_in
@@ -68,7 +68,7 @@ class Appraisal:
         self._exchanges = exchanges
         self._mentioned: dict[str, int] = {}  # the age of each file's latest mention
         self._named_by_user: set[str] = set()
-        self.topic: set[bytes] = set()  # the names that the user and the latest steps used
+        self.topic = Topic()
         self._latest = not_outdated(exchanges)
         self._later_lines: set[str] = set()
         for index in indexes:
@@ -99,13 +99,14 @@ class Appraisal:
         self._mentioned |= dict.fromkeys(files, age)
         if typed:
             self._named_by_user.update(files)
+            self.topic.hear_request(typed)
         if typed or age < _TOPIC_STEPS:
             said = typed or part.text if isinstance(part, Words) else repr(part.call.input)
-            self.topic.update(map(to_bytes, _NAME.findall(said, 0, _MAX_SCANNED_CHARS)))
+            self.topic.names.update(map(to_bytes, _NAME.findall(said, 0, _MAX_SCANNED_CHARS)))
 
     def _topicality(self, text: str) -> float:
         """1 for a text that shares some names with the topic."""
-        shared = len(self.topic.intersection(words_in(text))) if self.topic else 0
+        shared = len(self.topic.names.intersection(words_in(text))) if self.topic.names else 0
         return (1 + _ON_TOPIC * shared / (shared + _SOME_NAMES)) / (1 + _ON_TOPIC / 2)
 
     def _novelty(self, part: Part) -> float:
