@@ -4,15 +4,14 @@ from collections.abc import Container, Iterable, Iterator, Set
 
 from msgspec import Struct
 
-from ctxd.cuts import passages, stubs, worth
+from ctxd.cuts import gists, passages, stubs, worth
 from ctxd.cuts.indexed import Spot
 from ctxd.cuts.inputs import CutInputs
 from ctxd.cuts.stubs import Piece
 from ctxd.cuts.thread_worth import Quote
 from ctxd.cuts.weights import weight_of
-from ctxd.events import NO_TOOL
+from ctxd.events import NO_TOOL, ToolResult
 from ctxd.history import Called, Change, Media, Part, Result, Words
-from ctxd.tiers import shell
 from ctxd.tiers.focus import Focus
 
 MIN_SAVING_BYTES = 120
@@ -26,7 +25,7 @@ class Choice(Struct, frozen=True):
     size: int  # as it arrived
     worth: float  # of each byte
     topic: passages.Topic
-    command: str | None  # that printed it
+    result: ToolResult | None
 
     @property
     def most_saved(self) -> int:
@@ -38,7 +37,8 @@ class Choice(Struct, frozen=True):
     def gist_with_passages(self, room: int) -> str:
         piece, text = self.piece, self.piece.originals[0].decode(errors="replace")
         share = min(room, _PASSAGES_SHARE * self.size) / weight_of(piece.part)
-        kept = passages.on_topic(text, self.topic, int(share * len(text)), is_joined=_joins_texts(self.command or ""))
+        first_line = gists.first_line_of(self.result) if self.result else None
+        kept = passages.on_topic(text, self.topic, int(share * len(text)), first_line)
         return "\n".join(filter(None, (piece.gist, kept)))
 
 
@@ -54,8 +54,8 @@ def choices_in(inputs: CutInputs, spared: Container[Spot]) -> Iterator[Choice]:
                 continue
             size = weight_of(part, inputs.answers.get(spot))
             if size - piece.bare_size >= MIN_SAVING_BYTES:
-                command = inputs.exchanges[spot].result.command if isinstance(part, Result) else None
-                yield Choice(piece, index, size, appraisal.of(piece, indexed.age(index)), appraisal.topic, command)
+                result = inputs.exchanges[spot].result if isinstance(part, Result) else None
+                yield Choice(piece, index, size, appraisal.of(piece, indexed.age(index)), appraisal.topic, result)
 
 
 def without_known_wordings(
@@ -73,12 +73,6 @@ def without_known_wordings(
             left -= choice.size
         else:
             yield choice
-
-
-def _joins_texts(command: str) -> bool:
-    """Whether it has several commands that print, or one with several ranges."""
-    printing = [each for each in shell.commands(command) if each.words[0] != "cd" and not each.is_piped_to]
-    return len(printing) > 1 or ";" in command
 
 
 def _piece(inputs: CutInputs, spot: Spot, part: Part, index: int) -> Piece | None:

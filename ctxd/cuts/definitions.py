@@ -33,21 +33,23 @@ _FILE = re.compile(r"\w\.[a-z]{1,4}(?=[ ;]|$)")
 _PARAMETERS = re.compile(r"(?<=[\w>\]])\(.*|\s*=.*")
 
 
-def definitions(text: str, source: str, max_bytes: int) -> str:
+def definitions(text: str, source: str, max_bytes: int, first_line: int | None = 1) -> str:
     """A line for each, such as `12: def total(cart)`. With less room they lose their parameters, then the last go.
 
-    `source` is the file's path, or the command that printed it.
+    `source` is the file's path, or the command that printed it. Without the `first_line` at which the text starts in
+    that file, only the text's own line numbers are given: any other would be taken for the file's.
     """
     has_document = bool(_DOCUMENT.search(source))
     is_document = has_document and not _FILE.search(_DOCUMENT.sub("", source))
-    text, found, line, counted_to = f"\n{text[:MAX_SCANNED_CHARS]}", [], 1, 0
+    text, found, line, counted_to = f"\n{text[:MAX_SCANNED_CHARS]}", [], first_line or 1, 0
     for match in _DEFINITION.finditer(text):
         line, counted_to = line + text.count("\n", counted_to, match.start()), match.start()
         if has_document if match["heading"] else not is_document:
-            found.append((number_in(match["number"]) if match["number"] else line, _signature(match["line"])))
-    lines = [f"{number}: {signature}" for number, signature in found]
+            place = f"{number_in(match['number'])}: " if match["number"] else f"{line}: " if first_line else ""
+            found.append((place, _signature(match["line"])))
+    lines = [place + signature for place, signature in found]
     if _size(lines) > max_bytes and not is_document:
-        lines = [f"{number}: {_PARAMETERS.sub('', signature, 1)}" for number, signature in found]
+        lines = [place + _PARAMETERS.sub("", signature, 1) for place, signature in found]
     return within(lines, max_bytes)
 
 

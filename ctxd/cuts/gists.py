@@ -5,11 +5,11 @@ import re
 from ctxd.cuts.definitions import definitions, within
 from ctxd.events import ToolResult
 from ctxd.refs import to_bytes
-from ctxd.session import actions, stops
+from ctxd.session import actions, guides, stops
 from ctxd.session.brief_thread import GAP
 from ctxd.session.verdicts import is_bad, is_read_whole, verdict_of
 from ctxd.text import clip, plain
-from ctxd.tiers import summaries
+from ctxd.tiers import shell, summaries
 from ctxd.tiers.focus import Focus
 from ctxd.tiers.summaries.vocabulary import ANY_FAILURE
 
@@ -21,6 +21,7 @@ _VERDICT_CHARS = 32_000  # how far back a check's verdict is looked for
 _SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Success|OK|ok\s")
 _FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
 _GAP = f"{GAP} "
+_ONE_RANGE = re.compile(r"(?:cat|bat|nl|head)(?: -\w++(?: \d++)?)*+|sed -n (\d{1,9}),(?:\d++|\$)p")
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
 
@@ -30,8 +31,17 @@ def room_for(size: int) -> int:
     return int(min(_LEAST_BYTES + size * _SHARE, _MOST_BYTES))
 
 
-def of_source(text: str, source: str, max_bytes: int | None = None) -> str:
-    return plain(definitions(text, source, room_for(len(text)) if max_bytes is None else max_bytes))
+def of_source(text: str, source: str, max_bytes: int | None = None, *, first_line: int | None = 1) -> str:
+    return plain(definitions(text, source, room_for(len(text)) if max_bytes is None else max_bytes, first_line))
+
+
+def first_line_of(read: ToolResult) -> int | None:
+    """The line of its file at which a read starts. None where it may join several files or ranges."""
+    if not read.command:
+        return guides.first_line(read)
+    printing = [each for each in shell.commands(read.command) if each.words[0] != "cd"]
+    found = len(printing) == 1 and _ONE_RANGE.fullmatch(" ".join(shell.plain(printing[0].words)[:-1]))
+    return int(found[1] or 1) if found else None
 
 
 def of_failure(text: str, focus: Focus, max_bytes: int = _CAUSE_BYTES) -> str:

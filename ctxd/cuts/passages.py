@@ -45,10 +45,10 @@ class Topic:
         return words & self.names | {word for word, flat in long.items() if any(each in flat for each in phrases)}
 
 
-def on_topic(text: str, topic: Topic, max_chars: int, *, is_joined: bool = False) -> str:
+def on_topic(text: str, topic: Topic, max_chars: int, first_line: int | None = 1) -> str:
     """The passages that hold the topic's names most densely, in order and each under its line numbers.
 
-    In a text that `is_joined` from several files or ranges, the class above a passage may not be its own.
+    A text with no `first_line` in one file may join several, so the class above a passage may not be its own.
     """
     if "\n@@ " in text:  # a diff's hunks would lose their files
         return ""
@@ -61,7 +61,7 @@ def on_topic(text: str, topic: Topic, max_chars: int, *, is_joined: bool = False
         if bearings[start, end] >= _LEAST_BEARING and (size := end - start + _MARK_CHARS) <= max_chars:
             max_chars -= size
             chosen.append((start, end))
-    return "\n".join(_quoted(text, span, is_joined) for span in _merged(sorted(chosen)))
+    return "\n".join(_quoted(text, span, first_line) for span in _merged(sorted(chosen)))
 
 
 def _bounds(text: str) -> list[int]:
@@ -80,12 +80,12 @@ def _merged(spans: list[Span]) -> list[Span]:
     return merged
 
 
-def _quoted(text: str, span: Span, is_joined: bool) -> str:
+def _quoted(text: str, span: Span, first_line: int | None) -> str:
     start, lines = span[0], text[slice(*span)].removesuffix("\n")
     numbered = re.match(LINE_NUMBER, lines)
-    first = number_in(numbered[0]) if numbered else text.count("\n", 0, start) + 1
+    first = number_in(numbered[0]) if numbered else text.count("\n", 0, start) + (first_line or 1)
     is_indented = lines.startswith((" ", "\t"), numbered.end() if numbered else 0)
-    headings = _UNINDENTED.findall(text, 0, start) if is_indented and not is_joined else []
+    headings = _UNINDENTED.findall(text, 0, start) if is_indented and first_line else []
     within = f", within {clip(headings[-1], _HEADING_BYTES)}" if headings else ""
     last = first + lines.count("\n")
-    return f"[lines {first}-{last}{within}]\n{lines}"
+    return f"[lines {first}-{last}{'' if numbered or first_line else ' of this output'}{within}]\n{lines}"

@@ -40,7 +40,6 @@ _NAME_BYTES = 60
 _MAX_NAMED_FILES, _FILES_BYTES = 16, 400  # of a patch or a command
 _COMMAND_START_BYTES = 120
 _WHOLE_FILE_KEYS = ("content", "contents", "file_text")
-_LINE_NUMBERS = re.compile(r"^\d+: ", re.MULTILINE)
 _STUB = re.compile(rf"\[ctxd: [^\n]{{1,200}} set aside[^\n]{{0,200}} {REF_PATTERN}[^\n]*\]")
 
 
@@ -110,7 +109,7 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
         if kind == "failure":
             return gists.of_failure(text, Focus(result.command, result.exit_code, True))
         if kind == "read":
-            return gists.of_source(text, result.path or result.command or "")
+            return gists.of_source(text, result.path or result.command or "", first_line=gists.first_line_of(result))
         if kind == "output" and (result.command or "\n" in text.strip()):
             return gists.of_hits(text) or (gists.ending(text, verdict) if result.command else gists.opening(text, 200))
         return "" if kind == "receipt" else gists.opening(text, gists.room_for(len(text)))
@@ -165,9 +164,8 @@ def of_call(spot: Spot, part: Called, links: Links) -> Piece | None:
         return {**rest, REMOVED: _joined(*lines), **told}
 
     def gist() -> str:
-        defined = gists.of_source(longest, call.path or "")
         is_whole_file = any((call.input or {}).get(key) == longest for key in _WHOLE_FILE_KEYS)
-        return defined if is_whole_file else _LINE_NUMBERS.sub("", defined)  # they would not be the file's
+        return gists.of_source(longest, call.path or "", first_line=1 if is_whole_file else None)
 
     return Piece(spot, part, "written", list(originals.values()), stub, gist)
 

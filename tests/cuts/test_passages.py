@@ -39,7 +39,12 @@ def test_a_method_names_its_class_and_a_numbered_read_keeps_its_own_numbers(endi
     mark, first, *rest = on_topic(text, Topic({b"Tax_6"}), 3000).splitlines()
     assert mark == f"[lines {first.split('→')[0].strip()}-{rest[-1].split('→')[0].strip()}, within class Tax:]"
     assert "def Tax_6(cart):" in "\n".join([first, *rest])
-    assert "within" not in on_topic(text, Topic({b"Tax_6"}), 3000, is_joined=True)
+    assert "within" not in on_topic(text, Topic({b"Tax_6"}), 3000, None)
+
+
+@pytest.mark.parametrize(("first_line", "mark"), [(101, "[lines 167-188]"), (None, "[lines 67-88 of this output]")])
+def test_line_numbers_are_the_files_or_say_that_they_are_not(first_line, mark):
+    assert on_topic(FILE, Topic({b"rule_3"}), 5000, first_line).split("\n")[0] == mark
 
 
 @pytest.mark.parametrize("name", ["test_gift_card_expires", "GiftCards", "applyGiftCard"])

@@ -32,6 +32,22 @@ def test_a_read_keeps_its_name_its_size_and_its_definitions():
     ]
 
 
+@pytest.mark.parametrize(
+    ("fields", "place"),
+    [
+        ({"tool": "read", "path": "cart.py", "input": {"offset": 200}}, "200: "),
+        ({"command": "cd shop && cat cart.py"}, "1: "),
+        ({"command": "head -n 40 cart.py"}, "1: "),
+        ({"command": "sed -n '120,180p' cart.py"}, "120: "),
+        ({"command": "sed -n '1,20p;90,99p' cart.py"}, ""),
+        ({"command": "cat cart.py tax.py"}, ""),
+        ({"command": "cat cart.py | tail -40"}, ""),
+    ],
+)
+def test_a_definition_has_its_line_in_the_file_or_none(fields, place):
+    assert stub_of(source("cart", 3), **{"tool": "Bash"} | fields).splitlines()[1] == f"{place}def cart_0(cart, rate)"
+
+
 def test_a_failure_keeps_its_cause_and_a_success_its_last_line():
     assert NEEDLE in stub_of(log_of(), tool="Bash", command="pytest", exit_code=1)
     assert NEEDLE in stub_of(log_of() + "1 failed in 2 s\n", tool="Bash", command="pytest | tee log")
