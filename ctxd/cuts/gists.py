@@ -22,6 +22,7 @@ _SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Succ
 _FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
 _GAP = f"{GAP} "
 _ONE_RANGE = re.compile(r"(?:cat|bat|nl|head)(?: -\w++(?: \d++)?)*+|sed -n (\d{1,9}),(?:\d++|\$)p")
+_HUNKS = re.compile(r"\n@@ .*+(?:\n[-+ @\\].*+)*+")
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
 
@@ -46,6 +47,16 @@ def first_line_of(read: ToolResult) -> int | None:
 
 def of_failure(text: str, focus: Focus, max_bytes: int = _CAUSE_BYTES) -> str:
     return summaries.excerpt(text, max_bytes, focus)
+
+
+def of_diff(text: str) -> str:
+    """Its files, each with how many lines came and went. Empty if the text holds no diff of git's."""
+    lines = []
+    for part in f"\n{text}".split("\ndiff --git ", _MAX_HITS)[1:]:
+        names, hunks = part.partition("\n")[0], "".join(_HUNKS.findall(part)[:1])
+        added, removed = hunks.count("\n+"), hunks.count("\n-")
+        lines.append(clip(plain(names.rpartition(" b/")[2]), _LINE_BYTES) + f": +{added} -{removed}")
+    return within(lines, room_for(len(text)))
 
 
 def of_hits(text: str) -> str:

@@ -108,6 +108,8 @@ def of_result(spot: Spot, part: Result, result: ToolResult, links: Links) -> Pie
     def gist() -> str:
         if kind == "failure":
             return gists.of_failure(text, Focus(result.command, result.exit_code, True))
+        if result.command and (files := gists.of_diff(text)):
+            return files
         if kind == "read":
             return gists.of_source(text, result.path or result.command or "", first_line=gists.first_line_of(result))
         if kind == "output" and (result.command or "\n" in text.strip()):

@@ -54,6 +54,13 @@ def test_a_failure_keeps_its_cause_and_a_success_its_last_line():
     assert stub_of("." * 900 + "\n900 passed\n", tool="Bash", command="pytest").endswith("\n[…] 900 passed")
 
 
+def test_a_diff_keeps_its_files():
+    hunk = "@@ -1,2 +1,3 @@\n def total(cart):\n-    return 1\n+    fee = 2\n+    return fee\n"
+    diffs = (f"diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n{hunk * 3}" for name in ("a.py", "docs/b.md"))
+    stub = stub_of("".join(diffs) + "# Notes\n- no part of it\n", tool="Bash", command="git diff; cat NOTES.md")
+    assert stub.splitlines()[1:] == ["a.py: +6 -3", "docs/b.md: +6 -3"]
+
+
 def test_a_search_keeps_its_files_and_lines():
     hits = "".join(f"shop/{name}.py:{line}:    total = round(total)\n" for name in "ab" for line in range(5, 60, 10))
     assert stub_of(hits, tool="Grep").splitlines()[1:] == [f"shop/{name}.py: 5 15 25 35 45 55" for name in "ab"]
