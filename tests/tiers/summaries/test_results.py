@@ -94,6 +94,14 @@ def test_a_conflict_stands_under_the_package_that_brings_it():
         assert f":{parent}_io:" in line
 
 
+def test_versions_that_were_pinned_do_not_crowd_out_conflicts():
+    pinned = "(org:{}:jar:{}:compile - version managed from 1.0.0; omitted for duplicate)"
+    conflict = "(org:{}:jar:{}:compile - omitted for conflict with 2.4.0)"
+    command, text, needed, _ = tree("mvn dependency:tree -Dverbose", ("+- ", "|  "), pinned, conflict, "[INFO] ")
+    result = shown(text, command)
+    assert [line for line in needed if line not in result] == []
+
+
 def test_conflicts_too_many_to_quote_are_listed():
     command, text, _, _ = tree("gradle dependencies", ("+--- ", "|    "), "org:{}:{} -> 3.1", "org:{}:{} -> 3.1")
     assert "org:cart_api 1.2.0 3.1, org:cart_api_core 2.0.1 3.1, " in shown(text, command)

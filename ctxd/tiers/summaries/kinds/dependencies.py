@@ -17,7 +17,7 @@ _BRANCH = re.compile(
     r"((?:\[\w+\] )?(?:│|\xc2\xa0|[| ](?!--)){0,200}+)(?:(?:├|└)(?:─|┬)++ ?|[+\\`|]-{1,3}+ ?|- (?=\S+ \[req))".encode()
 )
 _PACKAGE = re.compile(rb"\(?(?:UNMET [A-Z ]+ )?(@?[^\s@]+?)(?:@|:| v?|==| \[req.*: | -> )[~^]?(\d+\.[\w.+-]+)(.*)")
-_TROUBLE = re.compile(rb"conflict|-> \d|invalid|extraneous|missing|FAILED|overridden|version managed")
+_TROUBLE = re.compile(rb"conflict|-> \d|invalid|extraneous|missing|FAILED|overridden")
 _PLAIN_TROUBLE = re.compile(rb"UNMET (?!OPTIONAL)| for conflict| FAILED")  # however the version is written
 _VERSION = re.compile(rb"\d+\.[\w.+-]+")
 
@@ -53,7 +53,9 @@ def choose(output: Output) -> Selection | None:
     selection.rest = sorted(
         entries, key=lambda at: (not entries[at].is_conflict, at not in firsts, len(entries[at].parents))
     )[:_MAX_RANKED]
-    listed = [b" ".join([name, *found]).decode(errors="ignore") for name, found in several.items()]
+    in_conflict = {name for name, *_ in conflicts}
+    names = sorted(several, key=lambda name: name not in in_conflict)
+    listed = [b" ".join([name, *several[name]]).decode(errors="ignore") for name in names]
     selection.list_unless_quoted(f"{len(listed)} packages in several versions", listed, _BYTES_A_CONFLICT)
     return selection
 
