@@ -34,6 +34,8 @@ def test_the_answer_is_shown(name):
         "ok  \texample.test/{}\t0.012s",
         "    ✓ {} works (12 ms)",
         "[INFO] Tests run: 5, Failures: 0, Errors: 0, Skipped: 0, Time elapsed: 0.012 s - in shop.{}",
+        "[INFO] Running shop.{}",
+        "[info] [main] Copying {}.txt",
         "Test Case '-[Shop {}]' passed (0.001 seconds).",
         "ShopTest#test_{} = 0.01 s = .",
         "  * test {} (0.2ms) [L#3]",
