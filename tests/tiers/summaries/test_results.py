@@ -52,6 +52,12 @@ def test_progress_is_routine_though_each_line_has_a_name(line):
     assert len(shown(text, "make")) < 3500
 
 
+@pytest.mark.parametrize("count", [8, 24])
+def test_passed_tests_that_line_up_are_no_table(count):
+    rows = "".join(f" ✓ src/{one}/{other}.test.ts  (5 tests) 3ms\n" for one in names(count) for other in names(24))
+    assert len(shown(f" RUN  v1.6.0 /app\n\n{rows}\n Test Files  all passed\n", "npx vitest run")) < 1000
+
+
 def test_a_download_meter_is_no_table():
     text = "".join(f"{n * 50:7}K {'.......... ' * 5}{n // 3:3}%  1.{n % 9}M  {n % 7}s\n" for n in range(280))
     assert len(shown(text, "make fetch")) < 3500

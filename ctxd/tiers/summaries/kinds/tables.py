@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ctxd.tiers.summaries.columns import describe, odd_rows
 from ctxd.tiers.summaries.failures import list_alarms
 from ctxd.tiers.summaries.output import Output
+from ctxd.tiers.summaries.progress import is_dull
 from ctxd.tiers.summaries.rarity import keep_if_short
 from ctxd.tiers.summaries.selection import Selection
 
@@ -17,13 +18,14 @@ _MAX_CELLS = 1_000_000
 _MAX_COLUMNS = 100
 _MAX_FILLER_ROWS = 600
 _NOTE_CHARACTERS = 300
+_LOG_SHARE = 0.75  # of the lines tell of progress in a log, however well they line up
 _NO_NAME = re.compile(rb"(?<![\w.])\d|\w{4}\.(?: |$)")  # a number, or the end of a sentence
 _WIDE_SPACE = re.compile(rb"  +")
 
 
 def choose(output: Output) -> Selection | None:
     found = None if output.failed or len(output.sample) < 10 else _layout(output)
-    if not found:
+    if not found or (output.purpose == "job" and output.share(is_dull) >= _LOG_SHARE):
         return None
     split, header, names = found
     rows, strays = {}, []
