@@ -99,7 +99,7 @@ _NOTHING_WRONG = re.compile(
 _PASSED_FIRST = re.compile(
     r"\W{0,12}?(?:✓|✔|√|\[\+\]|ok \d|ok  |PASS(?:ED)?\b|SKIP|XFAIL|RUN |OK \]|Start +\d|Subtest:|<testcase )".encode()
 )
-_PASSED = re.compile(rb" (?:PASSED|SKIPPED|XFAIL|Passed |\.\.\. (?:ok|skipped|ignored))")
+_PASSED = re.compile(rb" (?:PASSED|SKIPPED|XFAIL|Passed |\.{2,}+ (?:ok|skipped|ignored))")
 _FAILED_ANYWAY = re.compile(rb"FAILED|Failed\b|<failure|<error")
 _QUIET = frozenset(b"INFO DEBUG TRACE info debug note: help: NOTICE".split())
 _ECHO = re.compile(  # a command or source code, which may speak of errors without being one

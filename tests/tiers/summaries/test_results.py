@@ -58,6 +58,11 @@ def test_passed_tests_that_line_up_are_no_table(count):
     assert len(shown(f" RUN  v1.6.0 /app\n\n{rows}\n Test Files  all passed\n", "npx vitest run")) < 1000
 
 
+def test_a_test_has_passed_however_many_dots_lead_to_its_ok():
+    text = "".join(f"{f't/{one}/{other}.t ':.<40} ok\n" for one in names(12) for other in names(24))
+    assert len(shown(f"{text}All tests successful.\n", "prove -r t")) < 1000
+
+
 def test_a_download_meter_is_no_table():
     text = "".join(f"{n * 50:7}K {'.......... ' * 5}{n // 3:3}%  1.{n % 9}M  {n % 7}s\n" for n in range(280))
     assert len(shown(text, "make fetch")) < 3500
