@@ -19,8 +19,8 @@ _QUESTIONS = _set(
     ps psql readelf redis-cli sort sqlite3 ss stat strings uniq wc xxd yq aws az gcloud gh glab"""
 )
 _ASKING_WORDS = _set(
-    """audit blame branch describe explain find freeze get history info inspect list ls outdated ps query reflog
-    search shortlog show status tag template top tree view why --collect-only --co --help --list"""
+    """audit blame branch describe explain find freeze get graph history info inspect list ls outdated ps query
+    reflog search shortlog show status tag template top tree view why --collect-only --co --help --list"""
 )
 _JOBS = _set(
     """act apt apt-get bazel bun bundle cargo cmake composer conda ctest dotnet go gradle gradlew jest journalctl make

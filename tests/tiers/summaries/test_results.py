@@ -120,6 +120,11 @@ def test_conflicts_too_many_to_quote_are_listed():
     assert "org:cart_api 1.2.0 3.1, org:cart_api_core 2.0.1 3.1, " in shown(text, command)
 
 
+def test_a_graph_of_modules_is_an_answer_and_gets_the_room():
+    text = "".join(f"shop.test/{one}@v1.2.0 shop.test/{other}@v1.0.0\n" for one in names(24) for other in names(24))
+    assert len(shown(text, "go mod graph")) > 0.9 * L1_BYTES
+
+
 def test_resources_too_many_to_quote_are_listed():
     command, text, _, _ = manifests("kustomize build")
     result = shown("".join(text.replace("shop-", f"{site}-") for site in ("eu", "us", "jp", "br")), command)
