@@ -10,9 +10,10 @@ _INTERPRETER = re.compile(r"python[\d.]*|node")
 _TAKES_CODE = ("-c", "-e", "--eval")
 
 _FILE = r"""(?:(?:pathlib\.)?Path\()?(?:["'](?P<path>[^"'\s]{1,300})["']|(?P<name>[A-Za-z_]\w{0,40}+))\)?"""
+_RECEIVER = r"(?=(?:pathlib\.)?Path\([^(),]{1,302}\)\.|\w++\.)"  # all of a path, unlike the end of `(root / 'a.py')`
 _WRITES = [
     re.compile(rf"""(?<![\w.])open\({_FILE}, ?(?:mode=)?["'][wa]"""),
-    re.compile(rf"""(?<![\w.])(?<![/+] ){_FILE}\.(?:write_text\(|write_bytes\(|open\(["'][wa])"""),
+    re.compile(rf"""(?<![\w.]){_RECEIVER}{_FILE}\.(?:write_text\(|write_bytes\(|open\(["'][wa])"""),
     re.compile(rf"\b(?:write|append)File(?:Sync)?\({_FILE},"),
 ]
 
@@ -27,6 +28,8 @@ def written_by(command: Command, words: list[str]) -> list[str]:
         code = command.heredoc
     else:
         return []
+    if "chdir(" in code:  # its paths may then be another folder's
+        return []
     writes = [found for pattern in _WRITES for found in pattern.finditer(code)][:_MAX_WRITES]
     return [path for found in writes for path in _paths(found, code, _MAX_HOPS)]
 
@@ -37,8 +40,9 @@ def _paths(file: re.Match[str], code: str, hops: int) -> Iterator[str]:
         yield file["path"]
         return
     name, before = file["name"], code[: file.start()]
-    bindings = list(re.finditer(rf"\b(?:def|function) (\w+)\({name}\b|(?<![\w.]){name}(?: ?=(?!=) ?| in )", before))
-    if not (bindings and hops):
+    binding = rf"\b(?:def|function) (\w+)\({name}\b|(?<![\w.]){name}(?: ?(?P<partly>[+/])?=(?!=) ?| in )"
+    bindings = list(re.finditer(binding, before))
+    if not (bindings and hops) or bindings[-1]["partly"]:
         return
     if function := bindings[-1][1]:
         calls = re.finditer(rf"(?<![\w.]){function}\(\s*{_FILE}[,)]", code)
