@@ -22,6 +22,7 @@ _SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Succ
 _FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
 _GAP = f"{GAP} "
 _ONE_RANGE = re.compile(r"(?:cat|bat|nl|head)(?: -\w++(?: \d++)?)*+|sed -n (\d{1,9}),(?:\d++|\$)p")
+_SEVERAL_FILES = re.compile(r"[*?]|\{[^{}]*,|\$\(|`")
 _HUNKS = re.compile(r"\n@@ .*+(?:\n[-+ @\\].*+)*+")
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
@@ -41,7 +42,9 @@ def first_line_of(read: ToolResult) -> int | None:
     if not read.command:
         return guides.first_line(read)
     printing = [each for each in shell.commands(read.command) if each.words[0] != "cd"]
-    found = len(printing) == 1 and _ONE_RANGE.fullmatch(" ".join(shell.plain(printing[0].words)[:-1]))
+    if len(printing) != 1 or _SEVERAL_FILES.search(printing[0].words[-1]):
+        return None
+    found = _ONE_RANGE.fullmatch(" ".join(shell.plain(printing[0].words)[:-1]))
     return int(found[1] or 1) if found else None
 
 

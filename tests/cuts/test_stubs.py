@@ -40,6 +40,8 @@ def test_a_read_keeps_its_name_its_size_and_its_definitions():
         ({"command": "head -n 40 cart.py"}, "1: "),
         ({"command": "sed -n '120,180p' cart.py"}, "120: "),
         ({"command": "sed -n '1,20p;90,99p' cart.py"}, ""),
+        ({"command": "cat src/*.py"}, ""),
+        ({"command": "cat src/{cart,tax}.py"}, ""),
         ({"command": "cat cart.py tax.py"}, ""),
         ({"command": "cat cart.py | tail -40"}, ""),
     ],
