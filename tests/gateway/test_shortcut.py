@@ -99,3 +99,14 @@ def test_a_compressed_stream_is_still_read(gateway, upstream):
             send(chunk(piece))
             assert response.read(len(piece)) == piece
     eventually(lambda: any(each["session"] == "zipped" and each["used"] == 1239 for each in gateway.sessions()))
+
+
+def test_a_client_that_stops_reading_for_a_while_gets_every_byte_in_order(gateway, upstream):
+    frames = [token(f"{number} {'x' * 30_000}") for number in range(400)]  # more than the sockets hold
+    with streaming(gateway, upstream, "slow") as (send, response):
+        for frame in frames:
+            send(chunk(frame))
+            time.sleep(0.001)
+        send(chunk(ENDING))
+        send(None)
+        assert response.read() == b"".join([token("So"), *frames, ENDING])
