@@ -17,7 +17,7 @@ from ctxd.framing import jsontext
 from ctxd.history import MAX_INSTRUCTIONS_BYTES, History
 
 _BOM = b"\xef\xbb\xbf"
-_KEY = re.compile(rb'\s*[{,]\s*"(?:[^"\\]|\\.)*+"\s*:\s*')
+_KEY = re.compile(rb'\s*[{,]\s*"(?>[^"\\]|\\.)*+"\s*:\s*')
 _SEPARATOR = re.compile(rb"\s*[\[,]\s*")
 _SURROGATE = re.compile(rb"\\u[dD](?=[89a-fA-F])")
 

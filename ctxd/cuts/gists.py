@@ -21,9 +21,9 @@ _VERDICT_CHARS = 32_000  # how far back a check's verdict is looked for
 _SUMS_UP = re.compile(r"pass|fail|error|problem|PASS|FAIL|SUCCESS|Pass|Fail|Success|OK|ok\s")
 _FAILED_TEST, _WORD = re.compile(r"\W*FAIL"), re.compile(r"[^\W\d]{2}")
 _GAP = f"{GAP} "
-_ONE_RANGE = re.compile(r"(?:cat|bat|nl|head)(?: -\w++(?: \d++)?)*+|sed -n (\d{1,9}),(?:\d++|\$)p")
+_ONE_RANGE = re.compile(r"(?:cat|bat|nl|head)(?> -\w++(?: \d++)?)*+|sed -n (\d{1,9}),(?:\d++|\$)p")
 _SEVERAL_FILES = re.compile(r"[*?]|\{[^{}]*,|\$\(|`")
-_HUNKS = re.compile(r"\n@@ .*+(?:\n[-+ @\\].*+)*+")
+_HUNKS = re.compile(r"\n@@ .*+(?>\n[-+ @\\].*+)*+")
 _MAX_HITS = 2000
 _HIT = re.compile(r"^([^\s:]*[./][^\s:]*):(\d+):", re.MULTILINE)
 

@@ -13,7 +13,7 @@ _END_CHARS = 100_000  # of a longer text, only this much at each end is offered
 
 _LINE = re.compile(r"[^\n]+\n?|\n")
 _MARGIN = re.compile(rf"{LINE_NUMBER}?\s*")
-_BLANK = re.compile(rf"(?:{LINE_NUMBER}?[^\S\n]*+(?:\n|\Z))*+")
+_BLANK = re.compile(rf"(?>{LINE_NUMBER}?[^\S\n]*+(?:\n|\Z))*+")
 _HEADING = re.compile(r"#{1,6} \S.*|\*\*[^*]+\*\*:?")
 # Where a long line may end, best first: after a sentence, between words, anywhere.
 _BREAKS = [re.compile(rf".{{{_LEAST_CHARS},{_MOST_CHARS}}}{end}") for end in (r"(?:[.!?;] |[。！？；।])", " ", "")]

@@ -14,8 +14,8 @@ Span = tuple[int, int]  # of characters
 _LEAST_CHARS, _LONG_CHARS = 300, 1500  # of a passage; only a long one ends at an indented line
 _LEAST_BEARING = 0.3  # a name that four passages share does not pick any of them
 _MARK_CHARS, _HEADING_BYTES = 60, 80
-_BREAK = re.compile(rf"^{LINE_NUMBER}?\r?\n(?={LINE_NUMBER}?+(?P<indent>\t| {{0,4}})\S)", re.MULTILINE)
-_UNINDENTED = re.compile(rf"^{LINE_NUMBER}?+([A-Za-z_$][^\r\n]*)", re.MULTILINE)
+_BREAK = re.compile(rf"^{LINE_NUMBER}?\r?\n(?=(?>{LINE_NUMBER}?)(?P<indent>\t| {{0,4}})\S)", re.MULTILINE)
+_UNINDENTED = re.compile(rf"^(?>{LINE_NUMBER}?)([A-Za-z_$][^\r\n]*)", re.MULTILINE)
 _MAX_REQUEST_CHARS, _LEAST_PHRASE_BYTES = 2000, 7
 _TWO_WORDS = re.compile(r"\b([a-z]{4,})[ -](?=([a-z]{4,})\b)")
 _WORD_BREAKS = bytes(byte if chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))

@@ -14,9 +14,9 @@ _PROGRAM = (
     r"|docker (?:rm|rmi|stop|kill|push|compose down|(?:system|volume|image) (?:prune|rm))"
     r"|(?:kubectl|terraform|helm) (?:apply|delete|destroy|upgrade|uninstall)|systemctl (?:start|stop|restart))"
 )
-_ARGUMENTS = r"""(?: (?:[^;&|<>()`'"\\\n]|'[^']*+'|"(?:[^"`$\\]|\$(?!\())*+"|>&\d)*+)?"""
+_ARGUMENTS = r"""(?: (?>[^;&|<>()`'"\\\n]|'[^']*+'|"(?>[^"`$\\]|\$(?!\())*+"|>&\d)*+)?"""
 _ONE = rf"(?:sudo )?{_PROGRAM}{_ARGUMENTS}"
-_QUIET = rf"{_ONE}(?:(?:&&|;|\n)\s*+{_ONE})*+"  # compiled when a refusal is first seen
+_QUIET = rf"{_ONE}(?>(?:&&|;|\n)\s*+{_ONE})*+"  # compiled when a refusal is first seen
 
 
 def is_quiet(command: str | None) -> bool:

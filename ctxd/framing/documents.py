@@ -22,7 +22,7 @@ _FREE = rb"(?<![^\s=].)(?<! = .)"  # the bracket just passed starts a word, and 
 START = re.compile(rb"""\{%s\s{0,99}(?:["']|[\w$]{1,60}: )|\[%s\s{0,99}[\[{("'\d-]""" % (_FREE, _FREE))
 _BETWEEN_VALUES = re.compile(rb"(?<=[}\]])[ \r]*\n\s*?(?=^[{\[])", re.MULTILINE)
 _NEXT_VALUE = re.compile(rb"[ \r]*\n\s*(?=[{\[])")
-_QUOTED_DOCUMENT = re.compile(rb"""(?<![^\s=(])'(?=[\[{])(?:[^'\\\n]++|\\.)*+'""")
+_QUOTED_DOCUMENT = re.compile(rb"""(?<![^\s=(])'(?=[\[{])(?>[^'\\\n]++|\\.)*+'""")
 _CUT_OFF = "[the JSON breaks off, and is closed here after its last whole member]"
 _TRANSLATED = "[data as Python or JavaScript prints it, given as JSON]"
 _SECTIONS = "[JSON values, each under the text that stood before it]"

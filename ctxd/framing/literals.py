@@ -8,12 +8,12 @@ from typing import NamedTuple
 _MAX_DEPTH = 200
 _MAX_RECORD_BYTES = 1000
 _TOKEN = re.compile(
-    rb"""\s*+(?:([\[{(])|([\]})])|(,)|(?:("(?:[^"\\\n]++|\\.)*+")|('(?:[^'\\\n]++|\\.)*+')"""
-    rb"""|(-?\d[\w.:+-]*(?<!:))|((?:[A-Za-z_][\w.]*+\((?:[^()\n]++|\([^()\n]*+\))*+\))|<[^<>\n]++>)|(-?[A-Za-z_$][\w$]*+))"""
+    rb"""\s*+(?:([\[{(])|([\]})])|(,)|(?:("(?>[^"\\\n]++|\\.)*+")|('(?>[^'\\\n]++|\\.)*+')"""
+    rb"""|(-?\d[\w.:+-]*(?<!:))|((?:[A-Za-z_][\w.]*+\((?>[^()\n]++|\([^()\n]*+\))*+\))|<[^<>\n]++>)|(-?[A-Za-z_$][\w$]*+))"""
     rb"""(\s*+:)?)"""
 )
 _NUMBER = re.compile(rb"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
-_KNOWN_ESCAPES = re.compile(rb"""(?:[^\\]++|\\[\\'"abfnrtvxuU])*+""")
+_KNOWN_ESCAPES = re.compile(rb"""(?>[^\\]++|\\[\\'"abfnrtvxuU])*+""")
 _CLOSER = {b"[": b"]", b"(": b"]", b"{": b"}"}
 _WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"} | {
     word: word for word in (b"null", b"true", b"false")

@@ -19,7 +19,7 @@ from ctxd.logs import log
 HOLD_S = 5  # the Responses API may report an overflow after it has announced the response; fitting.js waits as long
 MAX_HELD_BYTES = 2**20
 # Blank lines and SSE comments, as DeepSeek (api-docs.deepseek.com/quick_start/rate_limit) and OpenRouter send them.
-_KEEP_ALIVES = re.compile(rb"(?:\s|:[^\r\n]*+[\r\n])*+")
+_KEEP_ALIVES = re.compile(rb"(?>\s|:[^\r\n]*+[\r\n])*+")
 _ADDED_BY_AIOHTTP = ("content-type", "date", "server")
 
 

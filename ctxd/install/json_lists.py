@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 Keys = tuple[str, ...]
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'"(?>[^"\\]|\\.)*+"|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 _SPACE = " \t\r\n"
 _GAP = re.compile(r"[ \t\r\n,:]*")
 _decode = json.JSONDecoder().raw_decode

@@ -32,7 +32,7 @@ _RULES_FILES = (
 _RULES_FOLDER = re.compile(r"(?:^|/)\.(?:(?:claude|cursor|roo|windsurf)/rules|clinerules)/")
 _GUIDING_FILES = (".md", ".mdc", "rules")
 DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
-_FROM_THE_TOP = re.compile(r"(?:cat|bat|nl)(?: -\w++)*+|sed -n 1,(?:(\d{1,9})|\$)p|head -(?:n ?)?(\d{1,9})")
+_FROM_THE_TOP = re.compile(r"(?:cat|bat|nl)(?> -\w++)*+|sed -n 1,(?:(\d{1,9})|\$)p|head -(?:n ?)?(\d{1,9})")
 _STATUS_LINES = re.compile(r"(?:(?:[A-Z][\w ]{1,30}: |Process )[^\n]*+\n){1,6}Output:\n")
 # The skill's text follows apart, or else a sub-agent had it.
 _RECEIPT = re.compile(r'(?:Launching|Loading|Loaded) skill\b[^\n]*+\s*+\Z|Skill "')

@@ -25,7 +25,7 @@ _RESULT = (
     r"|Compiled successfully|Failed to compile|✓ built in |g?make(?:\[\d+\])?: \*\*\* |(?:PASS|FAIL)$"
     r"|\d+ errors?(?:, \d+ warnings?| generated)|\S+ error TS\d+: |\d+ files? inspected, "
 )
-_VERDICT = re.compile(rf"(?:{_MARGIN})?+((?:({_TALLY})|{_RESULT}).*)")
+_VERDICT = re.compile(rf"(?>{_MARGIN})?+((?:({_TALLY})|{_RESULT}).*)")
 _BAD = re.compile(
     r"(?<![\w.])[1-9]\d* (?:(?:tests?|specs?) )?(?:fail|errors?\b(?!.*\b0 remaining)|issues?[.:]$|offenses?)"
     r"|(?i:\b(?:fail(?:ed|ures)?|errors)[:=] *[1-9])|^[#ℹ] fail [1-9]|\bFAIL|^Failed|^Build failed|^error: |: \*\*\* "

@@ -32,7 +32,7 @@ _HOW = (
     '# Each part is under a line that starts with "=== turn". Read some with `ctxd get {ref} --turn A:B` or '
     "`--grep PATTERN`. Long texts are linked, and `ctxd search WORDS` looks in those too."
 )
-_OWNER = re.compile(rf'{_TITLE}{REF_PATTERN} of session ("(?:[^"\\\n]|\\.)*+")')
+_OWNER = re.compile(rf'{_TITLE}{REF_PATTERN} of session ("(?>[^"\\\n]|\\.)*+")')
 _EARLIER = re.compile(rf"\n# The turns before these: .*/({REF_PATTERN})\n")
 NOT_THE_USER = ", not the user"  # how the heading ends of what another wrote in that role
 TURNS_BEFORE = "the turns before these are in"  # how a mark opens that links to them

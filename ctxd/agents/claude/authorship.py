@@ -71,7 +71,7 @@ _NOTES = (
     Insert("tool", rf"{_HOOK_EVENT}(?::\S++)? hook feedback:(?:\n| \[).*"),
     element("agent", "user-prompt-submit-hook"),
     Insert("agent", r"Base directory for this skill: (?:/|[A-Za-z]:[\\/]|none\n)[^\n]*+\n.*"),
-    Insert("agent", r"Tool loaded\.(?:\n\[id:[^\]\n]++\])*+\s*+\Z"),
+    Insert("agent", r"Tool loaded\.(?>\n\[id:[^\]\n]++\])*+\s*+\Z"),
     Insert("agent", r"\[Request interrupted(?: by user(?: for tool use)?|: the session ended [^\]\n]*+)\](?=\n|\Z)"),
     Insert("agent", r"\[(?:Your previous response had no visible output|This turn ended before it)[^\]\n]*+\]\s*+\Z"),
     Insert("agent", r"\[(?:Image: (?:source: |original \d)|(?:Image|Document) source: )[^\n]*\](?=\n|\Z)"),

@@ -56,7 +56,7 @@ INSERTS: tuple[Insert, ...] = (
 
 # Each shows the user something and waits. The reply stands in the first element, above whatever it mentions.
 SHOWN_BY_TOOL = {"ask_followup_question": "question", "plan_mode_respond": "response", "attempt_completion": "result"}
-LABEL = r"(?:\[\w++(?: for '.*?')?\] Result:\n++)?+"  # may open any result
+LABEL = r"(?>\[\w++(?: for '.*?')?\] Result:\n++)?+"  # may open any result
 _REPLY = re.compile(
     rf"{LABEL}(?:(?:\[The user has switched to |The user has provided feedback on the results\.)[^\n]*+\n++"
     r"(?:The user also provided the following message when switching[^\n]*+\n)?)?"

@@ -17,7 +17,7 @@ _SKILL = re.compile(r"<skill>\n<name>([^<\n]*+)</name>\n")
 _FINAL_ANSWER = re.compile(r"Message Type: FINAL_ANSWER\nTask name: [^\n]*+\nSender: ([^\n]*+)\nPayload:\n")
 
 # A report stays as JSON wrote it, since a guide is a stretch of its text.
-_COMPLETED = r'\{\s*+"completed":\s*+"((?:[^"\\]++|\\.)++)"'
+_COMPLETED = r'\{\s*+"completed":\s*+"((?>[^"\\]++|\\.)++)"'
 _WAITED_FOR = re.compile(rf'"([\w/-]{{1,200}})":\s*+{_COMPLETED}')
 _NOTIFIED = re.compile(
     rf'<subagent_notification>\s*+\{{"agent_(?:id|path)":\s*+"([^"]++)",\s*+"status":\s*+{_COMPLETED}'

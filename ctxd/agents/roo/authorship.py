@@ -20,7 +20,7 @@ INSERTS = (
 _OWN_EDITING_TOOLS = ("apply_patch", "edit_file", "search_replace")
 # A line of JSON. After an approval, the call's real result follows it.
 _FEEDBACK = re.compile(
-    r'\{"status":"(?:denied|approved)",(?:"message":"[^"]*+",)?"feedback":("(?:[^"\\]++|\\.)*+")\}(?=\n|\Z)'
+    r'\{"status":"(?:denied|approved)",(?:"message":"[^"]*+",)?"feedback":("(?>[^"\\]++|\\.)*+")\}(?=\n|\Z)'
 )
 
 

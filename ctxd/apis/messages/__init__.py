@@ -43,7 +43,7 @@ CHAT = Api(
     has_local_servers=True,
     ending_fields=("usage", "finish_reason", "error"),
     announcements=(
-        r'"delta"\s*:\s*\{(?:[\s,]|"role"\s*:\s*"assistant"|"\w+"\s*:\s*(?:""|null|\[\]))*+\}',
+        r'"delta"\s*:\s*\{(?>[\s,]|"role"\s*:\s*"assistant"|"\w+"\s*:\s*(?:""|null|\[\]))*+\}',
         r'"choices"\s*:\s*\[\s*\]',  # Azure opens with its filter's verdict on the prompt
     ),
 )

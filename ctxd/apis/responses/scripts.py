@@ -15,7 +15,7 @@ from ctxd.history import Called
 
 _SHELL_TOOL = "exec_command"
 _TOOL_CALL = re.compile(r"\btools\.(\w+)\s*\(")
-_LITERAL = re.compile(r"""(?P<key>(?:\bcmd|"cmd"|'cmd')\s*:\s*)?(["'`])(?P<text>(?:\\.|(?!\2)[^\\])*+)\2""", re.DOTALL)
+_LITERAL = re.compile(r"""(?P<key>(?:\bcmd|"cmd"|'cmd')\s*:\s*)?(["'`])(?P<text>(?>\\.|(?!\2)[^\\])*+)\2""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 

@@ -18,7 +18,7 @@ _PROGRESS = re.compile(
     rb"|\S+ [.s]+ +\[ *\d+%\]$"
 )
 _OPENS_WITH_A_VERB = re.compile(
-    rb"(?:[^\w\[]*+(?:\[[^\]]*+\]|\[?\d\S*+) )*+\W*+"  # after a level, a counter or a time
+    rb"(?>[^\w\[]*+(?:\[[^\]]*+\]|\[?\d\S*+) )*+\W*+"  # after a level, a counter or a time
     rb"(?:[A-Za-z-]+(?:ing|ed)|[Bb]uilt|Fresh|Up-to-date|Task|Step|CC|CXX|LD|AR|GEN|libtool|make\S*|npm|go)[ :]"
 )
 _ACTIVITY = re.compile(

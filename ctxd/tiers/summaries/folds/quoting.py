@@ -11,7 +11,7 @@ _MIN_ESCAPES = 20
 _CAPTION = b"[the string that opens here follows, unescaped]"
 _END = b"[end of the string]"
 _STRINGS = {
-    quote: re.compile(rb"%s((?:[^%s\\\n]++|\\.)*+)(\\?\Z|%s)" % (quote, quote, quote), re.DOTALL)
+    quote: re.compile(rb"%s((?>[^%s\\\n]++|\\.)*+)(\\?\Z|%s)" % (quote, quote, quote), re.DOTALL)
     for quote in (b'"', b"'")
 }
 _QUOTE = re.compile(rb"[\"']")
@@ -19,7 +19,7 @@ _ESCAPE = re.compile(rb"\\(.)", re.DOTALL)
 _UNESCAPED = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"', b"'": b"'", b"/": b"/"}
 _OPENS_JSON = re.compile(rb'\s*(?:\[\s*)*\{\s*"[^"\n]*"\s*:')
 _LITERAL = re.compile(rb"true|false|null|NaN")
-_STRING_OR_SPACE = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|(?<=[\[{:,])\s++|\s++(?=[\]}])')
+_STRING_OR_SPACE = re.compile(rb'("(?>[^"\\\n]++|\\.)*+"?)|(?<=[\[{:,])\s++|\s++(?=[\]}])')
 
 
 def may_fold(data: bytes) -> bool:

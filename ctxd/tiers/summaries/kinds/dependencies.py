@@ -14,7 +14,7 @@ _TREE_SHARE, _TREE_SHARE_IF_FAILED = 0.08, 0.5  # of the lines; the others may b
 _CONFLICT, _DIRECT, _REPEATED_CONFLICT, _OTHER_VERSION, _AROUND = 1.0, 0.85, 0.83, 0.8, 0.8
 _BYTES_A_CONFLICT = 200  # with the packages above it
 _BRANCH = re.compile(
-    r"((?:\[\w+\] )?(?:│|\xc2\xa0|[| ](?!--)){0,200}+)(?:(?:├|└)(?:─|┬)++ ?|[+\\`|]-{1,3}+ ?|- (?=\S+ \[req))".encode()
+    r"((?:\[\w+\] )?(?>│|\xc2\xa0|[| ](?!--)){0,200}+)(?:(?:├|└)(?>─|┬)++ ?|[+\\`|]-{1,3}+ ?|- (?=\S+ \[req))".encode()
 )
 _PACKAGE = re.compile(rb"\(?(?:UNMET [A-Z ]+ )?(@?[^\s@]+?)(?:@|:| v?|==| \[req.*: | -> )[~^]?(\d+\.[\w.+-]+)(.*)")
 _TROUBLE = re.compile(rb"conflict|-> \d|invalid|extraneous|missing|FAILED|overridden")
